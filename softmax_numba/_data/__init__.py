@@ -1,0 +1,1 @@
+"""Data sources. Each answers one question: sum this over your rows."""

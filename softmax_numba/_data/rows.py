@@ -1,0 +1,154 @@
+"""Labelled rows in memory, and the sums over them that the solvers need."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from .._kernels import grams, softmax
+from .._kernels.simd import MAX_LANES
+from .._kernels.storage import workspace_size
+from .._kernels.threads import thread_count
+from .._types import Array, Matrix
+from .matrix import CALL_WORK, Basis, batches, for_kernels, predict, row_work
+
+T = TypeVar("T")
+
+# A dense sum is split by the problem's size alone, so any thread count gives the same bits.
+_MAX_PARTS = 128
+_MIN_PART_ROWS = 512
+_PARTS_BYTES = 32 << 20  # all parts' sums together, unless an eighth of X is more
+_CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two results, which may be tuples."""
+    return tuple(map(operator.add, left, right)) if type(left) is tuple else left + right
+
+
+class Data(Protocol):
+    """All that the layers above know of where rows live."""
+
+    def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        """Combine `job(rows, *args)` over every in-memory piece, in a fixed order."""
+
+    def columns(self, columns: Array) -> "Data":
+        """The same rows with only these columns."""
+
+
+@dataclass
+class Rows:
+    X: Matrix
+    targets: Array  # (1, n) class numbers or (K, n) probabilities, in float64
+    weights: Array
+    first_row: int = 0  # where these rows start in the user's data, for error messages
+
+    def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        return job(self, *args)
+
+    def columns(self, columns: Array) -> Self:
+        return replace(self, X=_contiguous(self.X[:, columns]))
+
+    def take(self, rows: Any) -> Self:
+        X, targets = _contiguous(self.X[rows]), np.ascontiguousarray(self.targets[:, rows])
+        return type(self)(X, targets, self.weights[rows])
+
+    def probabilities(self, n_classes: int) -> Array:
+        """The targets as an (n, K) array. For a few rows."""
+        if len(self.targets) > 1:
+            return self.targets.T
+        return (self.targets.T == np.arange(n_classes)).astype(float)
+
+    def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
+        loss, (gradient,) = self._term_sums(softmax.GRADIENT, basis, theta, 1)
+        return loss, gradient
+
+    def moments(self, basis: Basis, theta: Array) -> Array:
+        """Sums of h x and of h x^2, (2, terms, K), where h = weight * p * (1 - p)."""
+        return self._term_sums(softmax.MOMENTS, basis, theta, 2)[1]
+
+    def pair_grams(self, basis: Basis, theta: Array) -> Array:
+        """Sums of weight * p_k p_c x x^T for classes c < k: (terms, pairs, terms), lower halves."""
+        (d, K), line = theta.shape, len(basis.shift)
+        n_pairs = K * (K - 1) // 2
+        _, sums = self._sweep(softmax.HESSIAN, basis, theta, d * n_pairs * line)
+        return sums.reshape(d, n_pairs, line)[:, :, :d]
+
+    def class_grams(self, basis: Basis, theta: Array, rates: Array) -> Array:
+        """Estimates of the sums of h x x^T: (K, terms, padded terms), lower halves.
+
+        Class k samples each row with chance rates[k] * h * |x|^2.
+        """
+        (d, K), n, line = theta.shape, len(self.weights), len(basis.shift)
+        dtype, matrix = basis.shift.dtype, for_kernels(self.X, basis)
+        norms = predict(self.X, basis, np.ones((d, 1), dtype), softmax.SCORES_OF_SQUARES)
+        assert norms is not None
+        out, cost = np.zeros((K, d, line)), row_work(self.X, K)
+        for start, stop in batches(n, min(_CURVATURE_VALUES / K, CALL_WORK / cost)):
+            n_threads = thread_count((stop - start) * cost)
+            h = np.empty((K, stop - start))
+            inputs = self._inputs(basis, theta, softmax.CURVATURE)
+            outputs = np.zeros(n_threads), h, workspace(n_threads, basis, K, softmax.CURVATURE)
+            softmax.sweep(*inputs, start, stop, *outputs, n_threads=n_threads)
+            sizes = norms[start:stop, 0]
+            class_work = stop - start + np.mean(rates * (h @ sizes)) * d * line / 2
+            n_threads = thread_count(K * class_work)
+            for first, last in batches(K, n_threads * max(1, CALL_WORK // class_work)):
+                work = np.empty((last - first, grams.gram_workspace_size(line)), dtype)
+                sample = h[first:last], sizes, rates[first:last], out[first:last], work
+                grams.add_sampled_grams(matrix, start, *sample, n_threads=n_threads)
+        return out
+
+    def _term_sums(self, job: int, basis: Basis, theta: Array, count: int) -> tuple[float, Array]:
+        """The loss, and `count` sums shaped like theta."""
+        (d, K), line = theta.shape, len(basis.shift)
+        if isinstance(self.X, np.ndarray):
+            loss, sums = self._sweep(job, basis, theta, count * K * line)
+            return loss, sums.reshape(count, K, line)[:, :, :d].transpose(0, 2, 1).copy()
+        loss, sums = self._sweep(job, basis, theta, count * (d * K + MAX_LANES))
+        return loss, sums.reshape(count, -1)[:, : d * K].reshape(count, d, K)
+
+    def _inputs(self, basis: Basis, theta: Array, job: int) -> tuple[Any, ...]:
+        theta = np.ascontiguousarray(theta, basis.shift.dtype)
+        return for_kernels(self.X, basis), theta, self.targets, self.weights, job
+
+    def _sweep(self, job: int, basis: Basis, theta: Array, size: int) -> tuple[float, Array]:
+        n, K = len(self.weights), theta.shape[1]
+        cost = row_work(self.X, K) + (size / 2 if job == softmax.HESSIAN else 0)
+        n_threads = thread_count(n * cost)
+        n_parts = self._count_parts(size + softmax.scores_size(K), n_threads)
+        losses, out = np.zeros(n_parts), np.zeros((n_parts, size))
+        inputs, work = self._inputs(basis, theta, job), workspace(n_parts, basis, K, job)
+        step = max(int(CALL_WORK / cost), 64 * n_parts)
+        for start in range(0, n, step):
+            stop = min(start + step, n)
+            softmax.sweep(
+                *inputs, start, stop, losses, out, work, n_threads=min(n_threads, n_parts)
+            )
+        if n_parts == 1:
+            return losses.item(), out[0]
+        return losses.sum().item(), out.sum(axis=0)
+
+    def _count_parts(self, size: int, n_threads: int) -> int:
+        n = len(self.weights)
+        if n < 2 * _MIN_PART_ROWS:
+            return 1
+        if isinstance(self.X, np.ndarray):
+            affordable = max(_PARTS_BYTES, self.X.nbytes // 8) // (8 * size)
+            most = max(2, min(_MAX_PARTS, n // _MIN_PART_ROWS, affordable))
+            return 1 << (most.bit_length() - 1)
+        # Clearing and adding a part costs as much as a pass over one value a column.
+        return min(n_threads, max(2, self.X.nnz // (4 * self.X.shape[1] + 1)))
+
+
+def workspace(n_parts: int, basis: Basis, n_classes: int, job: int) -> Array:
+    size = workspace_size(n_classes)
+    if job == softmax.HESSIAN:
+        size = max(size, grams.gram_workspace_size(len(basis.shift)))
+    return np.empty((n_parts, softmax.scores_size(n_classes) + size), basis.shift.dtype)
+
+
+def _contiguous(X: Matrix) -> Matrix:
+    return np.ascontiguousarray(X) if isinstance(X, np.ndarray) and not X.flags.forc else X

@@ -1,0 +1,1 @@
+"""All compiled code. Kernels trust their arguments: callers validate first."""
