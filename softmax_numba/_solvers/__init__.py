@@ -1,0 +1,1 @@
+"""Minimisation of an objective. Nothing here sees the data."""
