@@ -1,0 +1,131 @@
+"""Checks for single values and for vectors of numbers."""
+
+import math
+import sys
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+
+
+def is_pandas(value: Any, *kinds: str) -> bool:
+    """isinstance, without importing pandas for users who have not."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, tuple([getattr(pandas, k) for k in kinds]))
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
+
+
+def listing(values: Iterable[Any], most: int = 8) -> str:
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def number(name: str, value: Any, high: float = math.inf, *, exclusive: bool = False) -> float:
+    """A finite number from 0 to `high`, or with `exclusive` strictly between them."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        result = float(value)
+        if 0 < result < high or (not exclusive and result in (0, high) and result < math.inf):
+            return result
+    if high < math.inf:
+        wanted = f"a number {'strictly ' if exclusive else ''}between 0 and {high:g}"
+    else:
+        wanted = f"a finite number {'above 0' if exclusive else 'that is 0 or more'}"
+    raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def integer(name: str, value: Any, low: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
+        raise ValueError(f"{name} must be a whole number, at least {low}, not {value!r}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def choice(name: str, value: Any, *options: str) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {listing(options)}, not {value!r}.")
+    return value
+
+
+def as_array(name: str, value: Any) -> Array:
+    """np.asarray, except where that would drop a mask or gather a Dask collection."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise ValueError(
+            f"{name} is a masked array, and its mask would be ignored. "
+            "Drop or fill the masked entries, and pass a plain array."
+        )
+    if is_dask(value):
+        raise ValueError(
+            f"{name} is a Dask collection, which cannot be used here. "
+            f"If it fits in memory, pass {name}.compute()."
+        )
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
+
+
+def as_floats(name: str, value: Any) -> Array:
+    """A float32 or float64 array, copied only if it is neither."""
+    array = as_array(name, value)
+    kind = array.dtype.kind
+    if kind == "O" and "pandas" in sys.modules:
+        array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
+    if kind in "biufO":
+        try:
+            is_narrow = kind == "f" and array.itemsize <= 4
+            return array.astype(np.float32 if is_narrow else np.float64, copy=False)
+        except (TypeError, ValueError):
+            pass
+    raise ValueError(
+        f"{name} must hold real numbers, not values of type {array.dtype}. "
+        "Convert them; text columns of X are accepted in a pandas DataFrame."
+    )
+
+
+def non_negative(name: str, value: Any, first_row: int = 0) -> Array:
+    """A new float64 array of finite numbers, none negative."""
+    array = np.array(as_floats(name, value), dtype=float, ndmin=1)
+    if array.size and not (array.min() >= 0 and array.max() < np.inf):
+        place = np.argwhere(~((array >= 0) & (array < np.inf)))[0]
+        raise ValueError(
+            f"{name} is {array[tuple(place)]} at position {first_row + place[0]}. "
+            "Every value must be finite and not negative."
+        )
+    return array
+
+
+def require_length(name: str, array: Array, length: int, each: str = "row of X") -> None:
+    if array.shape != (length,):
+        raise ValueError(
+            f"{name} must have one value for each {each} ({length:,}), "
+            f"but its shape is {array.shape}."
+        )
+
+
+def require_same_index(**values: Any) -> None:
+    """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
+    indexed = [(n, v.index) for n, v in values.items() if is_pandas(v, "Series", "DataFrame")]
+    for name, index in indexed[1:]:
+        first, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            raise ValueError(
+                f"{first} and {name} have different indexes, so their rows may not match. Pass "
+                f"{name}.loc[{first}.index] to pair by label, or {name}.to_numpy() by position."
+            )

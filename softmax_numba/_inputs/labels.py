@@ -1,0 +1,154 @@
+"""Labels, soft labels and weights as numbers."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .arguments import as_array, is_pandas, is_sparse, listing, non_negative, number, require_length
+
+MAX_CLASSES = 100_000
+
+
+class Labels(NamedTuple):
+    classes: Array
+    values: Array  # (n,) positions in `classes`, or (K, n) counts
+    weights: Array
+
+    def totals(self) -> Array:
+        """The weight of each class."""
+        if self.values.ndim == 1:
+            return np.bincount(self.values, self.weights, len(self.classes))
+        return self.values @ self.weights
+
+    def encode(self, classes: Array, factors: Array) -> tuple[Array, Array]:
+        """Targets and weights for the kernels, over `classes`, each weighted by its factor."""
+        positions = np.arange(len(classes))
+        if classes is not self.classes:
+            known = {label: k for k, label in enumerate(classes.tolist())}
+            positions = np.array([known.get(c, -1) for c in self.classes.tolist()], np.intp)
+        scales = np.where(positions >= 0, factors[positions], 0.0)
+        if self.values.ndim == 1:
+            weights = self.weights if (scales == 1).all() else self.weights * scales[self.values]
+            return np.maximum(positions, 0.0)[self.values][None], weights
+        counts = np.zeros((len(classes), len(self.weights)))
+        counts[positions[positions >= 0]] = (self.values * scales[:, None])[positions >= 0]
+        totals = counts.sum(axis=0)
+        counts /= np.where(totals > 0, totals, 1)
+        return counts, self.weights * totals
+
+
+def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> Labels:
+    weights = np.ones(n_rows)
+    if sample_weight is not None:
+        weights = non_negative("sample_weight", sample_weight, first_row)
+        require_length("sample_weight", weights, n_rows)
+    if is_sparse(y):
+        y = y.toarray()
+    if not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
+        y = _as_labels("y", y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
+    if y.ndim != 2:
+        return Labels(*factorise("y", y, n_rows, first_row), weights)
+    if len(y) != n_rows:
+        raise ValueError(f"y has {len(y):,} rows, but X has {n_rows:,}. They must match.")
+    classes = y.columns.to_numpy(copy=True) if is_pandas(y, "DataFrame") else np.arange(y.shape[1])
+    if len(set(classes)) < len(classes):
+        raise ValueError("y has duplicate column names. Each column must be a different class.")
+    return Labels(classes, non_negative("y, a matrix of counts,", y, first_row).T, weights)
+
+
+def _as_labels(name: str, values: Any) -> Array:
+    array = as_array(name, values)
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        objects = np.asarray(values, dtype=object)  # NumPy turns a stray 1 or NaN into text
+        return array if all(isinstance(v, str | bytes) for v in objects.flat) else objects
+    return array.astype(object) if array.dtype.kind == "T" else array
+
+
+def factorise(name: str, values: Any, n_rows: int, first_row: int = 0) -> tuple[Array, Array]:
+    """The distinct values, sorted or in a categorical's order, and each row's position in them."""
+    if getattr(getattr(values, "dtype", None), "name", "") == "category":
+        categorical = getattr(values, "array", values)
+        distinct, codes = categorical.categories.to_numpy(copy=True), categorical.codes
+        require_length(name, codes, n_rows)
+        _require_present(name, codes < 0, first_row)
+        return distinct, codes.astype(np.intp)
+    array = _as_labels(name, values)
+    require_length(name, array, n_rows)
+    if array.dtype.kind == "O":
+        return _factorise_objects(name, array, first_row)
+    if array.dtype.kind in "fcmM":
+        _require_present(name, ~np.isfinite(array), first_row)
+    if array.dtype.kind == "i" and n_rows and array.min() >= 0 and array.max() <= n_rows:
+        is_present = np.bincount(array) > 0  # much faster than sorting
+        return np.flatnonzero(is_present).astype(array.dtype), (is_present.cumsum() - 1)[array]
+    distinct = np.unique(array)
+    return distinct, np.searchsorted(distinct, array)
+
+
+def _factorise_objects(name: str, array: Array, first_row: int) -> tuple[Array, Array]:
+    import pandas as pd
+
+    try:
+        codes, distinct = pd.factorize(array)
+        order = np.argsort(distinct)
+    except TypeError as error:
+        kinds = listing(sorted({type(value).__name__ for value in array}))
+        raise ValueError(
+            f"{name} holds values that cannot be sorted, of types {kinds}. Convert them to one "
+            "type of number or text."
+        ) from error
+    _require_present(name, codes < 0, first_row)
+    return distinct[order], np.argsort(order)[codes]
+
+
+def _require_present(name: str, is_missing: Array, first_row: int) -> None:
+    if is_missing.any():
+        raise ValueError(
+            f"{name} has a missing or infinite value in row {first_row + is_missing.argmax()}. "
+            "Drop that row or fill in the value."
+        )
+
+
+def choose_classes(
+    classes: Array, totals: Array, n_rows: int, class_weight: Any
+) -> tuple[Array, Array]:
+    """The classes that have any weight, and the factor that `class_weight` gives each."""
+    if n_rows == 0:
+        raise ValueError("X has no rows. There is nothing to fit.")
+    factors = _class_factors(classes, totals, class_weight)
+    has_weight = (totals > 0) & (factors > 0)
+    if not has_weight.all():
+        classes, factors = classes[has_weight], factors[has_weight]
+    if len(classes) == 0:
+        raise ValueError("Every row's weight is zero. Check sample_weight, class_weight and y.")
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class with any weight ({listing(classes)}). At least two are needed."
+        )
+    is_fractional = classes.dtype.kind == "f" and (classes % 1).any()
+    if len(classes) > MAX_CLASSES or (is_fractional and len(classes) > max(n_rows / 2, 20)):
+        raise ValueError(
+            f"y has {len(classes):,} different values in {n_rows:,} rows, so it looks continuous or "
+            f"like an identifier. Group it into classes; the limit is {MAX_CLASSES:,}."
+        )
+    return classes, factors
+
+
+def _class_factors(classes: Array, totals: Array, class_weight: Any) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals > 0, totals, 1)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}.")
+    known = set(classes)
+    unknown = [label for label in class_weight if label not in known]
+    if unknown:
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}."
+        )
+    return np.array([number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes])

@@ -1,0 +1,72 @@
+"""X, y and weights, checked and ready to fit."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.rows import Data, Rows
+from .._data.summary import Summary, merge, summarise
+from .._errors import require_memory
+from .._types import Array
+from .arguments import is_dask, require_same_index
+from .labels import Labels, choose_classes, read_labels
+from .matrices import require_finite
+from .schema import Schema, read_features
+
+_BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
+
+
+class Problem(NamedTuple):
+    data: Data
+    summary: Summary
+    schema: Schema
+    classes: Array
+
+
+def read_problem(X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Problem:
+    if is_dask(X):
+        from .partitions import read_partitions
+
+        return _checked(*read_partitions(X, y, sample_weight, class_weight))
+    require_same_index(X=X, y=y, sample_weight=sample_weight)
+    schema, matrix = read_features(X)
+    labels = read_labels(y, sample_weight, matrix.shape[0])
+    classes, factors = choose_classes(
+        labels.classes, labels.totals(), matrix.shape[0], class_weight
+    )
+    return _checked(Rows(matrix, *labels.encode(classes, factors)), schema, classes)
+
+
+def subproblem(problem: Problem, rows: Rows) -> tuple[Problem, Array]:
+    """The problem on some of its rows, and which of its classes they still hold."""
+    is_hard = len(rows.targets) == 1
+    values = rows.targets[0].astype(np.intp) if is_hard else rows.targets
+    labels = Labels(np.arange(len(problem.classes)), values, rows.weights)
+    present = np.flatnonzero(labels.totals())
+    data = Rows(rows.X, *labels.encode(present, np.ones(len(present))))
+    if len(present) == 1:
+        data.targets[:] = 0  # one row of targets always means class numbers
+    return _checked(data, problem.schema, problem.classes[present]), present
+
+
+def _checked(data: Data, schema: Schema, classes: Array) -> Problem:
+    require_memory(
+        _BYTES_PER_PARAMETER * schema.n_features * len(classes),
+        f"A model of {schema.n_features:,} features by {len(classes):,} classes",
+        "Check that y holds classes and that no text column is an identifier.",
+    )
+    summary = data.total(summarise, len(classes), combine=merge)
+    if not np.isfinite(summary.spread).all():
+        names = schema.given_names
+        data.total(_require_finite, names)
+        column = int(np.isfinite(summary.spread).argmin())
+        raise ValueError(
+            f"Column {repr(names[column]) if names else column} of X has values, or weights, too "
+            "large or too small to square (beyond about 1e140 or 1e-140). Rescale it."
+        )
+    return Problem(data, summary, schema, classes)
+
+
+def _require_finite(rows: Rows, names: list[str] | None) -> int:
+    require_finite(rows.X, names, rows.first_row)
+    return 0
