@@ -1,0 +1,45 @@
+"""Rows spread over Dask partitions, on whichever scheduler is active."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self, TypeVar
+
+from dask import delayed
+
+from .._kernels.threads import using_threads
+from .._types import Array
+from .rows import Rows, add
+
+T = TypeVar("T")
+
+_FAN_IN = 4
+
+
+@dataclass
+class PartitionedRows:
+    parts: list[Any]  # each a delayed Rows
+
+    def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        """Results are combined on the workers, as a tree whose order no schedule can change."""
+        task = delayed(Task(job, args))  # one copy of the arguments in the graph
+        results = [task.run(part) for part in self.parts]
+        while len(results) > 1:
+            groups = [results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN)]
+            results = [delayed(reduce)(combine, group) for group in groups]
+        return results[0].compute()
+
+    def columns(self, columns: Array) -> Self:
+        chosen = delayed(columns)
+        return type(self)([delayed(Rows.columns)(part, chosen) for part in self.parts])
+
+
+class Task:
+    """A job and its arguments, in a form that Dask does not look inside."""
+
+    def __init__(self, job: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self._job, self._args = job, args
+
+    def run(self, *parts: Any) -> Any:
+        with using_threads(1):  # Dask already runs a task on each core
+            return self._job(*parts, *self._args)
