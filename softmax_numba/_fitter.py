@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import ConvergenceWarning, SeparationWarning, warn
+from ._errors import SeparationWarning, warn
 from ._inputs.arguments import (
     flag,
     integer,
@@ -74,7 +74,9 @@ class Fitter:
             solution = self._solve(objective, objective.penalty.recentre(theta))
             recent = [*recent[-1:], solution.point.theta]
             self._progress.finished_fit()
-            yield make_model(self._problem, objective, solution)
+            theta, problem = objective.to_user_units(solution.point.theta), self._problem
+            outcome = solution.point.value, solution.converged, solution.n_iter
+            yield Model(State(theta, problem.classes, problem.schema, *outcome))
 
     def largest_penalty(self) -> float:
         """Where the lasso zeroes every penalised coefficient, or the ridge halves the firmest."""
@@ -95,6 +97,21 @@ class Fitter:
         slack = 1e-5 if self._loss.is_float32 else 1e-9  # rounding must not let a term in
         return float((sizes[~is_free] / weights[~is_free]).max()) * (1 + slack) or 1.0
 
+    def check_init(self, init: Any) -> None:
+        if init is None:
+            return
+        if not isinstance(init, Model):
+            raise ValueError(f"init must be a Model or None, not {type(init).__name__}.")
+        classes, schema = self._problem.classes, self._problem.schema
+        if init.classes.tolist() != classes.tolist():
+            raise ValueError(
+                f"init has classes {listing(init.classes)}, but y has {listing(classes)}."
+            )
+        if init.coef.shape[1] != schema.n_features:
+            raise ValueError(
+                f"init has {init.coef.shape[1]:,} features, but X has {schema.n_features:,}."
+            )
+
     def _unit_penalty(self) -> Penalty:
         """The penalty at strength one, for coefficients of the scaled terms."""
         options, summary, basis = self._options, self._problem.summary, self._loss.basis
@@ -109,21 +126,11 @@ class Fitter:
         ratio = options.l1_ratio
         return Penalty((1 - ratio) * factors * units**2, ratio * factors * units, options.grouped)
 
-    def _first_start(self, objective: Objective, init: Any) -> Array:
-        cold = objective.start()
+    def _first_start(self, objective: Objective, init: Model | None) -> Array:
+        cold, schema = objective.start(), self._problem.schema
         if init is None:
             return cold
-        if not isinstance(init, Model):
-            raise ValueError(f"init must be a Model or None, not {type(init).__name__}.")
-        classes, schema = self._problem.classes, self._problem.schema
-        if init.classes.tolist() != classes.tolist():
-            raise ValueError(
-                f"init has classes {listing(init.classes)}, but y has {listing(classes)}."
-            )
-        if init.coef.shape[1] != schema.n_features:
-            raise ValueError(
-                f"init has {init.coef.shape[1]:,} features, but X has {schema.n_features:,}."
-            )
+        self.check_init(init)
         coef, names = init.coef, schema.given_names
         if names and sorted(names) == sorted(init.feature_names):
             coef = coef[:, np.argsort(init.feature_names)[np.argsort(np.argsort(names))]]
@@ -159,27 +166,13 @@ class Fitter:
             advice = "Their coefficients are arbitrary. Use a penalty above zero on those columns."
             warn(f"{cause} {advice}", SeparationWarning)
             return solution._replace(converged=False)
-        if not solution.converged:
-            warn_unconverged(solution, self._options.tol, self._options.max_iter)
+        advice = (
+            "Rounding error stops it: raise tol or the penalty, or drop near-duplicate columns."
+        )
+        if solution.n_iter >= self._options.max_iter:
+            advice = "Raise max_iter, or continue from this model with init=."
+        solution.warn_if_short(advice)
         return solution
-
-
-def make_model(problem: Problem, objective: Objective, solution: Solution) -> Model:
-    theta, value = objective.to_user_units(solution.point.theta), solution.point.value
-    return Model(
-        State(theta, problem.classes, problem.schema, value, solution.converged, solution.n_iter)
-    )
-
-
-def warn_unconverged(solution: Solution, tol: float, max_iter: int) -> None:
-    advice = "Rounding error prevents progress: raise tol or the penalty, or drop near-duplicate columns."
-    if solution.n_iter >= max_iter:
-        advice = "Raise max_iter, or continue from this model with init=."
-    warn(
-        f"The fit stopped after {solution.n_iter} iterations with its objective an estimated "
-        f"{solution.gap:.1e} (relative) above the optimum, where tol is {tol:g}. {advice}",
-        ConvergenceWarning,
-    )
 
 
 def _penalty_factors(factors: Any, schema: Schema) -> Array | float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._data.matrix import Basis, batches
+from ._data.matrix import Basis
 from ._data.rows import Rows
 from ._inputs.arguments import listing
 from ._objective import Objective, Point
@@ -154,12 +154,9 @@ def _search(objective: Objective, space: Array) -> Array | None:
 
 def _broken(rows: Rows, basis: Basis, direction: Array) -> Array:
     """The rows that most prefer a rival class, as [margin, own class, rival class, terms...]."""
-    (d, K), found = direction.shape, np.empty((0, len(direction) + 3))
-    for start, stop in batches(len(rows.weights), 1e6 / (d + K)):
-        part = rows.take(slice(start, stop))
-        terms = basis.terms(part.X)
-        scores = terms @ direction
-        is_own = part.probabilities(K) * part.weights[:, None] > 0
+    found = np.empty((0, len(direction) + 3))
+    for terms, scores, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
+        is_own = targets * weights[:, None] > 0
         own_scores = np.where(is_own, scores, np.inf)
         margins = own_scores.min(axis=1) - scores.max(axis=1)
         table = np.column_stack([margins, own_scores.argmin(axis=1), scores.argmax(axis=1), terms])

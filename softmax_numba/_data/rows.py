@@ -1,9 +1,9 @@
 """Labelled rows in memory, and the sums over them that the solvers need."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,20 @@ T = TypeVar("T")
 _MAX_PARTS = 128
 _MIN_PART_ROWS = 512
 _PARTS_BYTES = 32 << 20  # all parts' sums together, unless an eighth of X is more
+_SLAB_VALUES = 1 << 19
 _CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
 
 
 def add(left: Any, right: Any) -> Any:
     """The sum of two results, which may be tuples."""
     return tuple(map(operator.add, left, right)) if type(left) is tuple else left + right
+
+
+class Slab(NamedTuple):
+    terms: Array  # (rows, terms)
+    scores: Array  # (rows, K)
+    targets: Array  # (rows, K)
+    weights: Array
 
 
 class Data(Protocol):
@@ -54,6 +62,13 @@ class Rows:
     def take(self, rows: Any) -> Self:
         X, targets = _contiguous(self.X[rows]), np.ascontiguousarray(self.targets[:, rows])
         return type(self)(X, targets, self.weights[rows])
+
+    def slabs(self, basis: Basis, theta: Array, width: int) -> Iterator["Slab"]:
+        """The rows a few at a time, for NumPy sums that need `width` values a row."""
+        for start, stop in batches(len(self.weights), _SLAB_VALUES / width):
+            part = self.take(slice(start, stop))
+            terms = basis.terms(part.X)
+            yield Slab(terms, terms @ theta, part.probabilities(theta.shape[1]), part.weights)
 
     def probabilities(self, n_classes: int) -> Array:
         """The targets as an (n, K) array. For a few rows."""

@@ -37,16 +37,17 @@ def read_problem(X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -
     return _checked(Rows(matrix, *labels.encode(classes, factors)), schema, classes)
 
 
-def subproblem(problem: Problem, rows: Rows) -> tuple[Problem, Array]:
-    """The problem on some of its rows, and which of its classes they still hold."""
-    is_hard = len(rows.targets) == 1
-    values = rows.targets[0].astype(np.intp) if is_hard else rows.targets
+def subproblem(problem: Problem, positions: Array) -> tuple[Problem, Array]:
+    """An in-memory problem on some of its rows, and which of its classes they still hold."""
+    assert isinstance(problem.data, Rows)
+    rows = problem.data.take(positions)
+    values = rows.targets[0].astype(np.intp) if len(rows.targets) == 1 else rows.targets
     labels = Labels(np.arange(len(problem.classes)), values, rows.weights)
     present = np.flatnonzero(labels.totals())
-    data = Rows(rows.X, *labels.encode(present, np.ones(len(present))))
-    if len(present) == 1:
-        data.targets[:] = 0  # one row of targets always means class numbers
-    return _checked(data, problem.schema, problem.classes[present]), present
+    if 1 < len(present) < len(problem.classes):
+        rows = Rows(rows.X, *labels.encode(present, np.ones(len(present))))
+        problem = problem._replace(classes=problem.classes[present])
+    return _checked(rows, problem.schema, problem.classes), present
 
 
 def _checked(data: Data, schema: Schema, classes: Array) -> Problem:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._errors import ConvergenceWarning, warn
 from .._objective import Objective, Point
 from .._types import Array
 from .lbfgs import LBFGS
@@ -25,6 +26,14 @@ class Solution(NamedTuple):
     gap: float  # estimated (value - optimum) / value
     n_iter: int
     converged: bool
+
+    def warn_if_short(self, advice: str) -> None:
+        if not self.converged:
+            warn(
+                f"The fit stopped after {self.n_iter} iterations, an estimated {self.gap:.1e} "
+                f"(relative) above the optimal objective. {advice}",
+                ConvergenceWarning,
+            )
 
 
 class Solver:
