@@ -9,9 +9,10 @@ import numpy as np
 from ._data.matrix import batches
 from ._data.rows import Rows
 from ._errors import warn
-from ._fitter import Fitter, Options
+from ._fitter import Fitter
 from ._inputs.arguments import choice, is_dask, require_same_index
 from ._inputs.folds import read_folds
+from ._inputs.options import Options
 from ._inputs.problem import read_problem, subproblem
 from ._kernels.softmax import LOG_PROBABILITIES
 from ._kernels.threads import using_threads
@@ -139,9 +140,7 @@ def _summarise(sums: Array, penalties: Array) -> "pd.DataFrame":
             "did not train on. Choose other folds or groups."
         )
     scores = pd.DataFrame(index=pd.Index(penalties, name="penalty"))
-    for name, totals, weights in zip(
-        ("log_loss", "accuracy"), sums.T[::2], sums.T[1::2], strict=True
-    ):
+    for name, (totals, weights) in (("log_loss", sums.T[:2]), ("accuracy", sums.T[2:])):
         mean = totals.sum(axis=1) / weights.sum(axis=1)
         variance = np.average((totals / weights - mean[:, None]) ** 2, axis=1, weights=weights)
         scores[name], scores[f"{name}_se"] = mean, np.sqrt(variance / (len(sums) - 1 or np.nan))
@@ -152,17 +151,11 @@ def _choose(scores: "pd.DataFrame", rule: str, has_top: bool) -> float:
     """`has_top` says that a larger penalty than the first would give the same model."""
     loss, penalties = scores["log_loss"].to_numpy(), scores.index
     best = int(loss.argmin())
+    edge = f"The best penalty, {penalties[best]:.3g}, is at the grid's edge."
     if len(loss) > 1 and best == len(loss) - 1 and penalties[best] > 0:
-        advice = "Lower min_ratio, or pass smaller penalties."
-        warn(
-            f"The best penalty, {penalties[best]:.3g}, is the smallest on the grid's edge. {advice}",
-            UserWarning,
-        )
+        warn(f"{edge} It is the smallest: lower min_ratio, or pass smaller penalties.", UserWarning)
     elif len(loss) > 1 and best == 0:
-        advice = "No penalised column helps." if has_top else "Pass larger penalties."
-        warn(
-            f"The best penalty, {penalties[best]:.3g}, is the largest on the grid's edge. {advice}",
-            UserWarning,
-        )
+        advice = "no penalised column helps" if has_top else "pass larger penalties"
+        warn(f"{edge} It is the largest: {advice}.", UserWarning)
     allowance = np.nan_to_num(scores["log_loss_se"].iloc[best]) if rule == "1se" else 0.0
     return float(penalties[np.argmax(loss <= loss[best] + allowance)])

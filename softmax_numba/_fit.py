@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ._fitter import Fitter, Options
+from ._fitter import Fitter
 from ._inputs.arguments import number
+from ._inputs.options import Options
 from ._inputs.problem import read_problem
 from ._kernels.threads import using_threads
 from ._model import Model

@@ -1,24 +1,15 @@
-"""What `fit`, `fit_path` and `fit_cv` share: their options, and a problem solved at each penalty."""
+"""What `fit`, `fit_path` and `fit_cv` share: one problem, solved at each penalty."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ._errors import SeparationWarning, warn
-from ._inputs.arguments import (
-    flag,
-    integer,
-    is_pandas,
-    listing,
-    non_negative,
-    number,
-    require_length,
-)
+from ._inputs.arguments import listing
+from ._inputs.options import Options, read_penalty_factors
 from ._inputs.problem import Problem
-from ._inputs.schema import Schema
 from ._model import Model
 from ._objective import Objective
 from ._penalty import Penalty
@@ -28,28 +19,6 @@ from ._solvers.minimise import Solution, Solver
 from ._solvers.working_set import WorkingSetSolver
 from ._storage import State
 from ._types import Array
-
-
-@dataclass
-class Options:
-    l1_ratio: float
-    grouped: bool
-    penalty_factor: Any
-    standardize: bool
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-    n_threads: int | None
-
-    def __post_init__(self) -> None:
-        self.l1_ratio = number("l1_ratio", self.l1_ratio, 1)
-        self.grouped = flag("grouped", self.grouped)
-        self.standardize = flag("standardize", self.standardize)
-        self.fit_intercept = flag("fit_intercept", self.fit_intercept)
-        self.tol = number("tol", self.tol, 1, exclusive=True)
-        self.max_iter = integer("max_iter", self.max_iter, 1)
-        if self.n_threads is not None:
-            self.n_threads = integer("n_threads", self.n_threads, 1)
 
 
 class Fitter:
@@ -75,6 +44,7 @@ class Fitter:
             recent = [*recent[-1:], solution.point.theta]
             self._progress.finished_fit()
             theta, problem = objective.to_user_units(solution.point.theta), self._problem
+            theta[-1] -= theta[-1].mean()  # only differences of intercepts matter
             outcome = solution.point.value, solution.converged, solution.n_iter
             yield Model(State(theta, problem.classes, problem.schema, *outcome))
 
@@ -87,15 +57,14 @@ class Fitter:
             )
         if self._has_free_columns:
             free = self._loss.restricted(np.flatnonzero(is_free))
-            theta[is_free] = (
-                Solver().minimise(free, free.start(), 1e-14, 200, floor_of(free)).point.theta
-            )
+            solution = Solver().minimise(free, free.start(), 1e-14, 200, floor_of(free))
+            theta[is_free] = solution.point.theta
         if unit.is_smooth:
             sizes, weights = self._loss.moments(theta)[1], unit.ridge
         else:
             sizes, weights = unit.sizes(self._loss.evaluate(theta).gradient), unit.lasso
-        slack = 1e-5 if self._loss.is_float32 else 1e-9  # rounding must not let a term in
-        return float((sizes[~is_free] / weights[~is_free]).max()) * (1 + slack) or 1.0
+        # The slack keeps rounding error from letting a term in.
+        return float((sizes[~is_free] / weights[~is_free]).max()) * (1 + 1e-9) or 1.0
 
     def check_init(self, init: Any) -> None:
         if init is None:
@@ -115,14 +84,12 @@ class Fitter:
     def _unit_penalty(self) -> Penalty:
         """The penalty at strength one, for coefficients of the scaled terms."""
         options, summary, basis = self._options, self._problem.summary, self._loss.basis
-        factors, units = np.zeros((2, basis.n_terms, 1))
-        factors[: basis.n_columns, 0] = _penalty_factors(
-            options.penalty_factor, self._problem.schema
-        )
-        units[: basis.n_columns, 0] = basis.scale[: basis.n_columns]
+        d, (factors, units) = basis.n_columns, np.zeros((2, basis.n_terms, 1))
+        factors[:d, 0] = read_penalty_factors(options.penalty_factor, self._problem.schema)
+        units[:d, 0] = basis.scale[:d]
         if options.standardize:
             deviation = np.sqrt(summary.spread / summary.weight)
-            units[: basis.n_columns, 0] *= np.where(deviation > 0, deviation, 1.0)
+            units[:d, 0] *= np.where(deviation > 0, deviation, 1.0)
         ratio = options.l1_ratio
         return Penalty((1 - ratio) * factors * units**2, ratio * factors * units, options.grouped)
 
@@ -136,9 +103,8 @@ class Fitter:
             coef = coef[:, np.argsort(init.feature_names)[np.argsort(np.argsort(names))]]
         warm = objective.from_user_units(coef, init.intercept)
         with np.errstate(all="ignore"):
-            return (
-                warm if objective.evaluate(warm).value <= objective.evaluate(cold).value else cold
-            )
+            is_better = objective.evaluate(warm).value <= objective.evaluate(cold).value
+        return warm if is_better else cold
 
     @property
     def _has_free_columns(self) -> bool:
@@ -158,45 +124,18 @@ class Fitter:
             separation = None if is_cut_short else find_separation(objective, solution.point)
         else:
             separation = self._separation_by_free_columns
-            solution = self._solver.minimise(
-                objective, theta, floor_of(objective) if separation else 0.0
-            )
+            floor = floor_of(objective) if separation else 0.0
+            solution = self._solver.minimise(objective, theta, floor)
         if separation:
             cause = separation.describe(self._problem.classes, self._problem.schema.feature_names)
             advice = "Their coefficients are arbitrary. Use a penalty above zero on those columns."
             warn(f"{cause} {advice}", SeparationWarning)
             return solution._replace(converged=False)
-        advice = (
-            "Rounding error stops it: raise tol or the penalty, or drop near-duplicate columns."
-        )
+        advice = "Rounding error stops it: raise tol or the penalty, or drop near-duplicate terms."
         if solution.n_iter >= self._options.max_iter:
             advice = "Raise max_iter, or continue from this model with init=."
         solution.warn_if_short(advice)
         return solution
-
-
-def _penalty_factors(factors: Any, schema: Schema) -> Array | float:
-    if factors is None:
-        return 1.0
-    if is_pandas(factors, "Series") and schema.columns is not None:
-        factors = factors.to_dict()
-    if not isinstance(factors, Mapping):
-        values = non_negative("penalty_factor", factors)
-        if schema.columns is not None and values.shape == (len(schema.columns),):
-            return np.repeat(values, [len(span) for _, span in schema.spans()])
-        require_length("penalty_factor", values, schema.n_features, "feature")
-        return values
-    spans, values = (
-        {column.name: span for column, span in schema.spans()},
-        np.ones(schema.n_features),
-    )
-    for name, factor in factors.items():
-        if name not in spans:
-            raise ValueError(
-                f"penalty_factor names {name!r}, but X's columns are {listing(spans)}."
-            )
-        values[spans[name]] = number(f"penalty_factor[{name!r}]", factor)
-    return values
 
 
 def _extrapolate(recent: list[Array], penalties: Array) -> Array:

@@ -30,18 +30,13 @@ class Objective:
 
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
-        """The loss alone, over terms whose weighted mean square is one."""
+        """The loss alone, over terms whose weighted mean square is about one."""
         shift = np.where(summary.is_full & fit_intercept, summary.mean, 0.0)
-        if summary.is_float32:
-            shift = shift.astype(np.float32).astype(float)  # the same terms in either precision
         size = np.hypot(np.sqrt(summary.spread / summary.weight), summary.mean - shift)
-        scale = 1 / np.where(size > 1e-150, size, 1.0)
-        dtype: type = np.float64
-        if summary.is_float32 and summary.pass_work > _FLOAT32_WORK:
-            magnitudes = np.append(scale, [summary.lightest, summary.weight])
-            if np.abs(np.log10(magnitudes)).max() < 12:
-                scale, dtype = scale.astype(np.float32), np.float32
-        basis = Basis.of(shift, scale, fit_intercept, dtype)
+        # Short binary fractions give the same terms in float32 as in float64.
+        scale = np.ldexp(1.0, -np.frexp(np.where(size > 1e-150, size * 0.7, 0.7))[1])
+        shift = np.where(size > 0, np.round(shift * scale * 1024) / 1024 / scale, shift)
+        basis = Basis.of(shift, scale, fit_intercept)
         return cls(data, summary, basis, Penalty.none(basis.n_terms))
 
     @property
@@ -56,6 +51,20 @@ class Objective:
     def is_float32(self) -> bool:
         return bool(self.basis.shift.dtype == np.float32)
 
+    def in_float32_if_safe(self) -> Self:
+        """About twice as fast. Safe where the ridge outweighs the curvature's rounding error."""
+        d, summary = self.basis.n_columns, self.summary
+        if summary.pass_work < _FLOAT32_WORK or not self.penalty.is_smooth or d == 0:
+            return self
+        shift, scale = self.basis.shift[:d], self.basis.scale[:d]
+        magnitudes = np.append(scale, [summary.lightest, summary.weight])
+        is_safe = (
+            self.penalty.ridge[:d].min() > 1e-7 * summary.weight
+            and np.abs(shift * scale).max() < 100
+            and np.abs(np.log10(magnitudes)).max() < 12
+        )
+        return replace(self, basis=self.basis.select(slice(None), np.float32)) if is_safe else self
+
     def in_float64(self) -> Self:
         return replace(self, basis=self.basis.select(slice(None)))
 
@@ -69,7 +78,7 @@ class Objective:
         return type(self)(
             self.data.columns(columns),
             summary._replace(pass_work=share * summary.pass_work),
-            self.basis.select(columns, self.basis.shift.dtype),
+            self.basis.select(columns),
             self.penalty.select(terms),
         )
 
@@ -126,9 +135,9 @@ class Objective:
     def class_blocks(self, theta: Array, sample_size: int) -> Array:
         """The lower half of each class's block of the loss Hessian, from a sample of rows."""
         diagonal = self.moments(theta)[1]
-        rates = sample_size / np.maximum(diagonal.sum(axis=0), 1e-300)
+        rates = sample_size / np.maximum(diagonal.sum(axis=0), 1e-100)
         if self.summary.n_rows <= sample_size:
-            rates[:] = 1e300
+            rates[:] = 1e100
         blocks = self.data.total(Rows.class_grams, self.basis, theta, rates)
         # A term that the sample all but missed would look flat, and invite a huge step.
         sampled = np.einsum("kjj->jk", blocks[:, :, : len(theta)])

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._fitter import Fitter, Options
+from ._fitter import Fitter
 from ._inputs.arguments import integer, non_negative, number
+from ._inputs.options import Options
 from ._inputs.problem import read_problem
 from ._kernels.threads import using_threads
 from ._model import Model

@@ -55,7 +55,6 @@ def find_separation(
         suspects = _flattest_terms(objective, point.theta)
         is_smaller = len(suspects) * point.theta.shape[1] <= MAX_FACTOR_SIZE
         return find_separation_by(objective, suspects) if is_smaller else None
-    objective = objective.in_float64()
     sizes, axes = np.linalg.eigh(objective.gram())
     independent = sizes > 1e-13 * sizes[-1]
     if not independent.any():
@@ -80,9 +79,8 @@ def find_separation(
     # Any separating direction lies very near the flat ones. Only the full search can rule one out.
     for count in sorted({int(np.count_nonzero(curvatures <= 1e3 * flat)), len(curvatures)}):
         space = np.zeros((count, *point.theta.shape))
-        space[:, :, 1:] = whiten @ directions.T[:count].reshape(
-            count, -1, whiten.shape[1]
-        ).swapaxes(1, 2)
+        flattest = directions.T[:count].reshape(count, -1, whiten.shape[1])
+        space[:, :, 1:] = whiten @ flattest.swapaxes(1, 2)
         direction = _search(objective, space * np.sqrt(objective.summary.weight))
         if direction is not None:
             return Separation(direction, is_complete=False)
@@ -93,9 +91,8 @@ def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
     """Whether these terms alone, which include any intercept, separate the classes."""
     part = objective.restricted(terms)
     part = part.with_penalty(part.penalty.scaled(0))
-    found = find_separation(
-        part, Solver().minimise(part, part.start(), 1e-8, 1000, floor_of(part)).point
-    )
+    solution = Solver().minimise(part, part.start(), 1e-8, 1000, floor_of(part))
+    found = find_separation(part, solution.point)
     if found is None:
         return None
     direction = np.zeros(objective.shape)

@@ -36,10 +36,10 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "classes": [_encode(label) for label in state.classes] if has_objects else None,
         "columns": None if columns is None else [_encode_column(column) for column in columns],
     }
-    arrays: dict[str, Any] = {"theta": state.theta} | (
-        {} if has_objects else {"classes": state.classes}
-    )
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays["theta"] = state.theta
+    if not has_objects:
+        arrays["classes"] = state.classes
 
     target = Path(path).resolve()
     if not target.parent.is_dir():

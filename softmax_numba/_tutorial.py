@@ -22,9 +22,8 @@ def h_theta(theta: Any, x: Any) -> Array:
     """The probability of each class: (K,) for one row, (m, K) for a matrix."""
     is_row = np.ndim(x) == 1
     X = as_matrix(as_floats("x", x)[None] if is_row else x, "x")
-    result = predict(
-        X, Basis.plain(X.shape[1], False), _read_theta(theta, X), softmax.PROBABILITIES
-    )
+    basis = Basis.plain(X.shape[1], False)
+    result = predict(X, basis, _read_theta(theta, X), softmax.PROBABILITIES)
     if result is None:
         raise _overflow(X)
     return result[0] if is_row else result
@@ -87,7 +86,8 @@ def _descend_compiled(theta: Array, rows: Rows, rates: Array, steps: int) -> Non
 
 def _cost_gradient(theta: Array, rows: Rows) -> tuple[float, Array]:
     n = len(rows.weights)
-    for dtype in dict.fromkeys([rows.X.dtype, np.dtype(float)]):  # float32 can overflow
+    is_narrow = isinstance(rows.X, np.ndarray) and rows.X.dtype == np.float32
+    for dtype in (np.float32, np.float64) if is_narrow else (np.float64,):  # float32 can overflow
         with np.errstate(over="ignore", invalid="ignore"):
             loss, total = rows.loss_gradient(Basis.plain(len(theta), False, dtype), theta)
         if np.isfinite(loss) and np.isfinite(total).all():

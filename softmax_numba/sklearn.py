@@ -21,6 +21,7 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
     """`LogisticRegression`'s model, arguments and attributes, fitted to the optimum.
 
     `tol` and `n_threads` are those of `softmax_numba.fit`, and `model_` is the `Model` it returned.
+    The default `tol` is tighter than `fit`'s, so that probabilities are good to about 1e-6.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         *,
         fit_intercept: bool = True,
         class_weight: Any = None,
-        tol: float = 1e-8,
+        tol: float = 1e-12,
         max_iter: int = 1000,
         warm_start: bool = False,
         n_threads: int | None = None,
@@ -46,10 +47,8 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         strength = 0.0 if np.inf == self.C else 1 / number("C", self.C, exclusive=True)
-        ratio, warm_start = (
-            number("l1_ratio", self.l1_ratio, 1),
-            flag("warm_start", self.warm_start),
-        )
+        ratio = number("l1_ratio", self.l1_ratio, 1)
+        warm_start = flag("warm_start", self.warm_start)
         X, y = validate_data(self, X, y, **_ACCEPTED)
         check_classification_targets(y)
         classes = _weighted_classes(y, sample_weight, self.class_weight)

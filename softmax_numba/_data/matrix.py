@@ -15,6 +15,7 @@ from .._types import Array, Matrix
 CALL_WORK = 4e9
 # Costs in multiply-adds of a dense product: one class's softmax, and one stored sparse value.
 _SOFTMAX_COST, _SPARSE_COST = 50, 12
+_UNPACK_COST = 10  # centring and transposing a dense value, in classes
 
 
 class Basis(NamedTuple):
@@ -62,8 +63,11 @@ def for_kernels(X: Matrix, basis: Basis) -> tuple[Any, ...]:
 
 def row_work(X: Matrix, n_classes: int) -> float:
     """Multiply-adds, or their equivalent in time, for one row of a pass."""
-    values = X.shape[1] if isinstance(X, np.ndarray) else _SPARSE_COST * X.nnz / max(X.shape[0], 1)
-    return (n_classes + 4) * (2 * values + _SOFTMAX_COST)
+    if isinstance(X, np.ndarray):
+        products = 2 * X.shape[1] * (n_classes + _UNPACK_COST)
+    else:
+        products = 2 * X.nnz / max(X.shape[0], 1) * (n_classes + 4) * _SPARSE_COST
+    return products + (n_classes + 4) * _SOFTMAX_COST
 
 
 def batches(count: int, size: float) -> Iterator[tuple[int, int]]:

@@ -74,7 +74,7 @@ class Rows:
         """The targets as an (n, K) array. For a few rows."""
         if len(self.targets) > 1:
             return self.targets.T
-        return (self.targets.T == np.arange(n_classes)).astype(float)
+        return (np.arange(n_classes) == self.targets.T).astype(float)
 
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
         loss, (gradient,) = self._term_sums(softmax.GRADIENT, basis, theta, 1)
@@ -108,7 +108,9 @@ class Rows:
             outputs = np.zeros(n_threads), h, workspace(n_threads, basis, K, softmax.CURVATURE)
             softmax.sweep(*inputs, start, stop, *outputs, n_threads=n_threads)
             sizes = norms[start:stop, 0]
-            class_work = stop - start + np.mean(rates * (h @ sizes)) * d * line / 2
+            class_work = (
+                stop - start + min(np.mean(rates * (h @ sizes)), stop - start) * d * line / 2
+            )
             n_threads = thread_count(K * class_work)
             for first, last in batches(K, n_threads * max(1, CALL_WORK // class_work)):
                 work = np.empty((last - first, grams.gram_workspace_size(line)), dtype)
@@ -122,19 +124,23 @@ class Rows:
         if isinstance(self.X, np.ndarray):
             loss, sums = self._sweep(job, basis, theta, count * K * line)
             return loss, sums.reshape(count, K, line)[:, :, :d].transpose(0, 2, 1).copy()
-        loss, sums = self._sweep(job, basis, theta, count * (d * K + MAX_LANES))
+        # A sparse pass waits on memory, so its parts are no wider than its arithmetic.
+        size = count * (d * K + MAX_LANES)
+        loss, sums = self._sweep(job, basis, theta, size, basis.shift.dtype)
         return loss, sums.reshape(count, -1)[:, : d * K].reshape(count, d, K)
 
     def _inputs(self, basis: Basis, theta: Array, job: int) -> tuple[Any, ...]:
         theta = np.ascontiguousarray(theta, basis.shift.dtype)
         return for_kernels(self.X, basis), theta, self.targets, self.weights, job
 
-    def _sweep(self, job: int, basis: Basis, theta: Array, size: int) -> tuple[float, Array]:
+    def _sweep(
+        self, job: int, basis: Basis, theta: Array, size: int, dtype: Any = float
+    ) -> tuple[float, Array]:
         n, K = len(self.weights), theta.shape[1]
         cost = row_work(self.X, K) + (size / 2 if job == softmax.HESSIAN else 0)
         n_threads = thread_count(n * cost)
         n_parts = self._count_parts(size + softmax.scores_size(K), n_threads)
-        losses, out = np.zeros(n_parts), np.zeros((n_parts, size))
+        losses, out = np.zeros(n_parts), np.zeros((n_parts, size), dtype)
         inputs, work = self._inputs(basis, theta, job), workspace(n_parts, basis, K, job)
         step = max(int(CALL_WORK / cost), 64 * n_parts)
         for start in range(0, n, step):
@@ -142,9 +148,9 @@ class Rows:
             softmax.sweep(
                 *inputs, start, stop, losses, out, work, n_threads=min(n_threads, n_parts)
             )
-        if n_parts == 1:
-            return losses.item(), out[0]
-        return losses.sum().item(), out.sum(axis=0)
+        for part in out[1:]:
+            out[0] += part
+        return sum(losses.tolist()), out[0].astype(float, copy=n_parts > 1)
 
     def _count_parts(self, size: int, n_threads: int) -> int:
         n = len(self.weights)

@@ -20,7 +20,6 @@ class Summary(NamedTuple):
     is_full: Array  # whether every row stores the column, so that it can be shifted
     pass_work: float
     n_bytes: int
-    is_float32: bool
 
     @property
     def weight(self) -> float:
@@ -47,7 +46,6 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
         is_full=is_full,
         pass_work=n * row_work(X, n_classes),
         n_bytes=X.nbytes if is_dense else 12 * X.nnz,
-        is_float32=X.dtype == np.float32,
     )
 
 
@@ -83,5 +81,4 @@ def merge(left: Summary, right: Summary) -> Summary:
         is_full=left.is_full & right.is_full,
         pass_work=left.pass_work + right.pass_work,
         n_bytes=left.n_bytes + right.n_bytes,
-        is_float32=left.is_float32 and right.is_float32,
     )

@@ -53,9 +53,8 @@ def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
         if len(rows.targets) > 1:  # a row's observations also differ among themselves
             spread = row_products(targets, terms)
             meat -= spread.T @ spread
-            np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))[:] += (spread.T @ terms).reshape(
-                K, d, d
-            )
+            own_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))
+            own_blocks += (spread.T @ terms).reshape(K, d, d)
     return meat
 
 
@@ -68,9 +67,8 @@ def clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> A
         gradients = row_products((softmax(scores, axis=1) - targets) * weights[:, None], terms)
         n = len(weights)
         # Position 0 is the cluster that the last slab ended in.
-        positions = np.cumsum(
-            np.diff(clusters[start : start + n], prepend=clusters[max(start - 1, 0)]) > 0
-        )
+        previous = clusters[max(start - 1, 0)]
+        positions = np.cumsum(np.diff(clusters[start : start + n], prepend=previous) > 0)
         sums = csr_array((np.ones(n), (positions, np.arange(n)))) @ gradients
         sums[0] += unfinished
         meat += sums[:-1].T @ sums[:-1]

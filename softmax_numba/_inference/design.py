@@ -38,7 +38,8 @@ def plan_design(problem: Problem) -> Design:
             column = column._replace(levels=tuple(column.levels[j - span.start] for j in used))
             if len(used) == 1:
                 raise ValueError(
-                    f"Column {column.name!r} has one level, so it is collinear with the intercept. Drop it."
+                    f"Column {column.name!r} has one level, so it is collinear with the "
+                    "intercept. Drop it."
                 )
         columns.append(column)
         terms.append((column, range(len(sources), len(sources) + len(used) - skipped)))
@@ -48,9 +49,9 @@ def plan_design(problem: Problem) -> Design:
     size = (len(sources) + 1) * len(problem.classes)
     if size > MAX_FACTOR_SIZE:
         raise ValueError(
-            f"{len(sources) + 1:,} terms by {len(problem.classes):,} classes is {size:,} parameters, "
-            f"which would need about {48 * size**2 / 1e9:,.1f} GB of memory. infer takes at most "
-            f"{MAX_FACTOR_SIZE:,}. Drop columns, merge levels or classes, or use fit."
+            f"{len(sources) + 1:,} terms by {len(problem.classes):,} classes is {size:,} "
+            f"parameters, which would need about {48 * size**2 / 1e9:,.1f} GB of memory. infer "
+            f"takes at most {MAX_FACTOR_SIZE:,}. Drop columns, merge levels or classes, or use fit."
         )
     schema = problem.schema if problem.schema.columns is None else Schema.of(columns)
     return Design(schema, np.array(features, np.intp), np.array(sources, np.intp), terms)
@@ -62,6 +63,7 @@ def require_independent(objective: Objective, names: list[str]) -> None:
     if involved.any():
         culprits = [name for name, bad in zip([*names, "intercept"], involved, strict=True) if bad]
         raise ValueError(
-            f"Collinear terms: {listing(culprits, 20)}. Each is constant or a linear combination of "
-            "the others, so their effects cannot be told apart. Drop one, or use fit with a penalty."
+            f"Collinear terms: {listing(culprits, 20)}. Each is constant or a linear combination "
+            "of the others, so their effects cannot be told apart. Drop one, or use fit with a "
+            "penalty."
         )

@@ -28,7 +28,7 @@ class Estimate:
     def __init__(self, problem: Problem, robust: bool, cluster: Any, firth: bool) -> None:
         self.classes, self.design = problem.classes, plan_design(problem)
         clusters = None if cluster is None else _read_clusters(cluster, problem)
-        whole = Objective.unpenalised(problem.data, problem.summary, True).in_float64()
+        whole = Objective.unpenalised(problem.data, problem.summary, True)
         # This copies the columns, so later changes to the user's X cannot reach the result.
         self.loss = loss = whole.restricted(
             np.append(self.design.sources, problem.schema.n_features)

@@ -132,8 +132,8 @@ def choose_classes(
     is_fractional = classes.dtype.kind == "f" and (classes % 1).any()
     if len(classes) > MAX_CLASSES or (is_fractional and len(classes) > max(n_rows / 2, 20)):
         raise ValueError(
-            f"y has {len(classes):,} different values in {n_rows:,} rows, so it looks continuous or "
-            f"like an identifier. Group it into classes; the limit is {MAX_CLASSES:,}."
+            f"y has {len(classes):,} different values in {n_rows:,} rows, so it looks continuous "
+            f"or like an identifier. Group it into classes; the limit is {MAX_CLASSES:,}."
         )
     return classes, factors
 

@@ -33,7 +33,7 @@ def _as_csr(X: Any, name: str) -> Matrix:
         if X.format == "coo":
             X = sparse.coo_array((X.data, (X.row, X.col)), shape=X.shape)
         X = X if X.format in ("csr", "csc", "bsr") else X.tocsr()
-        parts = [np.require(part, requirements="CA") for part in (X.data, X.indices, X.indptr)]
+        parts = [np.require(part, None, ["C", "A"]) for part in (X.data, X.indices, X.indptr)]
         X = type(X)(tuple(parts), shape=X.shape)
         X.check_format(full_check=True)
         if (X.indptr[1:] < X.indptr[:-1]).any():

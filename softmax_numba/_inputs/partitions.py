@@ -31,9 +31,8 @@ def read_partitions(
         raise ValueError("X has no rows. There is nothing to fit.")
     parts = [part for part, length in zip(parts, lengths, strict=True) if length]
     schema = _merge_schemas([schema for schema in schemas if schema])
-    labels = list(
-        zip(_cut("y", y, spans), _cut("sample_weight", sample_weight, spans), spans, strict=True)
-    )
+    weights = _cut("sample_weight", sample_weight, spans)
+    labels = list(zip(_cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
     classes, factors = choose_classes(*_merge_tallies(tallies), edges[-1], class_weight)
     read = delayed(Task(_read_rows, (schema, classes, factors)))

@@ -43,11 +43,11 @@ class Kernel:
         return self._variant(args, parallel=False)(*args)
 
     def _variant(self, args: tuple[Any, ...], parallel: bool) -> Any:
-        # Only the first argument, a tuple when it is a matrix, varies in type by itself.
-        first = args[0] if type(args[0]) is tuple else args[:1]
-        key = (parallel, *[part.dtype for part in first if type(part) is np.ndarray])
+        # The first argument, a tuple when it is a matrix, and the outputs decide all other types.
+        n_inputs = len(args) - self._n_outputs
+        deciding = (args[0] if type(args[0]) is tuple else args[:1]) + args[n_inputs:]
+        key = (parallel, *[part.dtype for part in deciding if isinstance(part, np.ndarray)])
         if key not in self._variants:
-            n_inputs = len(args) - self._n_outputs
             signature = (*map(_read_only, args[:n_inputs]), *map(typeof, args[n_inputs:]))
             self._variants[key] = _compile(self._function, signature, parallel)
         return self._variants[key]

@@ -37,6 +37,13 @@ def clear(target: Any, size: int) -> None:
         store(at(target, i), zeros(target))
 
 
+@inlined
+def _prefetch_vector(source: Any, like: Any) -> None:
+    prefetch(source)
+    if lanes(like) > lanes(source):  # a float32 vector's worth of float64 spans two cache lines
+        prefetch(at(source, lanes(source)))
+
+
 @helper
 def _read_strip(matrix: Any, block: Any, strip: Any, by_row: bool, squared: bool, out: Any) -> None:
     """Fill `out` with a block's `strip` (first column, width), one row or one column a line."""
@@ -54,7 +61,7 @@ def _read_strip(matrix: Any, block: Any, strip: Any, by_row: bool, squared: bool
             for i in range(0, ROWS, size):
                 x = (load_some(at(source, i), present - i, out) - shift[j]) * scale[j]
                 store(at(target, i), x * x if squared else x)
-                prefetch(at(source, i + ROWS))
+                _prefetch_vector(at(source, i + ROWS), out)
         else:
             source = at(values, (start + line) * length + first)
             present = length - first if line < count else 0
@@ -62,7 +69,7 @@ def _read_strip(matrix: Any, block: Any, strip: Any, by_row: bool, squared: bool
                 x = load_some(at(source, j), present - j, out) - load(at(shift, first + j))
                 x = x * load(at(scale, first + j))
                 store(at(target, j), x * x if squared else x)
-                prefetch(at(source, j + _STRIP))
+                _prefetch_vector(at(source, j + _STRIP), out)
         if must_turn and line % size == size - 1:
             for j in range(0, ROWS if is_transposed else width, size):
                 transpose_square(at(spare, j), ROWS, at(out, j * ROWS + line + 1 - size), ROWS)

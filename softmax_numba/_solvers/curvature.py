@@ -37,7 +37,8 @@ class Diagonal:
     """Each coefficient's own curvature, and its coupling to the intercept."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._sums, self._squares = objective.moments(theta)
+        precision = objective.basis.shift.dtype
+        self._sums, self._squares = objective.moments(theta).astype(precision, copy=False)
         self._has_intercept = objective.has_intercept
 
     @staticmethod
@@ -49,11 +50,11 @@ class Diagonal:
 
     def factorise(self, ridge: Array) -> None:
         # Centring each column on its mean under the class's weights removes that coupling.
-        totals = self._squares[-1] if self._has_intercept else np.inf
-        self._means = self._sums / np.maximum(totals, 1e-300)
+        totals = self._squares[-1] if self._has_intercept else np.full_like(self._sums[-1], np.inf)
+        self._means = self._sums / positive(totals)
         self._means[-1] = 0
         centred = np.maximum(self._squares - self._means * self._sums, 1e-6 * self._squares)
-        self._inverse = 1 / positive(centred + ridge)
+        self._inverse = 1 / positive(centred + ridge.astype(centred.dtype))
 
     def solve(self, gradient: Array) -> Array:
         step = self._means * gradient[-1]
@@ -99,7 +100,7 @@ class ClassBlocks:
         for_each(factorise_some, np.array_split(square, min(K, 1 + int(work // 3e7))), work)
 
     def solve(self, gradient: Array) -> Array:
-        step = gradient.T.copy()
+        step = np.array(gradient.T, dtype=float, order="C")
         n_threads = thread_count(_MEMORY_COST * self._blocks.size)
         solve_cholesky(self._blocks, step, n_threads=n_threads)
         return _centred(step.T.copy())
@@ -163,12 +164,12 @@ def cholesky_cost(size: int) -> float:
 
 def positive(curvature: Array) -> Array:
     """A term with no curvature has no gradient either, so any positive value serves."""
-    return np.where(curvature > 1e-200, curvature, 1.0)
+    return np.where(curvature > np.finfo(curvature.dtype).tiny ** 0.7, curvature, 1.0)
 
 
 def _centred(step: Array) -> Array:
     K = step.shape[1]
-    step -= step @ np.full((K, 1), 1 / K)  # faster than a mean along short rows
+    step -= step @ np.full((K, 1), 1 / K, step.dtype)  # faster than a mean along short rows
     return step
 
 

@@ -9,10 +9,6 @@ from .curvature import Curvature
 _SMALL = 200_000  # parameters; past this, the history is short and in float32 to spare bandwidth
 
 
-def history_bytes(n_parameters: int) -> int:
-    return n_parameters * (2 * 20 * 8 if n_parameters <= _SMALL else 2 * 5 * 4)
-
-
 class LBFGS:
     """The two-loop recursion in matrix form (Byrd, Nocedal and Schnabel, 1994).
 
@@ -38,25 +34,30 @@ class LBFGS:
             return -self._curvature.solve(point.gradient)
         used, shape = min(self._count, len(self._products)), point.theta.shape
         S, Y, inverse = self._steps[:used], self._changes[:used], self._inverse[:used, :used]
-        gradient = point.gradient.ravel()
-        alpha = inverse @ (S @ gradient.astype(S.dtype, copy=False))
-        remainder = alpha.astype(S.dtype) @ Y - gradient
-        step = self._curvature.solve(remainder.reshape(shape)).ravel()
+        gradient = point.gradient.ravel().astype(S.dtype, copy=False)
+        alpha = inverse @ (S @ gradient)
+        remainder = alpha.astype(S.dtype) @ Y
+        remainder -= gradient
+        step = self._curvature.solve(remainder.reshape(shape)).ravel().astype(S.dtype, copy=False)
         step *= self._scale
-        beta = (self._products[:used] * alpha + Y @ step.astype(S.dtype, copy=False)) @ inverse
+        beta = (self._products[:used] * alpha + Y @ step) @ inverse
         step -= beta.astype(S.dtype) @ S
-        return step.reshape(shape)
+        return step.reshape(shape).astype(float, copy=False)
 
     def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        step, change = after.theta - before.theta, after.gradient - before.gradient
-        product = np.vdot(step, change)
+        step, change = np.empty((2, *after.theta.shape), self._steps.dtype)
+        np.subtract(after.theta, before.theta, out=step)
+        np.subtract(after.gradient, before.gradient, out=change)
+        product = float(np.vdot(step, change))
         if not product > 1e-30:
             return
-        self._scale = product / np.vdot(change, self._curvature.solve(change))
+        self._scale = product / float(np.vdot(change, self._curvature.solve(change)))
         new = self._count % len(self._products)
         self._count += 1
         self._steps[new], self._changes[new] = step.ravel(), change.ravel()
         self._products[new] = product
         self._inverse[new] = self._inverse[:, new] = 0
-        self._inverse[:, new] = self._inverse @ (self._steps @ self._changes[new]) / -product
+        used = min(self._count, len(self._products))
+        products = self._steps[:used] @ self._changes[new]
+        self._inverse[:, new] = self._inverse[:, :used] @ products / -product
         self._inverse[new, new] = 1 / product

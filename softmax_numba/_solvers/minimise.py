@@ -1,4 +1,4 @@
-"""The one iteration that every fit runs: direction, line search, stopping rule."""
+"""The one iteration that every fit runs: direction, stopping rule, line search."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from .._errors import ConvergenceWarning, warn
 from .._objective import Objective, Point
 from .._types import Array
 from .lbfgs import LBFGS
+from .line_search import line_search, rounding_error
 from .proximal import ProximalBFGS
 from .schedule import Schedule
 
@@ -48,13 +49,31 @@ class Solver:
         self, objective: Objective, theta: Array, tol: float, max_iter: int, floor: float = 0.0
     ) -> Solution:
         """Start from `theta`. A value below `floor` ends the search, unconverged."""
-        schedule = self._schedule = self._schedule or Schedule(objective)
-        schedule.restart()
+        if theta.size == 0:
+            return Solution(objective.evaluate(theta), 0.0, 0, True)
+        self._schedule = self._schedule or Schedule(objective)
+        self._schedule.restart()
         if objective.penalty.is_smooth or isinstance(self._model, LBFGS):
             self._model = None  # its factors hold the old ridge
-        point, watch = objective.evaluate(theta), _Progress()
-        gap, n_iter, is_fresh = 1.0, 0, False
-        while point.value > floor and theta.size:
+        n_iter, narrow = 0, objective.in_float32_if_safe()
+        if narrow is not objective:  # float32 does most of the work, and float64 has the last word
+            rough = self._iterate(narrow, theta, max(tol, 1e-9), max_iter, floor, 0)
+            theta, n_iter = rough.point.theta, rough.n_iter
+        return self._iterate(objective, theta, tol, max_iter, floor, n_iter)
+
+    def _iterate(
+        self,
+        objective: Objective,
+        theta: Array,
+        tol: float,
+        max_iter: int,
+        floor: float,
+        n_iter: int,
+    ) -> Solution:
+        assert self._schedule
+        schedule, watch = self._schedule, _Watch(rounding_error(objective))
+        point, gap, is_fresh = objective.evaluate(theta), 1.0, False
+        while point.value > floor:
             if self._model is None:
                 method = LBFGS if objective.penalty.is_smooth else ProximalBFGS
                 self._model = method(objective, schedule.build()(objective, point.theta))
@@ -62,19 +81,19 @@ class Solver:
             direction = self._model.direction(objective, point)
             lasso_change = objective.penalty.lasso_change(point.theta, direction)
             slope = float(np.vdot(point.gradient, direction)) + lasso_change
-            estimate = max(abs(slope) / 2 / point.value, 1e-300)
-            gap = estimate
+            gap = estimate = max(abs(slope) / 2 / point.value, 1e-300)
             if estimate <= tol:
-                gap = max(
-                    estimate,
-                    min(objective.gap_bound(point) / point.value / _PROOF, estimate * _MARGIN),
-                )
-            if gap <= tol or n_iter == max_iter:
+                proven = objective.gap_bound(point) / point.value
+                gap = max(estimate, min(proven / _PROOF, estimate * _MARGIN))
+            if gap <= tol and objective.penalty.is_smooth and not objective.is_float32:
+                # The direction is paid for, and near the optimum it gains several digits.
+                point = line_search(objective, point, direction, slope, 0.0, trials=1)[0] or point
+            if gap <= tol or n_iter >= max_iter:
                 break
             self._report(gap)
             n_iter += 1
-            after, passes = _line_search(objective, point, direction, slope, lasso_change)
-            if after is not None and watch.is_moving(objective, after.value, estimate):
+            after, passes = line_search(objective, point, direction, slope, lasso_change)
+            if after is not None and watch.is_moving(after.value, estimate):
                 schedule.record(estimate, passes)
                 if self._model.is_full or schedule.is_due(tol / _PROOF):
                     self._model = None
@@ -82,57 +101,25 @@ class Solver:
                     self._model.learn(objective, point, after)
                 point = after if objective.penalty.is_smooth else objective.recentre(after)
                 is_fresh = False
-            elif objective.is_float32:
-                objective, self._model, watch = objective.in_float64(), None, _Progress()
-                point = objective.evaluate(point.theta)
-            elif not is_fresh:
-                self._model = None
-            else:
+            elif is_fresh:
                 gap = estimate  # no arithmetic can show more
                 break
-        gap = gap if theta.size else 0.0
+            else:
+                self._model = None
         return Solution(point, gap, n_iter, gap <= tol)
 
 
-class _Progress:
+class _Watch:
     """Notices when neither the value nor the estimated gap falls any more."""
 
-    def __init__(self) -> None:
+    def __init__(self, noise: float) -> None:
+        self._noise = noise
         self._value = self._estimate = np.inf
         self._idle = 0
 
-    def is_moving(self, objective: Objective, value: float, estimate: float) -> bool:
+    def is_moving(self, value: float, estimate: float) -> bool:
         self._idle += 1
-        if value < self._value * (1 - _noise(objective)) or estimate < self._estimate / 2:
+        if value < self._value * (1 - self._noise) or estimate < self._estimate / 2:
             self._value, self._estimate = min(value, self._value), min(estimate, self._estimate)
             self._idle = 0
         return self._idle < _PATIENCE
-
-
-def _noise(objective: Objective) -> float:
-    """The relative rounding error of the objective's value."""
-    return 1e-7 if objective.is_float32 else 1e-13
-
-
-def _line_search(
-    objective: Objective, start: Point, direction: Array, slope: float, lasso_change: float
-) -> tuple[Point | None, int]:
-    """Backtrack to a point that is lower enough. Returns it, or None, and the passes used."""
-    length, passes = 1.0, 0
-    while slope < 0 and passes < 60:
-        with np.errstate(over="ignore", invalid="ignore"):
-            point = objective.evaluate(
-                start.theta + (direction if passes == 0 else length * direction)
-            )
-            end_slope = np.vdot(point.gradient, direction) + lasso_change
-        passes += 1
-        rise, noise = point.value - start.value, _noise(objective) * start.value
-        if -slope * length > 100 * noise:
-            if rise <= 1e-4 * length * slope:
-                return point, passes
-        # Values this close are lost in rounding, but slopes are not (Hager and Zhang, 2005).
-        elif end_slope <= -0.9 * slope and rise <= 100 * noise:
-            return point, passes
-        parabola = -slope * length / (2 * (rise - slope * length)) if rise > 0 else 0.5
-        length *= min(0.5, max(0.1, parabola)) if np.isfinite(rise) else 1e-3
-    return None, passes

@@ -7,29 +7,27 @@ from .curvature import ClassBlocks, Curvature, Diagonal, Exact
 
 _OVERHEAD = 2e6  # Python's share of an iteration, in multiply-adds
 _VECTOR_COST = 200  # the same for each parameter
-ADVANCE = 8  # iterations' worth of work that the first curvature may cost
-WAIT = 0.5
-GAIN = 2.0
-BASE = 0.0
+_HARD = 200  # iterations; a problem that takes more needs Newton's method, whatever it costs
+_ADVANCE = 6  # iterations' worth of work that the first curvature may cost
 
 
 class Schedule:
-    """Counts work in iterations, estimated from shapes, so that a fit is reproducible."""
+    """Counts work in iterations. It estimates from shapes, not clocks, so fits are reproducible."""
 
     def __init__(self, objective: Objective) -> None:
         d, K = objective.shape
         iteration = objective.summary.pass_work + _VECTOR_COST * d * K + _OVERHEAD
         kinds: tuple[type[Curvature], ...] = (Exact, ClassBlocks, Diagonal)
         self._costs = {kind: kind.cost(objective) / iteration for kind in kinds}
-        self._spent = 0.0
+        self._kind: type[Curvature] = Diagonal
+        self._spent = 0
         self._age = 0
         self._gaps: list[float] = []
 
     def build(self) -> type[Curvature]:
         """The kind to build now, which is then counted as built."""
-        kind = self._affordable()
-        self._age, self._gaps = 0, []
-        return kind
+        self._kind, self._age, self._gaps = self._affordable(), 0, []
+        return self._kind
 
     def record(self, gap: float, passes: int) -> None:
         self._spent += passes
@@ -41,16 +39,20 @@ class Schedule:
         self._gaps = []
 
     def is_due(self, target: float) -> bool:
-        """Whether reaching `target` at the present rate would cost more than new curvature."""
-        cost = self._costs[self._affordable()]
-        if self._age < WAIT * cost or not self._gaps:
+        """Whether reaching `target` at the present rate would cost well over new curvature."""
+        kind = self._affordable()
+        cost, recent = self._costs[kind], self._gaps[-4:]
+        if kind is Exact and self._spent > _HARD:
+            cost = min(cost, 8)
+        # An approximation gains less each time it is redone, so the waits between them double.
+        is_repeat = kind is self._kind and kind is not Exact
+        if self._age < max(1.5 * cost, is_repeat * self._spent / 2):
             return False
-        recent = self._gaps[-4:]
         if len(recent) == 1:
             return cost < 1
         rate = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
-        return math.log(recent[-1] / target) > rate * (GAIN * cost + BASE)
+        return math.log(recent[-1] / target) > rate * 2 * cost
 
     def _affordable(self) -> type[Curvature]:
-        budget = ADVANCE + self._spent
+        budget = _ADVANCE + self._spent
         return next((kind for kind, cost in self._costs.items() if cost <= budget), Diagonal)
