@@ -10,7 +10,7 @@ import numpy as np
 import softmax_numba as sn
 from softmax_numba._data.rows import Rows
 
-from .measure import duration, header, median_time, objective, row, timed
+from .measure import header, median_time, objective, row, timed
 from .problems import Missing, load
 from .race import Result, Settings, race
 
