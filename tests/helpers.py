@@ -1,0 +1,99 @@
+"""Data, and independent answers in plain NumPy."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax, softmax
+
+ROOT = Path(__file__).parents[1]
+
+
+def make_data(n=200, d=4, K=3, seed=0, signal=1.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    scores = signal * X @ rng.normal(size=(d, K)) / np.sqrt(max(d, 1))
+    y = np.argmax(scores + rng.gumbel(size=(n, K)), axis=1)
+    y[:K] = np.arange(K)
+    return X, y
+
+
+def make_table(n=400, seed=0):
+    X, y = make_data(n, 4, 3, seed)
+    table = pd.DataFrame(
+        {
+            "age": 40 + 10 * X[:, 0],
+            "city": np.array(["Oslo", "Lima", "Pune"])[np.digitize(X[:, 1], [-0.5, 0.5])],
+            "member": X[:, 2] > 0,
+            "size": pd.Categorical.from_codes((X[:, 3] > 0).astype(int), ["small", "large"]),
+        }
+    )
+    return table, pd.Series(np.array(["bus", "car", "walk"])[y])
+
+
+def with_ones(X):
+    return np.column_stack([X, np.ones(len(X))])
+
+
+def objective(model, X, y, penalty=1.0):
+    log_p = log_softmax(X.astype(float) @ model.coef.T + model.intercept, axis=1)
+    return -log_p[np.arange(len(y)), y].sum() + penalty / 2 * np.sum(model.coef**2)
+
+
+def optimum(X, y, penalty=1.0):
+    """The least ridge objective, by damped Newton steps in an orthonormal basis."""
+    X, (n, d), K = X.astype(float), X.shape, y.max() + 1
+    stacked = np.vstack([with_ones(X - X.mean(axis=0)), np.sqrt(penalty) * np.eye(d, d + 1)])
+    norms = np.linalg.norm(stacked, axis=0)
+    left, sizes, _ = np.linalg.svd(stacked / np.where(norms > 0, norms, 1), full_matrices=False)
+    Z, R = np.split(left[:, sizes > 1e-14], [n])
+    ridge, Y, theta = R.T @ R, np.eye(K)[y], np.zeros((Z.shape[1], K))
+
+    def value(theta):
+        return -np.sum(Y * log_softmax(Z @ theta, axis=1)) + np.sum((R @ theta) ** 2) / 2
+
+    for _ in range(200):
+        P = softmax(Z @ theta, axis=1)
+        gradient = (Z.T @ (P - Y) + ridge @ theta).ravel()
+        spread = (Z[:, :, None] * P[:, None, :]).reshape(n, -1)
+        hessian = np.kron(ridge, np.eye(K)) - spread.T @ spread
+        for k in range(K):
+            hessian[k::K, k::K] += Z.T @ spread[:, k::K]
+        step = np.linalg.solve(hessian + 1e-14 * np.eye(len(hessian)), gradient)
+        if step @ gradient < 1e-12 * value(theta):
+            return value(theta)
+        step = step.reshape(theta.shape)
+        while value(theta - step) > value(theta):
+            step /= 2
+        theta -= step
+    raise AssertionError("the oracle did not converge")
+
+
+def assert_same_model(left, right, atol=1e-5):
+    assert left.classes.tolist() == right.classes.tolist()
+    np.testing.assert_allclose(left.objective, right.objective, rtol=1e-7)
+    np.testing.assert_allclose(left.coef, right.coef, atol=atol)
+    np.testing.assert_allclose(left.intercept, right.intercept, atol=100 * atol)
+
+
+def start_python(*args, **environment):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": ROOT}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    return subprocess.Popen([sys.executable, *map(str, args)], env=environment, **options)
+
+
+def finish(process, status=0):
+    try:
+        output = process.communicate(timeout=280)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    return output
+
+
+def run_code(code, **environment):
+    return finish(start_python("-c", textwrap.dedent(code), **environment))

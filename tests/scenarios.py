@@ -1,0 +1,79 @@
+"""Programs that test_processes.py runs in a new process: `python -m tests.scenarios NAME`."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import softmax_numba as sn
+
+from .helpers import make_data
+
+X, Y = make_data(20_000, 20, 5)  # large enough for the parallel kernels
+
+
+def answer(_=None):
+    return sn.fit(X, Y).predict_proba(X).tobytes()
+
+
+def settings():
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS)
+
+    pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return pools, numba.get_num_threads()
+
+
+def threads():
+    before = settings()
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(answer, range(24))) == {answer()}
+    assert settings() == before
+
+
+def children():
+    expected = answer()
+    assert numba.threading_layer() == os.environ["NUMBA_THREADING_LAYER"]
+    multiprocessing.set_start_method("fork")  # raises if the fit has fixed it
+    for method in ("fork", "spawn"):
+        with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+            assert set(pool.map(answer, range(2))) == {expected}
+
+
+def restored_settings():
+    numba.set_num_threads(3)
+    before = settings()
+    for n_threads in (None, 1, 2, 1000):
+        sn.fit(X, Y, n_threads=n_threads)
+        with pytest.raises(ValueError, match="NaN"):
+            sn.fit(X * np.nan, Y, n_threads=n_threads)
+        assert settings() == before
+
+
+def interrupts():
+    expected, before, large = answer(), settings(), make_data(30_000, 100, 300)
+    sn.gradient_descent(X[:100], Y[:100], 5)
+    sn.fit(*make_data(5000, 150, 6))  # compiles what the long fit needs
+    for job in (
+        lambda: [sn.fit(*large, penalty=1e-3, tol=1e-14) for _ in range(1000)],
+        lambda: sn.gradient_descent(X[:100], Y[:100], 5, iters=10**10),
+    ):
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.thread_time()  # unlike the clock, this does not depend on the machine's load
+        with pytest.raises(KeyboardInterrupt):
+            job()
+        assert time.thread_time() - start < 2
+        assert (answer(), settings()) == (expected, before)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    for name in sys.argv[1:]:
+        globals()[name]()

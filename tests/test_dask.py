@@ -1,0 +1,124 @@
+"""Dask data gives the in-memory answer."""
+
+import os
+from unittest import mock
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import softmax_numba as sn
+from softmax_numba._solvers import curvature, schedule
+
+from .helpers import assert_same_model, make_data, make_table
+
+X, Y = make_data(300, 6, 3)
+X, Y = X[np.argsort(Y)], np.array([10, 50, 20])[np.sort(Y)]  # most partitions lack a class
+WEIGHTS = np.arange(300) % 3
+
+
+@pytest.mark.parametrize("x_chunks", [(100, 6), (70, 4), ((0, 120, 0, 180), 6)])
+@pytest.mark.parametrize("y_chunks", [100, 77, None])
+def test_any_chunks(x_chunks, y_chunks):
+    y = Y if y_chunks is None else da.from_array(Y, y_chunks)
+    model = sn.fit(da.from_array(X, x_chunks), y, sample_weight=da.from_array(WEIGHTS, 130))
+    assert_same_model(model, sn.fit(X, Y, sample_weight=WEIGHTS))
+
+
+def test_unknown_chunk_sizes_and_lazy_predictions():
+    lazy_X, lazy_y = da.from_array(X, (50, 3)), da.from_array(Y, 50)
+    lazy_X, lazy_y = lazy_X[lazy_y != 50], lazy_y[lazy_y != 50]
+    model = sn.fit(lazy_X, lazy_y)
+    assert_same_model(model, sn.fit(X[Y != 50], Y[Y != 50]))
+    for name in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError("computed"))):
+            result = getattr(model, name)(lazy_X)
+        assert_array_equal(result.compute(), getattr(model, name)(X[Y != 50]), strict=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"penalty": 0}, {"l1_ratio": 1, "standardize": True}, {"class_weight": "balanced"}]
+)
+def test_sparse_blocks_and_soft_labels(options):
+    thin, soft = X * (X > 0), 0.1 + (Y[:, None] == [10, 20, 50])
+    blocks = da.from_array(thin, (110, 4)).map_blocks(sparse.csr_matrix)
+    assert_same_model(
+        sn.fit(blocks, da.from_array(soft, 90), **options), sn.fit(thin, soft, **options), 1e-4
+    )
+
+
+@pytest.mark.parametrize("kind", [curvature.ClassBlocks, curvature.Diagonal])
+def test_cheaper_curvatures(kind):
+    with mock.patch.object(schedule.Schedule, "_affordable", return_value=kind):
+        model = sn.fit(da.from_array(X, 150), Y)
+    assert model.objective == pytest.approx(sn.fit(X, Y).objective, rel=1e-7)
+
+
+def test_parquet_with_factors_and_inference(tmp_path):
+    table, y = make_table()
+    table = table.assign(y=pd.Categorical(y, ["walk", "car", "bus"])).sort_values("city")
+    dd.from_pandas(table, 3, sort=False).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    pairs = [(t.drop(columns="y"), t["y"]) for t in (lazy, table)]
+    models = [sn.fit(*pair) for pair in pairs]
+    assert_same_model(*models)
+    assert_array_equal(models[0].predict(lazy).compute(), models[1].predict(table))
+    results = [sn.infer(*pair, cov="robust") for pair in pairs]
+    assert_allclose(*[result.table() for result in results], rtol=1e-6)
+    assert_allclose(*[result.marginal_effects() for result in results], rtol=1e-6)
+
+
+def test_path_and_separation(iris):
+    paths = [sn.fit_path(data, Y, l1_ratio=1, n_penalties=2) for data in (da.from_array(X, 150), X)]
+    assert_same_model(paths[0].models[1], paths[1].models[1])
+    with pytest.raises(sn.SeparationError, match="Class 0"):
+        sn.infer(da.from_array(iris[0], 80), iris[1])
+
+
+def test_errors_are_those_in_memory():
+    holed, unlabelled = X.copy(), Y.astype(float)
+    holed[234, 2] = unlabelled[123] = np.nan
+    for pair in ((holed, Y), (X, unlabelled), (X, 0 * Y)):
+        with pytest.raises(ValueError) as expected:
+            sn.fit(*pair)
+        with pytest.raises(ValueError) as caught:
+            sn.fit(*[da.from_array(values, 100) for values in pair])
+        assert str(caught.value) == str(expected.value)
+
+
+def test_what_would_gather_the_data_is_refused():
+    lazy = da.from_array(X, 100)
+    for call in (
+        lambda: sn.fit_cv(lazy, Y),
+        lambda: sn.infer(lazy, Y, cluster=WEIGHTS),
+        lambda: sn.fit(X, da.from_array(Y)),
+        lambda: sn.infer(X, Y).predict_interval(lazy),
+    ):
+        with pytest.raises(ValueError, match="Dask"):
+            call()
+    with pytest.raises(ValueError, match="299 rows"):
+        sn.fit(lazy, da.from_array(Y[1:]))
+
+
+def test_a_cluster_that_loses_a_worker(tmp_path):
+    def read(block, block_id=None):
+        with open(tmp_path / str(block_id[0]), "ab") as visits:
+            visits.write(b".")
+            is_fatal = block_id[0] == 1 and visits.tell() == 5
+        if is_fatal:
+            os._exit(1)
+        return block
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
+        healthy = sn.fit(da.from_array(X, 75), da.from_array(Y, 75))
+        wounded = sn.fit(da.from_array(X, 75).map_blocks(read, meta=X), da.from_array(Y, 75))
+    assert (tmp_path / "1").stat().st_size > 5
+    assert_same_model(healthy, sn.fit(X, Y))
+    assert_array_equal(wounded.coef, healthy.coef)

@@ -1,0 +1,79 @@
+"""Separation is found when it is there, and only then."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.optimize import linprog
+
+import softmax_numba as sn
+
+from .helpers import make_data, make_table, with_ones
+
+
+def is_separated(X, y):
+    """The whole linear programme at once, with no fit."""
+    K = y.max() + 1
+    margins = [
+        np.kron(np.eye(K)[a] - np.eye(K)[k], x)
+        for x, a in zip(with_ones(X), y, strict=True)
+        for k in range(K)
+    ]
+    return (
+        -linprog(
+            -np.sum(margins, 0), -np.array(margins), np.zeros(len(margins)), bounds=(-1, 1)
+        ).fun
+        > 1e-6
+    )
+
+
+@given(st.integers(6, 40), st.integers(1, 3), st.integers(2, 4), st.booleans(), st.integers(0, 99))
+def test_agrees_with_the_whole_linear_programme(n, d, K, has_ties, seed):
+    X, y = make_data(n, d, K, seed, signal=3)
+    X = X.round() if has_ties else X
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = sn.fit(X * 1e3 + 1e6, y, penalty=0)
+    assert [w.category for w in caught] == [sn.SeparationWarning] * int(is_separated(X, y))
+    assert model.converged == (not caught)
+
+
+@pytest.mark.parametrize("rows", [150, 100])
+def test_iris_stops_promptly_with_finite_numbers(iris, rows):
+    with pytest.warns(sn.SeparationWarning, match="no maximum.*penalty"):
+        model = sn.fit(iris[0][:rows], iris[1][:rows], penalty=0)
+    assert np.isfinite(model.coef).all()
+    assert model.n_iter < 60
+    assert not model.converged
+
+
+def test_infer_names_the_class_the_terms_and_the_ways_out(iris):
+    with pytest.raises(sn.SeparationError, match=r"Class 0 is separated.*'x2'.*firth=True"):
+        sn.infer(*iris)
+    X, y = make_table()
+    y[(X["city"] == "Pune") & (y == "walk")] = "bus"
+    with pytest.raises(sn.SeparationError, match=r"Class 'walk' is .* by 'city\[Pune\]', so"):
+        sn.infer(X, y)
+
+
+def test_strong_but_finite_effects_pass():
+    x = np.append(np.linspace(-1, 1, 1000), [-1e-5, 1e-5])[:, None]
+    y = np.append(np.arange(1000) >= 500, [True, False])
+    assert sn.infer(x, y).table()["coef"].iloc[1] > 1000
+
+
+def test_free_columns_can_separate_under_a_penalty(iris):
+    with pytest.warns(sn.SeparationWarning, match="by 'x2', so"):
+        sn.fit(*iris, penalty_factor=[1, 1, 0, 1])
+    assert sn.fit(*iris, penalty_factor=[1, 0, 1, 1]).converged
+
+
+def test_a_rare_level_in_a_model_too_large_to_examine_whole():
+    levels, y = np.repeat(np.arange(2500), 4), np.tile([0, 1], 5000)
+    X = sparse.csr_array((np.ones(10_000), (np.arange(10_000), levels)))
+    assert sn.fit(X, y, penalty=0).converged
+    y[levels == 1234] = 1
+    with pytest.warns(sn.SeparationWarning, match="x1234"):
+        sn.fit(X, y, penalty=0)
