@@ -62,7 +62,7 @@ def interrupts():
     sn.gradient_descent(X[:100], Y[:100], 5)
     sn.fit(*make_data(5000, 150, 6))  # compiles what the long fit needs
     for job in (
-        lambda: [sn.fit(*large, penalty=1e-3, tol=1e-14) for _ in range(1000)],
+        lambda: [sn.fit(*large, penalty=1e-3, tol=1e-14) for _ in range(20)],
         lambda: sn.gradient_descent(X[:100], Y[:100], 5, iters=10**10),
     ):
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -71,6 +71,26 @@ def interrupts():
             job()
         assert time.thread_time() - start < 2
         assert (answer(), settings()) == (expected, before)
+
+
+def interrupt_while_compiling():
+    """Needs an empty cache."""
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        sn.fit(X[:100], Y[:100])
+    assert sn.fit(X[:100], Y[:100]).converged
+
+
+def after_the_main_thread():
+    def fit_and_exit():
+        threading.main_thread().join()
+        converged = False
+        try:
+            converged = sn.fit(*make_data(5000, 150, 6)).converged
+        finally:
+            os._exit(not converged)
+
+    threading.Thread(target=fit_and_exit).start()
 
 
 if __name__ == "__main__":

@@ -21,6 +21,15 @@ def test_scenario(layer, scenario):
     finish(start_python("-m", "tests.scenarios", scenario, **environment))
 
 
+def test_interrupt_while_compiling(tmp_path):
+    scenario = "interrupt_while_compiling"
+    finish(start_python("-m", "tests.scenarios", scenario, NUMBA_CACHE_DIR=str(tmp_path)))
+
+
+def test_a_thread_that_outlives_the_main_one():
+    finish(start_python("-m", "tests.scenarios", "after_the_main_thread"))
+
+
 def test_import_is_light():
     run_code("""
         import sys

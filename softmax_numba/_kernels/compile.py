@@ -49,7 +49,8 @@ class Kernel:
         key = (parallel, *[part.dtype for part in deciding if isinstance(part, np.ndarray)])
         if key not in self._variants:
             signature = (*map(_read_only, args[:n_inputs]), *map(typeof, args[n_inputs:]))
-            self._variants[key] = _compile(self._function, signature, parallel)
+            job = partial(_compile, self._function, signature, parallel)
+            self._variants[key] = threads.interruptibly(job)
         return self._variants[key]
 
 

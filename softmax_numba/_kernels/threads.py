@@ -88,11 +88,28 @@ def borrow_pool(count: int) -> Iterator[bool]:
 
 def for_each(task: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
     """Run NumPy tasks, which release the GIL, on as many threads as a kernel would use."""
-    pool = ThreadPoolExecutor(thread_count(work))
+    count = thread_count(work)
+    if count == 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
+        for item in items:
+            task(item)
+        return
+    pool = ThreadPoolExecutor(count)
     try:
         list(pool.map(task, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def interruptibly(job: Callable[[], Any]) -> Any:
+    """Run a job off the main thread: LLVM's callbacks would swallow a Ctrl-C that lands in them."""
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():
+        return job()
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(job).result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 @cache

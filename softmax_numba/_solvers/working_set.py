@@ -29,9 +29,8 @@ class WorkingSetSolver:
             # One score ranks the terms and tests optimality: a zero term is optimal up to 1.
             score = np.full(len(theta), np.inf)
             is_zero = (penalty.lasso[:, 0] > 0) & ~theta.any(axis=1)
-            score[is_zero] = (
-                (penalty.sizes(point.gradient).max(axis=1)[is_zero]) / penalty.lasso[is_zero, 0]
-            )
+            steepest = penalty.sizes(point.gradient).max(axis=1)
+            score[is_zero] = steepest[is_zero] / penalty.lasso[is_zero, 0]
             is_wanted = score > 1
             is_wanted[self._terms] = False
             is_complete = not is_wanted.any()
@@ -59,7 +58,8 @@ class WorkingSetSolver:
         if keep_all:  # within one solve the set only grows, so the loop ends
             ranking[self._terms] = np.inf
         n_kept = int(np.count_nonzero(ranking == np.inf))
-        size = max(1, min(2 * n_kept + max(10, 300 // K), np.count_nonzero(ranking > _NEAR)))
+        n_near = int(np.count_nonzero(ranking > _NEAR))
+        size = max(1, min(2 * n_kept + max(10, 300 // K), n_near))
         self._terms = np.sort(np.argsort(-ranking, kind="stable")[:size])
         if 2 * size > d:  # not worth a copy of the columns
             self._terms = np.arange(d)
