@@ -44,9 +44,13 @@ class Schedule:
         cost, recent = self._costs[kind], self._gaps[-4:]
         if kind is Exact and self._spent > _HARD:
             cost = min(cost, 8)
-        # An approximation gains less each time it is redone, so the waits between them double.
-        is_repeat = kind is self._kind and kind is not Exact
-        if self._age < max(1.5 * cost, is_repeat * self._spent / 2):
+        wait = 1.5 * cost
+        if kind is Exact and self._kind is not Exact:
+            wait = cost / 2  # it gains so much that it is worth having early
+        elif kind is self._kind and kind is not Exact:
+            # An approximation gains less each time it is redone, so the waits between them double.
+            wait = max(wait, self._spent / 2)
+        if self._age < wait:
             return False
         if len(recent) == 1:
             return cost < 1
