@@ -36,16 +36,18 @@ def test_scikit_learns_own_checks(estimator, check):
 def test_matches_logistic_regression(K, options):
     X, y = make_data(K=K)
     ours = SoftmaxClassifier(**options).fit(X, y)
-    solver = (
-        {"solver": "saga", "penalty": "elasticnet"}
-        if "l1_ratio" in options
-        else {"solver": "newton-cg"}
-    )
+    solver = {"solver": "saga" if "l1_ratio" in options else "newton-cg"}
+    if "l1_ratio" in options and LogisticRegression().l1_ratio is None:  # before scikit-learn 1.8
+        solver["penalty"] = "elasticnet"
     theirs = LogisticRegression(tol=1e-12, max_iter=10_000, **solver, **options).fit(X, y)
-    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
-    for name in ("coef_", "intercept_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
-    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4, strict=True)
+    for mine, expected, atol in (
+        (ours.predict_proba(X), theirs.predict_proba(X), 1e-6),
+        (ours.decision_function(X), theirs.decision_function(X), 1e-4),
+        (ours.coef_, theirs.coef_, 1e-5),
+        (ours.intercept_, theirs.intercept_, 1e-5),
+    ):
+        assert mine.shape == expected.shape
+        assert_allclose(mine, expected, atol=atol)
 
 
 def test_warm_start(iris):
