@@ -9,6 +9,8 @@ import pandas as pd
 
 SPECIES = ("setosa", "versicolor", "virginica")
 MEASUREMENTS = ["sepal length", "sepal width", "petal length", "petal width"]
+_WANTED_COLUMN = re.compile(r"sepal|petal|species|class|variety|target", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
 def read_iris(path: Path) -> pd.DataFrame:
@@ -18,14 +20,15 @@ def read_iris(path: Path) -> pd.DataFrame:
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     flowers: list[list[float]] = []
+    header: list[str] = []
     order = [0, 1, 2, 3]
     for line_number, line in enumerate(lines, start=1):
         cells = _cells(line)
-        if not cells or cells[0].startswith("#"):
-            continue
-        if not flowers and sum(_number(cell) is not None for cell in cells) < 3:
-            order = _order_in_header(cells) or order  # otherwise a title
-        elif flower := _flower(cells, order):
+        is_comment = line.startswith("#") and not _SPREADSHEET_ERROR.match(line)
+        if not cells or is_comment or not (flowers or _resembles_a_flower(line, cells)):
+            if not flowers and (named := _order_in_header(cells)):  # otherwise a title
+                header, order = cells, named
+        elif flower := _flower(_without_extras(cells, header), order):
             flowers.append(flower)
         else:
             raise ValueError(
@@ -54,6 +57,20 @@ def _number(cell: str) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
+
+
+def _resembles_a_flower(line: str, cells: list[str]) -> bool:
+    """A damaged first row must be reported, and not skipped as a title."""
+    if sum(_number(cell) is not None for cell in cells) >= 3:
+        return True
+    has_one_species = sum(name in line.lower() for name in SPECIES) == 1
+    return has_one_species and len(re.split(r"[;\t|,]", line)) >= 5
+
+
+def _without_extras(cells: list[str], header: list[str]) -> list[str]:
+    wanted = [i for i, name in enumerate(header) if _WANTED_COLUMN.search(name)]
+    is_aligned = len(wanted) == 5 and wanted[-1] < len(cells) <= len(header)
+    return [cells[i] for i in wanted] if is_aligned else cells
 
 
 def _order_in_header(cells: list[str]) -> list[int] | None:

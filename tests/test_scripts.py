@@ -13,6 +13,7 @@ from .helpers import ROOT, finish, start_python
 read_iris = runpy.run_path(str(ROOT / "scripts" / "iris_file.py"))["read_iris"]
 TEXT = reference.IRIS_FILE.read_text()
 LINES = TEXT.splitlines()
+REVERSED = [",".join(line.split(",")[::-1]) for line in LINES]
 
 
 def test_reproduction(tmp_path):
@@ -33,10 +34,12 @@ def test_reproduction(tmp_path):
         TEXT.replace(",", "\t").replace("\tv", "\tIris-v"),
         TEXT.replace(",", "   "),
         "\n".join(f'"{i}",{line}' for i, line in enumerate(LINES)),
-        "\n".join(",".join(line.split(",")[::-1]) for line in LINES),
+        "\n".join(REVERSED),
         TEXT.replace("setosa", "0").replace("versicolor", "1").replace("virginica", "2"),
+        "# " + "\n".join(REVERSED),
+        "\n".join([f"site,note,{LINES[0]},year", *(f"Gaspé,,{x},1935" for x in LINES[1:])]),
     ],
-    ids=["no header", "title", "semicolons", "tabs", "spaces", "numbered", "reversed", "codes"],
+    ids=range(10),
 )
 def test_iris_as_people_keep_it(text, tmp_path, iris):
     (tmp_path / "iris").write_bytes(text.encode())
@@ -44,9 +47,17 @@ def test_iris_as_people_keep_it(text, tmp_path, iris):
 
 
 @pytest.mark.parametrize(
-    "line", ["5.1,3.5,,0.2,setosa", "5.1,3.5,1.4,0.2,rose", "5.1,3.5,1.4,nan,setosa"]
+    "line",
+    [
+        "5.1,3.5,,0.2,setosa",
+        "5.1,3.5,1.4,0.2,rose",
+        "5.1,3.5,1.4,nan,setosa",
+        "#N/A,3.5,1.4,0.2,setosa",
+        "NA,NA,NA,0.2,setosa",
+        "5.1,3.5,1.4,0.2,setosa\tnote",
+    ],
 )
-@pytest.mark.parametrize("position", [0, 40])
+@pytest.mark.parametrize("position", [0, 1, 40])
 def test_an_unreadable_line_is_named(line, position, tmp_path):
     (tmp_path / "iris").write_text("\n".join([*LINES[:position], line, *LINES[position + 1 :]]))
     with pytest.raises(ValueError, match=f"line {position + 1}:"):

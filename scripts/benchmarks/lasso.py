@@ -97,10 +97,11 @@ def lasso(settings: Settings) -> None:
         if name != "wordnet":
             penalty = sn.fit_path(X, y, l1_ratio=1, n_penalties=1).penalties[0] / 100
         fit = partial(sn.fit, X, y, penalty=penalty, l1_ratio=1)
-        seconds = median_time(fit)
         tracemalloc.start()
-        models, peak = [fit(), fit(tol=1e-11)], tracemalloc.get_traced_memory()[1]
+        model, peak = fit(), tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        seconds = timed(fit)[0] if name == "wordnet" else median_time(fit)
+        models = model, fit(tol=1e-11, init=model)
         value, optimum = (objective(X, y, m.coef, m.intercept, penalty, "lasso") for m in models)
         saga = race("saga", (X, y, penalty, "lasso"), optimum, settings.limit, settings)
         ratio = f"{'> ' * bool(saga.note)}{min(saga.seconds, settings.limit) / seconds:.0f}x"

@@ -32,7 +32,8 @@ def ridge(settings: Settings) -> None:
 
 
 def shapes(settings: Settings) -> None:
-    _compare("Other shapes, synthetic", settings.choose(_SHAPES, quick=[]), _SKLEARN, settings)
+    if names := settings.choose(_SHAPES, quick=[]):
+        _compare("Other shapes, synthetic", names, _SKLEARN, settings)
 
 
 def count_passes(X: Any, y: Any) -> int:

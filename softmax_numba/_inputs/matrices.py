@@ -17,7 +17,7 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     if X.ndim != 2:
         raise ValueError(
             f"{name} must have rows and columns, but its shape is {X.shape}. For one row use "
-            "reshape(1, -1); for one column use reshape(-1, 1) or to_frame()."
+            "reshape(1, -1) or iloc[[i]]; for one column use reshape(-1, 1) or to_frame()."
         )
     if not isinstance(X, np.ndarray):
         return _as_csr(X, name)
