@@ -28,9 +28,9 @@ def dask(settings: Settings) -> None:
     title = "Parquet on two workers of one thread and 1 GB each"
     header(title, "files", "rows", "time", "passes", "converged", "driver's peak", "workers' peak")
     with TemporaryDirectory() as folder:
-        files = [Path(folder, f"{i}.parquet") for i in range(10 if settings.quick else 100)]
+        files = [Path(folder, f"{i}.parquet") for i in range(10 if settings.quick else 200)]
         for seed, file in enumerate(files):
-            _write(file, 2_000 if settings.quick else 200_000, seed)
+            _write(file, 2_000 if settings.quick else 100_000, seed)
         for some in (files[: len(files) // 10], files):
             # A new process, so that its peak memory is the driver's alone.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:

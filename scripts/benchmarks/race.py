@@ -101,9 +101,12 @@ def race(name: str, problem: Any, optimum: float, limit: float, settings: Settin
                 result.trials.append((seconds, value / optimum - 1))
                 return result.trials[-1]
 
-            threads = min((cores, 1), key=lambda count: trial(2, count)[0])
-            loose, exponent = 0.0, 2.0
-            seconds, gap = result.trials[threads != cores]
+            threads, loose, exponent = cores, 0.0, 2.0
+            seconds, gap = trial(exponent, cores)
+            if seconds * cores < limit and not name.startswith("sag"):  # SAG has no threads
+                threads, (seconds, gap) = min(
+                    (cores, (seconds, gap)), (1, trial(exponent, 1)), key=lambda run: run[1][0]
+                )
             while not gap <= TARGET and exponent < 14:
                 loose, exponent = exponent, exponent + (1.0 if gap < 1e-3 else 2.0)
                 seconds, gap = trial(exponent, threads)

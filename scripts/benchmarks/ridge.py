@@ -24,7 +24,11 @@ _PEERS = [*_SKLEARN, "intelex lbfgs", "cyanure"]
 def ridge(settings: Settings) -> None:
     names = settings.choose([*_DENSE, "wordnet"], quick=["digits", "wine"])
     results = _compare("Ridge: time to a gap of 1e-6", names, _PEERS, settings)
-    ratios = [_ratio(r) for name, r in results.items() if name != "wordnet"]
+    ratios = [
+        min(_ratio(r), settings.limit / r["ours"].seconds)  # a lower bound if no peer finished
+        for name, r in results.items()
+        if name != "wordnet"
+    ]
     if ratios:
         print(f"\nGeometric mean over the dense problems: {statistics.geometric_mean(ratios):.1f}x")
     if settings.plot and results:

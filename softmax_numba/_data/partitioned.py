@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
 from dask import delayed
@@ -18,28 +18,34 @@ _FAN_IN = 4
 
 @dataclass
 class PartitionedRows:
-    parts: list[Any]  # each a delayed Rows
+    """A task reads its rows and sums them in one go, so Dask never stores or moves that copy."""
+
+    read: Callable[..., Rows]
+    parts: list[tuple[Any, ...]]  # the delayed arguments of `read`
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         """Results are combined on the workers, as a tree whose order no schedule can change."""
-        task = delayed(Task(job, args))  # one copy of the arguments in the graph
-        results = [task.run(part) for part in self.parts]
+        task = delayed(Task(_apply, job, args, self.read))  # one copy of these in the graph
+        results = [task.run(*part) for part in self.parts]
         while len(results) > 1:
             groups = [results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN)]
             results = [delayed(reduce)(combine, group) for group in groups]
         return results[0].compute()
 
     def columns(self, columns: Array) -> Self:
-        chosen = delayed(columns)
-        return type(self)([delayed(Rows.columns)(part, chosen) for part in self.parts])
+        return type(self)(partial(_apply, Rows.columns, (columns,), self.read), self.parts)
+
+
+def _apply(job: Callable[..., T], args: Any, read: Callable[..., Rows], *part: Any) -> T:
+    return job(read(*part), *args)
 
 
 class Task:
-    """A job and its arguments, in a form that Dask does not look inside."""
+    """A job and its first arguments, in a form that Dask does not look inside."""
 
-    def __init__(self, job: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self._job, self._args = job, args
+    def __init__(self, job: Callable[..., Any], *args: Any) -> None:
+        self._job = partial(job, *args)
 
     def run(self, *parts: Any) -> Any:
         with using_threads(1):  # Dask already runs a task on each core
-            return self._job(*parts, *self._args)
+            return self._job(*parts)

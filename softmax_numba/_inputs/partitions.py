@@ -1,6 +1,7 @@
 """Dask collections as partitions, each read by the code that reads data in memory."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -35,9 +36,9 @@ def read_partitions(
     labels = list(zip(_cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
     classes, factors = choose_classes(*_merge_tallies(tallies), edges[-1], class_weight)
-    read = delayed(Task(_read_rows, (schema, classes, factors)))
-    rows = [read.run(part, *pieces) for part, pieces in zip(parts, labels, strict=True)]
-    return PartitionedRows(rows), schema, classes
+    read = partial(_read_rows, schema, classes, factors)
+    inputs = [(part, *pieces) for part, pieces in zip(parts, labels, strict=True)]
+    return PartitionedRows(read, inputs), schema, classes
 
 
 def map_partitions(X: Any, schema: Schema, predict: Callable[..., Array], *args: Any) -> Any:
@@ -47,7 +48,7 @@ def map_partitions(X: Any, schema: Schema, predict: Callable[..., Array], *args:
     # Trying no rows finds a missing column now, and the type of the result.
     width = X.shape[1] if X.shape[1] >= 0 else schema.n_features
     empty = predict(np.empty((0, width)) if is_array else X._meta, *args)
-    task = delayed(Task(_predict_partition, (predict, args)))
+    task = delayed(Task(_predict_partition, predict, args))
     blocks = [
         da.from_delayed(task.run(part, i), (length, *empty.shape[1:]), meta=empty)
         for i, (part, length) in enumerate(zip(parts, lengths, strict=True))
@@ -55,7 +56,7 @@ def map_partitions(X: Any, schema: Schema, predict: Callable[..., Array], *args:
     return da.concatenate(blocks)
 
 
-def _predict_partition(part: Any, number: int, predict: Callable[..., Array], args: Any) -> Array:
+def _predict_partition(predict: Callable[..., Array], args: Any, part: Any, number: int) -> Array:
     try:
         return predict(part, *args)
     except ValueError as error:
@@ -144,13 +145,13 @@ def _merge_tallies(tallies: Sequence[tuple[Array, Array]]) -> tuple[Array, Array
 
 
 def _read_rows(
+    schema: Schema,
+    classes: Array,
+    factors: Array,
     X: Any,
     y: Any,
     sample_weight: Any,
     span: tuple[int, int],
-    schema: Schema,
-    classes: Array,
-    factors: Array,
 ) -> Rows:
     require_same_index(X=X, y=y, sample_weight=sample_weight)
     start = span[0]
