@@ -122,7 +122,7 @@ def test_the_reference_gradient_vanishes(n, d, K, log_penalty, fit_intercept):
     assert_allclose(gradient[:, -1] if fit_intercept else model.intercept, 0, atol=1e-4)
 
 
-@pytest.mark.parametrize("shape", [(9000, 8, 4), (5000, 150, 6)])
+@pytest.mark.parametrize("shape", [(9000, 8, 4), (5000, 150, 6), (300, 2100, 3)])
 def test_results_do_not_depend_on_the_thread_count(shape):
     X, y = make_data(*shape)
     one, two = sn.fit(X, y, n_threads=1), sn.fit(X, y, n_threads=1000)

@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 # A dense sum is split by the problem's size alone, so any thread count gives the same bits.
 _MAX_PARTS = 128
-_MIN_PART_ROWS = 512
+_MIN_PART_ROWS, _MIN_WIDE_PART_ROWS = 512, 128
+_WIDE = 2048  # columns; a few such rows are worth a thread
 _PARTS_BYTES = 32 << 20  # all parts' sums together, unless an eighth of X is more
 _SLAB_VALUES = 1 << 19
 _CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
@@ -153,15 +154,16 @@ class Rows:
         return sum(losses.tolist()), out[0].astype(float, copy=n_parts > 1)
 
     def _count_parts(self, size: int, n_threads: int) -> int:
-        n = len(self.weights)
-        if n < 2 * _MIN_PART_ROWS:
+        n, d = self.X.shape
+        fewest = _MIN_WIDE_PART_ROWS if d >= _WIDE else _MIN_PART_ROWS
+        if n < 2 * fewest:
             return 1
         if isinstance(self.X, np.ndarray):
             affordable = max(_PARTS_BYTES, self.X.nbytes // 8) // (8 * size)
-            most = max(2, min(_MAX_PARTS, n // _MIN_PART_ROWS, affordable))
+            most = max(2, min(_MAX_PARTS, n // fewest, affordable))
             return 1 << (most.bit_length() - 1)
         # Clearing and adding a part costs as much as a pass over one value a column.
-        return min(n_threads, max(2, self.X.nnz // (4 * self.X.shape[1] + 1)))
+        return min(n_threads, max(2, self.X.nnz // (4 * d + 1)))
 
 
 def workspace(n_parts: int, basis: Basis, n_classes: int, job: int) -> Array:
