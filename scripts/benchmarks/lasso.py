@@ -75,8 +75,8 @@ def _adelie(
 ) -> tuple[float, list[float]]:
     problem = X.tolist(), y.tolist(), penalties.tolist(), norm  # its NumPy cannot read our pickles
     with peer_process("adelie", problem, settings) as ask:
-        runs = [ask(0, 1, settings.limit)]
-        runs += [ask(0, 1, settings.limit) for _ in range(2 if runs[0][0] < 10 else 0)]
+        runs = [ask({}, 1, settings.limit)]
+        runs += [ask({}, 1, settings.limit) for _ in range(2 if runs[0][0] < 10 else 0)]
     return statistics.median(seconds for seconds, _ in runs), runs[0][1]
 
 

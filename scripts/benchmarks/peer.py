@@ -1,6 +1,7 @@
 """Runs peers, each in its own process: `python -m benchmarks.peer FILE NAME`.
 
-For each line of input, a JSON [tolerance, threads], it fits once and prints [seconds, objective].
+For each line of input, a JSON [{tol, max_iter}, threads], it fits once and prints
+[seconds, objective].
 """
 
 import json
@@ -16,21 +17,21 @@ from threadpoolctl import threadpool_limits
 from .measure import objective, timed
 
 
-def _estimator(name: str, n: int, penalty: float, norm: str, tol: float, threads: int) -> Any:
+def _estimator(name: str, n: int, penalty: float, norm: str, stop: Any, threads: int) -> Any:
     if name == "cyanure":
         from cyanure.estimators import Classifier
 
-        options = {"tol": tol, "max_iter": 100_000, "n_threads": threads, "verbose": False}
+        options = {**stop, "n_threads": threads, "verbose": False}
         return Classifier(loss="multiclass-logistic", penalty="l2", lambda_1=penalty / n, **options)
     if name.startswith("intelex"):
         import daal4py
         from sklearnex.linear_model import LogisticRegression as Accelerated
 
         daal4py.daalinit(threads)
-        return Accelerated(C=1 / penalty, solver=name.split()[1], tol=tol, max_iter=100_000)
+        return Accelerated(C=1 / penalty, solver=name.split()[1], **stop)
     from sklearn.linear_model import LogisticRegression
 
-    options = {"tol": tol, "max_iter": 100_000, "random_state": 0, "l1_ratio": int(norm == "lasso")}
+    options = {**stop, "random_state": 0, "l1_ratio": int(norm == "lasso")}
     return LogisticRegression(C=1 / penalty, solver=name, **options)
 
 
@@ -46,11 +47,11 @@ def _adelie_path(X: Any, y: Any, penalties: Any) -> tuple[float, list[float]]:
     return seconds, [objective(X, y, w.reshape(d, K).T, b, p, "grouped") for w, b, p in fits]
 
 
-def _fit(name: str, X: Any, y: Any, penalty: Any, norm: str, tol: float, threads: int) -> Any:
+def _fit(name: str, X: Any, y: Any, penalty: Any, norm: str, stop: Any, threads: int) -> Any:
     if name == "adelie":
         return _adelie_path(X, y, np.array(penalty))
     is_binary = y.max() == 1  # one row of coefficients, w, where we have -w / 2 and w / 2
-    model = _estimator(name, len(y), penalty / (1 + is_binary), norm, tol, threads)
+    model = _estimator(name, len(y), penalty / (1 + is_binary), norm, stop, threads)
     with threadpool_limits(threads):
         seconds, _ = timed(lambda: model.fit(X, y))
     coef, intercept = model.coef_.T if name == "cyanure" else model.coef_, model.intercept_
@@ -68,7 +69,9 @@ def main(file: str, name: str) -> None:
     X, y = (np.array(X) if isinstance(X, list) else X), np.array(y)
     if name != "adelie":  # load the peer's code before any clock starts
         few = np.argsort(y, kind="stable")[:: max(1, len(y) // 50)]
-        _estimator(name, 1, 1.0, norm, 0.1, 1).fit(X[few][:, :2], np.arange(len(few)) % 3)
+        _estimator(name, 1, 1.0, norm, {"tol": 0.1, "max_iter": 100}, 1).fit(
+            X[few][:, :2], np.arange(len(few)) % 3
+        )
     print("[]", file=answers, flush=True)
     for line in sys.stdin:
         print(

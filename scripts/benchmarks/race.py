@@ -41,9 +41,10 @@ class Result:
     seconds: float = float("inf")  # to the target
     note: str = ""
     trials: list[tuple[float, float]] = field(default_factory=list)  # (seconds, gap)
+    is_capped: bool = False  # stopped by a number of iterations, not by a tolerance
 
     def __str__(self) -> str:
-        return self.note or duration(self.seconds)
+        return self.note or duration(self.seconds) + ", capped" * self.is_capped
 
 
 def _interpreter(name: str, settings: Settings) -> str:
@@ -57,7 +58,7 @@ def _interpreter(name: str, settings: Settings) -> str:
 
 @contextmanager
 def peer_process(name: str, problem: Any, settings: Settings) -> Iterator[Callable[..., Any]]:
-    """Yields ask(tolerance, threads, limit), which raises TimeoutError past the limit."""
+    """Yields ask(stop, threads, limit), which raises TimeoutError past the limit."""
     with NamedTemporaryFile() as file:
         pickle.dump(problem, file)
         file.flush()
@@ -79,8 +80,8 @@ def peer_process(name: str, problem: Any, settings: Settings) -> Iterator[Callab
                     raise ChildProcessError
                 return json.loads(line)
 
-            def ask(tol: float, threads: int, limit: float) -> Any:
-                print(json.dumps([tol, threads]), file=process.stdin, flush=True)
+            def ask(stop: dict[str, float], threads: int, limit: float) -> Any:
+                print(json.dumps([stop, threads]), file=process.stdin, flush=True)
                 return answer(limit + 0.5)
 
             try:
@@ -91,13 +92,39 @@ def peer_process(name: str, problem: Any, settings: Settings) -> Iterator[Callab
 
 
 def race(name: str, problem: Any, optimum: float, limit: float, settings: Settings) -> Result:
-    """The loosest tolerance that reaches the target, on the better of one thread and all."""
+    """The loosest setting that reaches the target, on the better of one thread and all."""
+    result = _search(name, problem, optimum, limit, settings, _by_tolerance)
+    if not result.trials and result.note.startswith(">"):
+        # Its stopping rule never fired, but it may have passed the target on the way.
+        capped = _search(name, problem, optimum, limit, settings, _by_iterations)
+        if not capped.note:
+            return Result(capped.seconds, is_capped=True)
+    return result
+
+
+def _by_tolerance(exponent: float) -> dict[str, float]:
+    return {"tol": 10.0**-exponent, "max_iter": 100_000}
+
+
+def _by_iterations(exponent: float) -> dict[str, float]:
+    return {"tol": 1e-14, "max_iter": round(5 * 2**exponent)}
+
+
+def _search(
+    name: str,
+    problem: Any,
+    optimum: float,
+    limit: float,
+    settings: Settings,
+    stopping: Callable[[float], dict[str, float]],
+) -> Result:
+    """Raises the exponent until the peer reaches the target, then bisects."""
     result, cores = Result(), len(os.sched_getaffinity(0))
     try:
         with peer_process(name, problem, settings) as ask:
 
             def trial(exponent: float, threads: int) -> tuple[float, float]:
-                seconds, value = ask(10.0**-exponent, threads, limit)
+                seconds, value = ask(stopping(exponent), threads, limit)
                 result.trials.append((seconds, value / optimum - 1))
                 return result.trials[-1]
 
