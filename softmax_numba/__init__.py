@@ -1,12 +1,12 @@
 """Softmax regression that reaches the optimum, in any units, fast."""
 
-from ._cv import fit_cv
+from ._api.cv import fit_cv
+from ._api.fit import fit
+from ._api.infer import infer
+from ._api.path import fit_path
+from ._api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._errors import ConvergenceWarning, SeparationError, SeparationWarning
-from ._fit import fit
-from ._infer import infer
-from ._model import Model, load
-from ._path import fit_path
-from ._tutorial import cost, gradient, gradient_descent, h_theta
+from ._model.model import Model, load
 
 __all__ = [
     "ConvergenceWarning",

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._fit import fit
+from ._api.fit import fit
 from ._inputs.arguments import flag, number
 from ._inputs.labels import choose_classes, read_labels
 from ._types import Array

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import reference
 import softmax_numba as sn
-from softmax_numba._kernels import threads
+from softmax_numba._machine import threads
 
 # Either side of a vector (2 to 16), a tile (6 high), a block (64) and a part (512 and 1024).
 ROWS = [1, 2, 7, 8, 9, 16, 17, 63, 64, 65, 129, 1023, 1024, 1089, 2049]
@@ -59,7 +59,7 @@ def test_descents_agree(problem, classwise):
     arguments, options = (X, y, len(theta), 0.05, 4), {"theta": theta, "classwise": classwise}
     before, expected = theta.copy(), reference.gradient_descent(*arguments, **options)
     assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
-    with mock.patch("softmax_numba._tutorial.PARALLEL_WORK", 0):  # the route for large data
+    with mock.patch("softmax_numba._api.tutorial.PARALLEL_WORK", 0):  # the route for large data
         assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
     np.testing.assert_array_equal(theta, before)
 

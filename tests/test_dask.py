@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._solvers import curvature, schedule
+from softmax_numba._solver import curvature, schedule
 
 from .helpers import assert_same_model, make_data, make_table
 

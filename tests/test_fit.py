@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 
 import reference
 import softmax_numba as sn
-from softmax_numba._solvers import curvature, schedule
+from softmax_numba._solver import curvature, schedule
 
 from .helpers import make_data, objective, optimum, with_ones
 
@@ -183,7 +183,7 @@ def test_progress(iris, capsys):
     assert capsys.readouterr() == ("", "")
     sn.fit(*iris, progress=True)
     assert "gap" in capsys.readouterr().err
-    with mock.patch("softmax_numba._progress._DELAY", 0):
+    with mock.patch("softmax_numba._api.progress._DELAY", 0):
         sn.fit(*iris)
         with mock.patch("sys.stderr.isatty", return_value=True):
             sn.fit(*iris, progress=False)

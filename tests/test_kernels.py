@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
+from softmax_numba._core.algebra import descend_coordinates, solve_cholesky
 from softmax_numba._data import rows as rows_module
-from softmax_numba._data.matrix import Basis
+from softmax_numba._data.basis import Basis
 from softmax_numba._data.rows import Rows
 from softmax_numba._data.summary import merge, summarise
-from softmax_numba._kernels.algebra import descend_coordinates, solve_cholesky
-from softmax_numba._objective import Objective
-from softmax_numba._penalty import Penalty
+from softmax_numba._data.targets import Targets
+from softmax_numba._solver.objective import Objective
+from softmax_numba._solver.penalty import Penalty
 
 from .helpers import make_data
 from .test_core import problems
@@ -34,7 +35,7 @@ def test_sums_over_rows(storage, problem):
     T = rng.dirichlet(np.ones(K), n) if d % 2 else np.eye(K)[y]
     if storage == "sparse":
         X, shift = sparse.csr_array(X * (X > 0)), 0 * shift
-    rows = Rows(X, T.T.copy() if d % 2 else y[None].astype(float), weights)
+    rows = Rows(X, Targets(T.T.copy(), K) if d % 2 else Targets.of_labels(y, K), weights)
     basis = Basis.of(shift, rng.random(d), True)
     Z = basis.terms(X)
     P = softmax(Z @ theta, axis=1)
@@ -55,7 +56,7 @@ def test_sums_over_rows(storage, problem):
 def test_sampled_blocks_are_close_despite_outliers_and_a_rare_column():
     X, y = make_data(20_000, 6, 3)
     X[:5, 0], X[:, 1] = 300, np.arange(20_000) == 777
-    rows = Rows(X, y[None].astype(float), np.ones(len(y)))
+    rows = Rows(X, Targets.of_labels(y, 3), np.ones(len(y)))
     objective = Objective.unpenalised(rows, summarise(rows, 3), True)
     sampled, exact = (
         objective.class_blocks(objective.start(), 1000),
@@ -70,7 +71,7 @@ def test_sampled_blocks_are_close_despite_outliers_and_a_rare_column():
 def test_summaries_merge_and_keep_the_digits_of_timestamps():
     X, y = make_data()
     weights = np.arange(200.0)
-    rows = Rows(X + 1.7e9, y[None].astype(float), weights)
+    rows = Rows(X + 1.7e9, Targets.of_labels(y, 3), weights)
     parts = [summarise(rows.take(part), 3) for part in (slice(0, 1), slice(1, 70), slice(70, None))]
     for summary in (summarise(rows, 3), merge(merge(*parts[:2]), parts[2])):
         assert_allclose(summary.mean - 1.7e9, np.average(X, 0, weights), atol=1e-6)

@@ -57,7 +57,7 @@ def test_no_writable_cache(tmp_path):
     shutil.copytree(
         ROOT / "softmax_numba", tmp_path / "softmax_numba", ignore=lambda *_: ["__pycache__"]
     )
-    blocked = tmp_path / "softmax_numba" / "_kernels" / "__pycache__"
+    blocked = tmp_path / "softmax_numba" / "_core" / "__pycache__"
     blocked.touch()
     environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     output = run_code(

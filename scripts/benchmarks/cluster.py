@@ -63,7 +63,6 @@ def _peak_megabytes() -> float:
 def _fit_parquet(files: list[Path]) -> tuple[Any, ...]:
     import dask.dataframe as dd
     from distributed import Client
-
     from softmax_numba._data.partitioned import PartitionedRows
 
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}

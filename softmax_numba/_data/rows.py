@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .._kernels import grams, softmax
-from .._kernels.simd import MAX_LANES
-from .._kernels.storage import workspace_size
-from .._kernels.threads import thread_count
+from .._core import grams, softmax
+from .._core.storage import workspace_size
+from .._machine.simd import MAX_LANES
+from .._machine.threads import thread_count
 from .._types import Array, Matrix
-from .matrix import CALL_WORK, Basis, batches, for_kernels, predict, row_work
+from .basis import CALL_WORK, Basis, for_kernels, predict, row_work
+from .batches import batches
+from .targets import Targets
 
 T = TypeVar("T")
 
@@ -46,13 +48,17 @@ class Data(Protocol):
     def columns(self, columns: Array) -> "Data":
         """The same rows with only these columns."""
 
+    def map(self, change: Callable[..., "Rows"], *args: Any) -> "Data":
+        """The data with each in-memory piece replaced by `change(rows, *args)`."""
+
 
 @dataclass
 class Rows:
     X: Matrix
-    targets: Array  # (1, n) class numbers or (K, n) probabilities, in float64
+    targets: Targets
     weights: Array
     first_row: int = 0  # where these rows start in the user's data, for error messages
+    offset: Array | None = None  # (n, K), C-ordered float64: a known part of the scores
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         return job(self, *args)
@@ -60,22 +66,20 @@ class Rows:
     def columns(self, columns: Array) -> Self:
         return replace(self, X=_contiguous(self.X[:, columns]))
 
+    def map(self, change: Callable[..., "Rows"], *args: Any) -> "Rows":
+        return change(self, *args)
+
     def take(self, rows: Any) -> Self:
-        X, targets = _contiguous(self.X[rows]), np.ascontiguousarray(self.targets[:, rows])
-        return type(self)(X, targets, self.weights[rows])
+        X, offset = _contiguous(self.X[rows]), None if self.offset is None else self.offset[rows]
+        return type(self)(X, self.targets.take(rows), self.weights[rows], offset=offset)
 
     def slabs(self, basis: Basis, theta: Array, width: int) -> Iterator["Slab"]:
         """The rows a few at a time, for NumPy sums that need `width` values a row."""
         for start, stop in batches(len(self.weights), _SLAB_VALUES / width):
             part = self.take(slice(start, stop))
             terms = basis.terms(part.X)
-            yield Slab(terms, terms @ theta, part.probabilities(theta.shape[1]), part.weights)
-
-    def probabilities(self, n_classes: int) -> Array:
-        """The targets as an (n, K) array. For a few rows."""
-        if len(self.targets) > 1:
-            return self.targets.T
-        return (np.arange(n_classes) == self.targets.T).astype(float)
+            scores = terms @ theta if part.offset is None else terms @ theta + part.offset
+            yield Slab(terms, scores, part.targets.probabilities(), part.weights)
 
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
         loss, (gradient,) = self._term_sums(softmax.GRADIENT, basis, theta, 1)
@@ -132,7 +136,7 @@ class Rows:
 
     def _inputs(self, basis: Basis, theta: Array, job: int) -> tuple[Any, ...]:
         theta = np.ascontiguousarray(theta, basis.shift.dtype)
-        return for_kernels(self.X, basis), theta, self.targets, self.weights, job
+        return for_kernels(self.X, basis), theta, self.targets.values, self.weights, job
 
     def _sweep(
         self, job: int, basis: Basis, theta: Array, size: int, dtype: Any = float

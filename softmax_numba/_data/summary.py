@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .matrix import Basis, row_work
+from .basis import Basis, row_work
 from .rows import Rows
 
 
@@ -28,12 +28,8 @@ class Summary(NamedTuple):
 
 def summarise(rows: Rows, n_classes: int) -> Summary:
     X, weights, (n, d) = rows.X, rows.weights, rows.X.shape
-    if len(rows.targets) == 1:
-        shares = weights
-        class_weights = np.bincount(rows.targets[0].astype(np.intp), weights, n_classes)
-    else:
-        shares = rows.targets * weights
-        class_weights = shares.sum(axis=1)
+    shares = rows.targets.values * weights if rows.targets.is_soft else weights
+    class_weights = rows.targets.totals(weights)
     is_dense = isinstance(X, np.ndarray)
     is_full = np.full(d, True) if is_dense else np.bincount(X.indices, minlength=d) == n
     mean, spread = _mean_and_spread(rows, is_full) if n else np.zeros((2, d))

@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from .._data.matrix import Basis
+from .._data.basis import Basis
 from .._data.rows import Rows
 from .._types import Array
 
@@ -50,7 +50,7 @@ def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
         terms = terms * np.sqrt(weights)[:, None]
         gradients = row_products(softmax(scores, axis=1) - targets, terms)
         meat += gradients.T @ gradients
-        if len(rows.targets) > 1:  # a row's observations also differ among themselves
+        if rows.targets.is_soft:  # a row's observations also differ among themselves
             spread = row_products(targets, terms)
             meat -= spread.T @ spread
             own_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))

@@ -7,8 +7,8 @@ import numpy as np
 from .._inputs.arguments import listing
 from .._inputs.problem import Problem
 from .._inputs.schema import Column, Schema
-from .._objective import Objective
-from .._solvers.curvature import MAX_FACTOR_SIZE
+from .._solver.curvature import MAX_FACTOR_SIZE
+from .._solver.objective import Objective
 from .._types import Array
 
 _COLLINEAR = 1e-11  # an eigenvalue of the correlation matrix; below it, errors lose their digits

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from .._data.matrix import Basis
+from .._data.basis import Basis
 from .._data.rows import Rows
 from .._types import Array
 from .covariance import row_products, score_covariances

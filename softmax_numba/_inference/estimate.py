@@ -8,11 +8,11 @@ from .._data.rows import Rows
 from .._errors import SeparationError
 from .._inputs.labels import factorise
 from .._inputs.problem import Problem
-from .._model import Model
-from .._objective import Objective
-from .._separation import find_separation, floor_of
-from .._solvers.minimise import Solver
-from .._storage import State
+from .._model.file import State
+from .._model.model import Model
+from .._solver.minimise import Solver
+from .._solver.objective import Objective
+from .._solver.separation import find_separation, floor_of
 from .._types import Array
 from .covariance import clustered_meat, independent_meat, invert, sandwich
 from .design import plan_design, require_independent

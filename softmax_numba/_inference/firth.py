@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from .._data.matrix import Basis
+from .._data.basis import Basis
 from .._data.rows import Rows
-from .._objective import Objective, Point
+from .._solver.objective import Objective, Point
 from .._types import Array
 from .covariance import invert, score_covariances
 

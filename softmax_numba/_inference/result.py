@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr, ndtri
 
-from .._data.matrix import batches
+from .._data.batches import batches
 from .._inputs.arguments import number
-from .._inputs.matrices import require_finite
-from .._kernels.threads import using_threads
-from .._model import term_names
+from .._inputs.arrays import require_finite
+from .._machine.threads import using_threads
+from .._model.model import term_names
 from .._types import Array
 from .effects import probability_limits, sum_effects
 from .estimate import Estimate

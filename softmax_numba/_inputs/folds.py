@@ -14,7 +14,7 @@ from .labels import factorise
 def read_folds(folds: Any, groups: Any, seed: Any, rows: Rows) -> list[tuple[Array, Array]]:
     """(training rows, held-out rows) for each fold."""
     n, seed = len(rows.weights), integer("seed", seed, 0)
-    labels = rows.targets[0].astype(np.intp) if len(rows.targets) == 1 else rows.targets.argmax(0)
+    labels = rows.targets.labels()
     members = None if groups is None else factorise("groups", groups, n)[1]
     if hasattr(folds, "get_n_splits"):  # a scikit-learn splitter
         folds = folds.split(np.empty((n, 0)), labels, members)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.targets import Targets
 from .._types import Array
 from .arguments import as_array, is_pandas, is_sparse, listing, non_negative, number, require_length
 
@@ -13,30 +14,35 @@ MAX_CLASSES = 100_000
 
 class Labels(NamedTuple):
     classes: Array
-    values: Array  # (n,) positions in `classes`, or (K, n) counts
+    targets: Targets
     weights: Array
 
     def totals(self) -> Array:
         """The weight of each class."""
-        if self.values.ndim == 1:
-            return np.bincount(self.values, self.weights, len(self.classes))
-        return self.values @ self.weights
+        return self.targets.totals(self.weights)
 
-    def encode(self, classes: Array, factors: Array) -> tuple[Array, Array]:
-        """Targets and weights for the kernels, over `classes`, each weighted by its factor."""
-        positions = np.arange(len(classes))
+    def encode(self, classes: Array, factors: Array) -> tuple[Targets, Array]:
+        """Targets and weights over `classes`, each weighted by its factor."""
+        K, positions = len(classes), np.arange(len(classes))
         if classes is not self.classes:
             known = {label: k for k, label in enumerate(classes.tolist())}
             positions = np.array([known.get(c, -1) for c in self.classes.tolist()], np.intp)
+        elif (factors == 1).all():
+            return self.targets, self.weights
         scales = np.where(positions >= 0, factors[positions], 0.0)
-        if self.values.ndim == 1:
-            weights = self.weights if (scales == 1).all() else self.weights * scales[self.values]
-            return np.maximum(positions, 0.0)[self.values][None], weights
-        counts = np.zeros((len(classes), len(self.weights)))
-        counts[positions[positions >= 0]] = (self.values * scales[:, None])[positions >= 0]
-        totals = counts.sum(axis=0)
-        counts /= np.where(totals > 0, totals, 1)
-        return counts, self.weights * totals
+        if not self.targets.is_soft:
+            labels = self.targets.labels()
+            targets = Targets.of_labels(np.maximum(positions, 0)[labels], K)
+            return targets, self.weights * scales[labels]
+        counts = np.zeros((K, len(self.weights)))
+        counts[positions[positions >= 0]] = (self.targets.values * scales[:, None])[positions >= 0]
+        return _from_counts(counts, self.weights)
+
+
+def _from_counts(counts: Array, weights: Array) -> tuple[Targets, Array]:
+    totals = counts.sum(axis=0)
+    shares = np.divide(counts, np.where(totals > 0, totals, 1), order="C")
+    return Targets(shares, len(counts)), weights * totals
 
 
 def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> Labels:
@@ -51,13 +57,15 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
     if y.ndim != 2:
-        return Labels(*factorise("y", y, n_rows, first_row), weights)
+        classes, labels = factorise("y", y, n_rows, first_row)
+        return Labels(classes, Targets.of_labels(labels, len(classes)), weights)
     if len(y) != n_rows:
         raise ValueError(f"y has {len(y):,} rows, but X has {n_rows:,}. They must match.")
     classes = y.columns.to_numpy(copy=True) if is_pandas(y, "DataFrame") else np.arange(y.shape[1])
     if len(set(classes)) < len(classes):
         raise ValueError("y has duplicate column names. Each column must be a different class.")
-    return Labels(classes, non_negative("y, a matrix of counts,", y, first_row).T, weights)
+    counts = non_negative("y, a matrix of counts,", y, first_row)
+    return Labels(classes, *_from_counts(counts.T, weights))
 
 
 def _as_labels(name: str, values: Any) -> Array:

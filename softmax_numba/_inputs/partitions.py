@@ -12,7 +12,7 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from .._data.partitioned import PartitionedRows, Task
+from .._data.cluster import PartitionedRows, Task
 from .._data.rows import Rows
 from .._types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index

@@ -1,6 +1,6 @@
 """X, y and weights, checked and ready to fit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +8,9 @@ from .._data.rows import Data, Rows
 from .._data.summary import Summary, merge, summarise
 from .._errors import require_memory
 from .._types import Array
-from .arguments import is_dask, require_same_index
-from .labels import Labels, choose_classes, read_labels
-from .matrices import require_finite
-from .schema import Schema, read_features
+from .arrays import require_finite
+from .labels import Labels
+from .schema import Schema
 
 _BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
 
@@ -23,34 +22,20 @@ class Problem(NamedTuple):
     classes: Array
 
 
-def read_problem(X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Problem:
-    if is_dask(X):
-        from .partitions import read_partitions
-
-        return _checked(*read_partitions(X, y, sample_weight, class_weight))
-    require_same_index(X=X, y=y, sample_weight=sample_weight)
-    schema, matrix = read_features(X)
-    labels = read_labels(y, sample_weight, matrix.shape[0])
-    classes, factors = choose_classes(
-        labels.classes, labels.totals(), matrix.shape[0], class_weight
-    )
-    return _checked(Rows(matrix, *labels.encode(classes, factors)), schema, classes)
-
-
 def subproblem(problem: Problem, positions: Array) -> tuple[Problem, Array]:
     """An in-memory problem on some of its rows, and which of its classes they still hold."""
     assert isinstance(problem.data, Rows)
     rows = problem.data.take(positions)
-    values = rows.targets[0].astype(np.intp) if len(rows.targets) == 1 else rows.targets
-    labels = Labels(np.arange(len(problem.classes)), values, rows.weights)
+    labels = Labels(np.arange(len(problem.classes)), rows.targets, rows.weights)
     present = np.flatnonzero(labels.totals())
     if 1 < len(present) < len(problem.classes):
-        rows = Rows(rows.X, *labels.encode(present, np.ones(len(present))))
+        offset = None if rows.offset is None else rows.offset.take(present, axis=1)
+        rows = Rows(rows.X, *labels.encode(present, np.ones(len(present))), offset=offset)
         problem = problem._replace(classes=problem.classes[present])
-    return _checked(rows, problem.schema, problem.classes), present
+    return pose(rows, problem.schema, problem.classes), present
 
 
-def _checked(data: Data, schema: Schema, classes: Array) -> Problem:
+def pose(data: Data, schema: Schema, classes: Array) -> Problem:
     require_memory(
         _BYTES_PER_PARAMETER * schema.n_features * len(classes),
         f"A model of {schema.n_features:,} features by {len(classes):,} classes",

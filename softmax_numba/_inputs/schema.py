@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._types import Matrix
 from .arguments import is_pandas
-from .matrices import as_matrix
+from .arrays import as_matrix
 
 
 class Column(NamedTuple):

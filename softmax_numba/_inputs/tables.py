@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._types import Array, Matrix
 from .arguments import listing
-from .matrices import as_matrix
+from .arrays import as_matrix
 from .schema import Column, Schema
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

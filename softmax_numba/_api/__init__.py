@@ -1,0 +1,1 @@
+"""What users call. Each function reads its inputs, runs the solver and returns a result."""

@@ -1,0 +1,65 @@
+"""Arrays and SciPy matrices as the kernels need them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data.batches import batches
+from .._types import Matrix
+from .arguments import as_floats, is_sparse
+
+
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """Shares X's memory whenever it can. Values are not yet checked to be finite."""
+    if type(X) is not np.ndarray or X.dtype != np.float64:
+        X = X if is_sparse(X) else as_floats(name, X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must have rows and columns, but its shape is {X.shape}. For one row use "
+            "reshape(1, -1) or iloc[[i]]; for one column use reshape(-1, 1) or to_frame()."
+        )
+    if not isinstance(X, np.ndarray):
+        return _as_csr(X, name)
+    flags = X.flags
+    return X if flags.forc and flags.aligned else np.array(X, order="C")
+
+
+def _as_csr(X: Any, name: str) -> Matrix:
+    from scipy import sparse
+
+    try:
+        # SciPy converts without checking indices, and its checks modify: check a new wrapper.
+        if X.format == "coo":
+            X = sparse.coo_array((X.data, (X.row, X.col)), shape=X.shape)
+        X = X if X.format in ("csr", "csc", "bsr") else X.tocsr()
+        parts = [np.require(part, None, ["C", "A"]) for part in (X.data, X.indices, X.indptr)]
+        X = type(X)(tuple(parts), shape=X.shape)
+        X.check_format(full_check=True)
+        if (X.indptr[1:] < X.indptr[:-1]).any():
+            raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}. Rebuild it.") from error
+    X = sparse.csr_array(X)
+    X.data = as_floats(name, X.data)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int = 0) -> None:
+    """Name the first value that is not finite. A pass has usually shown that there is one."""
+    values = X if isinstance(X, np.ndarray) else X.data[:, None]
+    for start, stop in batches(len(values), 1e6 / max(values.shape[1], 1)):
+        is_finite = np.isfinite(values[start:stop])
+        if not is_finite.all():
+            row, column = np.argwhere(~is_finite)[0] + (start, 0)
+            value = values[row, column]
+            if values is not X:
+                row, column = np.searchsorted(X.indptr, row, side="right") - 1, X.indices[row]
+            raise ValueError(
+                f"X has {'a missing value (NaN)' if np.isnan(value) else 'an infinite value'} in "
+                f"row {first_row + row}, column {repr(names[column]) if names else column}. "
+                "Drop that row or fill in the value."
+            )

@@ -1,0 +1,167 @@
+"""Decides whether a maximum-likelihood estimate exists.
+
+It does not exactly when some direction v separates the classes (Albert and Anderson, 1984): under
+v, no row scores another class above its own, and some row scores its own above another.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.basis import Basis
+from .._data.rows import Rows
+from .._inputs.arguments import listing
+from .._types import Array
+from .curvature import MAX_FACTOR_SIZE
+from .minimise import Solver
+from .objective import Objective, Point
+
+_TIE = 1e-8  # a margin this small, for a direction of size one, counts as zero
+_NEW_CONSTRAINTS = 300
+_SUSPECT_PARAMETERS = 300  # examined when the whole model is too large to examine
+
+
+class Separation(NamedTuple):
+    direction: Array  # shaped like theta
+    is_complete: bool
+
+    def describe(self, classes: Array, feature_names: list[str]) -> str:
+        relative = self.direction - self.direction[:, :1]
+        relative = np.round(relative / np.abs(relative).max(), 5)
+        moving = [name for name, row in zip(feature_names, relative, strict=False) if row.any()]
+        _, group, sizes = np.unique(relative, axis=1, return_inverse=True, return_counts=True)
+        apart = classes[group.ravel() != sizes.argmax()]
+        who = f"Classes {listing(classes)} are {'completely ' * self.is_complete}separated"
+        if sizes.max() > 1:
+            verb = "Class {} is" if len(apart) == 1 else "Classes {} are"
+            who = f"{verb.format(listing(apart))} separated from the others"
+        return f"{who} by {listing(moving)}, so no maximum-likelihood estimate exists."
+
+
+def floor_of(objective: Objective) -> float:
+    """A loss this low means that every row is classified rightly: complete separation."""
+    return 1e-3 * objective.summary.lightest
+
+
+def find_separation(
+    objective: Objective, point: Point, hessian: Array | None = None
+) -> Separation | None:
+    """`point` is the end of an unpenalised fit; `hessian` is its Hessian, if already known."""
+    if point.value <= floor_of(objective):
+        return Separation(point.theta, is_complete=True)
+    if objective.basis.n_columns == 0:
+        return None
+    if point.theta.size > MAX_FACTOR_SIZE:
+        suspects = _flattest_terms(objective, point.theta)
+        is_smaller = len(suspects) * point.theta.shape[1] <= MAX_FACTOR_SIZE
+        return find_separation_by(objective, suspects) if is_smaller else None
+    sizes, axes = np.linalg.eigh(objective.gram())
+    independent = sizes > 1e-13 * sizes[-1]
+    if not independent.any():
+        return None
+    whiten = axes[:, independent] / np.sqrt(sizes[independent])
+    # Rounding error in the Hessian, as whitening magnifies it.
+    noise = 1e-15 * sizes[-1] / sizes[independent][0] + 1e-10
+    for attempt in range(2):
+        if attempt:
+            point = Solver().minimise(objective, point.theta, 1e-12, 200, floor_of(objective)).point
+        if attempt or hessian is None:
+            hessian = objective.hessian(point.theta)
+        white = _whitened(hessian, whiten)
+        curvatures, directions = np.linalg.eigh(white)
+        slopes = (point.gradient[:, 1:].T @ whiten).ravel() @ directions
+        decrement = np.sum(slopes**2 / np.maximum(curvatures, 1e-15))
+        # A separating v has v'Hv <= (largest margin) |g'v|, and in whitened terms the largest
+        # margin is at most |v| sqrt(2 / lightest weight). So its curvature is at most `flat` / 2.
+        flat = max(4 * decrement / objective.summary.lightest, noise)
+        if curvatures[0] > flat:
+            return None
+    # Any separating direction lies very near the flat ones. Only the full search can rule one out.
+    for count in sorted({int(np.count_nonzero(curvatures <= 1e3 * flat)), len(curvatures)}):
+        space = np.zeros((count, *point.theta.shape))
+        flattest = directions.T[:count].reshape(count, -1, whiten.shape[1])
+        space[:, :, 1:] = whiten @ flattest.swapaxes(1, 2)
+        direction = _search(objective, space * np.sqrt(objective.summary.weight))
+        if direction is not None:
+            return Separation(direction, is_complete=False)
+    return None
+
+
+def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
+    """Whether these terms alone, which include any intercept, separate the classes."""
+    part = objective.restricted(terms)
+    part = part.with_penalty(part.penalty.scaled(0))
+    solution = Solver().minimise(part, part.start(), 1e-8, 1000, floor_of(part))
+    found = find_separation(part, solution.point)
+    if found is None:
+        return None
+    direction = np.zeros(objective.shape)
+    direction[terms] = found.direction
+    return found._replace(direction=direction)
+
+
+def _whitened(hessian: Array, whiten: Array) -> Array:
+    """The Hessian over whitened terms, with class 0 held still."""
+    size = (len(hessian) - 1) * whiten.shape[1]
+    blocks = whiten.T @ hessian[1:, :, 1:].transpose(0, 2, 1, 3) @ whiten
+    return blocks.transpose(0, 2, 1, 3).reshape(size, size)
+
+
+def _flattest_terms(objective: Objective, theta: Array) -> Array:
+    """The columns that have lost most of their curvature in some class, and any intercept."""
+    d, K = objective.basis.n_columns, theta.shape[1]
+    now, at_zero = objective.moments(theta)[1, :d], objective.moments(0 * theta)[1, :d]
+    left = np.where(at_zero > 0, now / np.maximum(at_zero, 1e-300), np.inf).min(axis=1)
+    flattest = np.argsort(left)[: max(1, _SUSPECT_PARAMETERS // K)]
+    return np.append(np.sort(flattest), np.arange(d, len(theta)))
+
+
+def _search(objective: Objective, space: Array) -> Array | None:
+    """The mix of the directions in `space` with the largest total margin and no negative one.
+
+    The linear programme has a constraint for each row and class. It starts with none, and takes
+    on those that its answer breaks.
+    """
+    from scipy.optimize import linprog
+
+    flat = space.reshape(len(space), -1)
+    costs = flat @ objective.evaluate(np.zeros(objective.shape)).gradient.ravel()
+    costs /= np.abs(costs).max() or 1.0
+    constraints = np.zeros((1, len(space)))
+    while True:
+        limits = np.full(len(constraints), _TIE / 10)
+        options = {"primal_feasibility_tolerance": _TIE / 10}
+        result = linprog(costs, constraints, limits, bounds=(-1, 1), options=options)
+        if result.x is None:
+            raise ArithmeticError(f"The test for separation failed: {result.message}")
+        # A true direction can be stretched until it meets the box, and so gains a real margin.
+        if np.abs(result.x).max() < 0.5 or result.fun > -1e-6:
+            return None
+        direction: Array = np.tensordot(result.x, space, 1)
+        broken = objective.data.total(_broken, objective.basis, direction, combine=_worst)
+        if not len(broken):
+            return direction
+        own, rival = broken[:, 1].astype(int), broken[:, 2].astype(int)
+        new = [
+            (space[:, :, b] - space[:, :, a]) @ x
+            for a, b, x in zip(own, rival, broken[:, 3:], strict=True)
+        ]
+        constraints = np.vstack([constraints, new])
+
+
+def _broken(rows: Rows, basis: Basis, direction: Array) -> Array:
+    """The rows that most prefer a rival class, as [margin, own class, rival class, terms...]."""
+    found = np.empty((0, len(direction) + 3))
+    for terms, scores, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
+        is_own = targets * weights[:, None] > 0
+        own_scores = np.where(is_own, scores, np.inf)
+        margins = own_scores.min(axis=1) - scores.max(axis=1)
+        table = np.column_stack([margins, own_scores.argmin(axis=1), scores.argmax(axis=1), terms])
+        found = _worst(found, table[margins < -_TIE])
+    return found
+
+
+def _worst(left: Array, right: Array) -> Array:
+    both = np.vstack([left, right])
+    _, order = np.unique(both[:, 0], return_index=True)  # equal margins are mostly repeated rows
+    return both[order[:_NEW_CONSTRAINTS]]
