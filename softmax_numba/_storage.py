@@ -1,5 +1,5 @@
 """The first release's pickles look for `State` here."""
 
-from ._model.file import State
+from ._model.state import State
 
 __all__ = ["State"]

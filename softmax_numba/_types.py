@@ -1,9 +1,34 @@
 """Names for the types that every layer passes around."""
 
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 # A contiguous float32 or float64 array, or a CSR array of those types without duplicates.
 Matrix: TypeAlias = Any
+
+
+class Table(Protocol):
+    """A pandas, Polars or Dask DataFrame, or an Arrow table, without importing any of them."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+class SparseMatrix(Protocol):
+    """A SciPy sparse matrix or array, of any format."""
+
+    def tocsr(self) -> Any: ...
+
+
+# The public arguments. Text names a column of X.
+Features: TypeAlias = ArrayLike | SparseMatrix | Table
+PerRow: TypeAlias = ArrayLike | str  # weights, groups, clusters
+Outcome: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, or counts by class
+Offset: TypeAlias = ArrayLike | Table | Sequence[str]
+ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float]
+Unseen: TypeAlias = Literal["error", "ignore"]

@@ -11,10 +11,14 @@ import numpy as np
 from .._types import Array
 
 
+def is_instance(value: Any, package: str, *kinds: str) -> bool:
+    """isinstance, without importing a package for users who have not."""
+    module = sys.modules.get(package)
+    return module is not None and isinstance(value, tuple([getattr(module, k) for k in kinds]))
+
+
 def is_pandas(value: Any, *kinds: str) -> bool:
-    """isinstance, without importing pandas for users who have not."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, tuple([getattr(pandas, k) for k in kinds]))
+    return is_instance(value, "pandas", *kinds)
 
 
 def is_sparse(value: Any) -> bool:

@@ -48,6 +48,18 @@ def _as_csr(X: Any, name: str) -> Matrix:
     return X
 
 
+def some_columns(X: Matrix, columns: Any) -> Matrix:
+    """X[:, columns] for sorted columns, at a cost that does not grow with a sparse X's width."""
+    if isinstance(X, np.ndarray):
+        return X.take(columns, axis=1) if X.flags.c_contiguous else as_matrix(X[:, columns])
+    if X.nnz > X.shape[1]:  # SciPy's way is faster, but builds a table as wide as X
+        return X[:, columns]
+    places = np.searchsorted(columns, X.indices).astype(X.indices.dtype)
+    is_kept = np.append(columns, -1)[places] == X.indices
+    starts = np.append(0, is_kept.cumsum())[X.indptr].astype(X.indptr.dtype)
+    return type(X)((X.data[is_kept], places[is_kept], starts), shape=(X.shape[0], len(columns)))
+
+
 def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int = 0) -> None:
     """Name the first value that is not finite. A pass has usually shown that there is one."""
     values = X if isinstance(X, np.ndarray) else X.data[:, None]

@@ -17,12 +17,13 @@ from .._data.rows import Rows
 from .._types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
 from .labels import MAX_CLASSES, choose_classes, factorise, read_labels
+from .offsets import read_offset
 from .schema import Schema, read_features
 from .tables import learn_schema
 
 
 def read_partitions(
-    X: Any, y: Any, sample_weight: Any, class_weight: Any
+    X: Any, class_weight: Any, y: Any, sample_weight: Any, offset: Any
 ) -> tuple[PartitionedRows, Schema, Array]:
     parts = _partitions(X)
     lengths, schemas = zip(*dask.compute(*map(delayed(_survey), parts)), strict=True)
@@ -35,10 +36,24 @@ def read_partitions(
     weights = _cut("sample_weight", sample_weight, spans)
     labels = list(zip(_cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
-    classes, factors = choose_classes(*_merge_tallies(tallies), edges[-1], class_weight)
-    read = partial(_read_rows, schema, classes, factors)
-    inputs = [(part, *pieces) for part, pieces in zip(parts, labels, strict=True)]
+    all_classes, totals = _merge_tallies(tallies)
+    classes, factors = choose_classes(all_classes, totals, edges[-1], class_weight)
+    read = partial(_read_rows, schema, classes, all_classes, factors)
+    offsets = _cut("offset", offset, spans)
+    inputs = [(p, o, *pieces) for p, o, pieces in zip(parts, offsets, labels, strict=True)]
     return PartitionedRows(read, inputs), schema, classes
+
+
+def pinned(table: Any) -> Any:
+    """The table, such that every choice of its columns comes from the same partition tasks.
+
+    Otherwise Dask plans a join or a shuffle anew for each choice, and their rows come out in
+    different orders.
+    """
+    import dask.dataframe as dd
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(table.to_delayed(), table._meta, verify_meta=False)
 
 
 def map_partitions(X: Any, schema: Schema, predict: Callable[..., Array], *args: Any) -> Any:
@@ -147,14 +162,17 @@ def _merge_tallies(tallies: Sequence[tuple[Array, Array]]) -> tuple[Array, Array
 def _read_rows(
     schema: Schema,
     classes: Array,
+    all_classes: Array,
     factors: Array,
     X: Any,
+    offset: Any,
     y: Any,
     sample_weight: Any,
     span: tuple[int, int],
 ) -> Rows:
-    require_same_index(X=X, y=y, sample_weight=sample_weight)
+    require_same_index(X=X, y=y, sample_weight=sample_weight, offset=offset)
     start = span[0]
     matrix = schema.encode(X, start)
     labels = read_labels(y, sample_weight, matrix.shape[0], start)
-    return Rows(matrix, *labels.encode(classes, factors), start)
+    offset = read_offset(offset, matrix.shape[0], classes, all_classes, start)
+    return Rows(matrix, *labels.encode(classes, factors), start, offset)

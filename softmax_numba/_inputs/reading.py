@@ -1,23 +1,73 @@
-"""X, y and weights as the user gave them, turned into a problem."""
+"""X, y, weights and offsets as the user gave them, turned into a problem."""
 
 from typing import Any
 
+import numpy as np
+
 from .._data.rows import Rows
-from .arguments import is_dask, require_same_index
+from .._types import ClassWeight, Features, Offset, Outcome, PerRow
+from .arguments import is_dask, listing, require_same_index
+from .frames import column_names, select
 from .labels import choose_classes, read_labels
+from .offsets import read_offset
 from .problem import Problem, pose
 from .schema import read_features
 
 
-def read_problem(X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Problem:
-    if is_dask(X):
+def read_problem(
+    X: Features,
+    y: Outcome,
+    sample_weight: PerRow | None,
+    class_weight: ClassWeight | str | None = None,
+    offset: Offset | None = None,
+) -> Problem:
+    X, per_row = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
+    if type(X) is not np.ndarray and is_dask(X):
         from .partitions import read_partitions
 
-        return pose(*read_partitions(X, y, sample_weight, class_weight))
-    require_same_index(X=X, y=y, sample_weight=sample_weight)
+        return pose(*read_partitions(X, class_weight, **per_row))
+    require_same_index(X=X, **per_row)
     schema, matrix = read_features(X)
-    labels = read_labels(y, sample_weight, matrix.shape[0])
-    classes, factors = choose_classes(
-        labels.classes, labels.totals(), matrix.shape[0], class_weight
-    )
-    return pose(Rows(matrix, *labels.encode(classes, factors)), schema, classes)
+    n = matrix.shape[0]
+    labels = read_labels(per_row["y"], per_row["sample_weight"], n)
+    classes, factors = choose_classes(labels.classes, labels.totals(), n, class_weight)
+    known = read_offset(per_row["offset"], n, classes, labels.classes)
+    return pose(Rows(matrix, *labels.encode(classes, factors), offset=known), schema, classes)
+
+
+def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
+    """X without the columns that arguments name, and the arguments with those columns in place.
+
+    A name is text; `offset` takes a list of them. Tables keep their kind.
+    """
+    named = {key: names for key, value in per_row.items() if (names := _names(key, value))}
+    if not named:
+        return X, per_row
+    present = column_names(X)
+    for key, names in named.items():
+        if present is None:
+            raise ValueError(
+                f"{key} is {listing(names)}, but X is not a table with named columns. "
+                f"Pass {key}'s values, one for each row."
+            )
+        for name in names:
+            if present.count(name) != 1:
+                raise ValueError(
+                    f"{key} names {name!r}, which must be exactly one of X's columns: "
+                    f"{listing(present)}."
+                )
+    if is_dask(X):
+        from .partitions import pinned
+
+        X = pinned(X)
+    for key, names in named.items():
+        per_row[key] = select(X, names) if key == "offset" else X[names[0]]
+    taken = {name for names in named.values() for name in names}
+    return select(X, [name for name in present or () if name not in taken]), per_row
+
+
+def _names(key: str, value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    is_list = key == "offset" and isinstance(value, list | tuple)
+    return list(value) if is_list and all(isinstance(item, str) for item in value) else []

@@ -5,25 +5,15 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._inputs.arguments import is_pandas
 from .._inputs.schema import Column, Schema
-from .._types import Array
+from .state import State
 
 _FORMAT, _VERSION = "softmax-numba model", 1
-
-
-class State(NamedTuple):
-    theta: Array  # (features + 1, K) in the user's units, with the intercepts last
-    classes: Array
-    schema: Schema
-    objective: float
-    converged: bool
-    n_iter: int
-    gap: float = np.nan
 
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
@@ -38,7 +28,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         "columns": None if columns is None else [_encode_column(column) for column in columns],
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    arrays["theta"] = state.theta
+    arrays["theta"] = state.full_theta()
     if not has_objects:
         arrays["classes"] = state.classes
 

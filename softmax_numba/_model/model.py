@@ -1,5 +1,6 @@
 """A fitted model."""
 
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,18 @@ from .._data.batches import batches
 from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
 from .._errors import require_memory
 from .._inputs.arguments import is_dask, listing
-from .._inputs.arrays import as_matrix, require_finite
+from .._inputs.arrays import as_matrix, require_finite, some_columns
 from .._inputs.schema import Schema
 from .._types import Array, Matrix
-from .file import State, read_state, write_state
+from .file import read_state, write_state
+from .state import State
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SCORES_AT_ONCE = 1 << 22  # `predict` needs only each row's largest
+# Zero coefficients cost less than picking X's columns, until they are this many times the others.
+_MOST_PADDING = 8
 
 
 class Model:
@@ -43,7 +47,7 @@ class Model:
     @property
     def coef(self) -> Array:
         """Coefficients, (classes, features), in the units of X."""
-        return self._state.theta[:-1].T
+        return self._state.full_theta()[:-1].T
 
     @property
     def intercept(self) -> Array:
@@ -94,7 +98,7 @@ class Model:
         import pandas as pd
 
         return pd.DataFrame(
-            np.roll(self._state.theta, 1, axis=0),
+            np.roll(self._state.full_theta(), 1, axis=0),
             index=pd.Index(term_names(self.feature_names), name="term"),
             columns=pd.Index(self.classes, name="class"),
         )
@@ -117,6 +121,13 @@ class Model:
     def _schema(self) -> Schema:
         return self._state.schema
 
+    @cached_property
+    def _padded_theta(self) -> Array | None:
+        """theta for all of X's columns, unless that would be nearly all zeros."""
+        state = self._state
+        is_thin = state.schema.n_features > _MOST_PADDING * max(len(state.theta), 32)
+        return None if is_thin else state.full_theta()
+
     def _apply(self, X: Any, kind: int | None) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
         if type(X) is not np.ndarray and is_dask(X):
@@ -137,7 +148,11 @@ class Model:
         return self.classes[best]
 
     def _predict(self, X: Matrix, kind: int, first_row: int = 0) -> Array:
-        result = predict(X, self._state.theta, kind)
+        theta, used = self._padded_theta, X
+        if theta is None:
+            require_finite(X, self._schema.given_names, first_row)
+            theta, used = self._state.theta, some_columns(X, self._state.features)
+        result = predict(used, theta, kind)
         if result is None:
             require_finite(X, self._schema.given_names, first_row)
             raise ValueError("X has values so large that the scores overflow. Check its units.")
