@@ -4,14 +4,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
+from scipy import sparse
 from scipy.special import expit
 
 import reference
 import softmax_numba as sn
 from softmax_numba._machine import threads
+
+from .helpers import with_ones
 
 # Either side of a vector (2 to 16), a tile (6 high), a block (64) and a part (512 and 1024).
 ROWS = [1, 2, 7, 8, 9, 16, 17, 63, 64, 65, 129, 1023, 1024, 1089, 2049]
@@ -19,38 +22,107 @@ COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 25, 33, 49, 63, 64, 65, 130]
 CLASSES = [2, 3, 4, 5, 6, 7, 9, 12, 13, 17]
 
 
+# Each is the rows, columns and classes of a problem that every run must try.
+EDGES = [(1, 1, 2), (1, 130, 17), (2, 1, 13), (63, 7, 7), (64, 8, 6), (65, 9, 5), (1025, 1, 2)]
+SPLIT = [(4099, 33, 3), (259, 700, 2)]  # tall and wide: several parts, and a ragged last one
+
+
 @st.composite
-def problems(draw, budget=3e5):
+def matrices(draw, shape, largest):
+    """Drawn values among Gaussian ones, which fill what is too large to draw cell by cell."""
+    values = np.random.default_rng(draw(st.integers(0, 1000))).normal(size=shape)
+    drawn = draw(st.lists(st.floats(-largest, largest), min_size=1, max_size=24))
+    count = draw(st.sampled_from([len(drawn), values.size // 8, values.size // 2]))
+    cells = np.random.default_rng(len(drawn)).permutation(values.size)[:count]
+    values.flat[cells] = np.resize(drawn, len(cells))
+    return values
+
+
+@st.composite
+def problems(draw, budget=3e5, largest=4):
     n = draw(st.sampled_from([n for n in ROWS if 40 * n <= budget]))
     d = draw(st.sampled_from([d for d in COLUMNS if 4 * n * (d + 8) <= budget]))
     K = draw(st.sampled_from([K for K in CLASSES if K * K * n * (d + 8) <= budget]))
     rng = np.random.default_rng(draw(st.integers(0, 1000)))
-    X = np.asarray(rng.normal(size=(n, d)), order=draw(st.sampled_from("CF")))
-    return (
-        rng.normal(size=(K, d)) * draw(st.sampled_from([0, 0.1, 1, 30])),
-        X,
-        rng.integers(K, size=n),
-    )
+    X = draw(matrices((n, d), largest))
+    X[rng.random((n, d)) < draw(st.sampled_from([0, 0, 0.5, 0.95]))] = 0
+    theta = draw(matrices((K, d), 4)) * draw(st.sampled_from([1, 0.1, 30, 1e-3]))
+    y = rng.integers(K, size=n)
+    y[:8] = draw(st.lists(st.integers(0, K - 1), min_size=min(n, 8), max_size=min(n, 8)))
+    return theta, np.asarray(X, order=draw(st.sampled_from("CF"))), y
+
+
+def pinned(shapes):
+    """An `@example` for each shape, and one at theta = 0, which is seldom drawn."""
+
+    def decorate(test):
+        for n, d, K in shapes:
+            rng = np.random.default_rng(0)
+            X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7)
+            test = example(problem=(rng.normal(size=(K, d)) / d**0.5, X, np.arange(n) % K))(test)
+        return example(problem=(np.zeros((3, 2)), np.eye(5, 2), np.arange(5) % 3))(test)
+
+    return decorate
+
+
+def assert_agrees_with_reference(theta, X, y, forms):
+    """Each form of X gives the loops' results, to within the rounding of its scores."""
+    lists = theta.tolist(), X.tolist(), y.tolist()
+    P = np.array([reference.h_theta(lists[0], x) for x in lists[1]])
+    cost, gradient = reference.cost(*lists), reference.gradient(*lists)
+    rounding = 16 * (1 + (abs(X) @ abs(theta).T).max(axis=1))  # of each row, in units of eps
+    summing = len(X) * np.finfo(float).eps  # the loops add their rows one at a time
+    for form in forms:
+        error, floor = np.finfo(X.dtype).eps * rounding + summing, 100 * np.finfo(X.dtype).tiny
+        predicted = sn.h_theta(theta, form)
+        assert_array_less(abs(predicted - P), np.finfo(float).eps * rounding[:, None] * P + 1e-300)
+        assert_allclose(sn.cost(theta, form, y), cost, rtol=summing, atol=error.mean())
+        bound = np.broadcast_to(error @ abs(X) / len(X) + floor, theta.shape)
+        assert_array_less(abs(sn.gradient(theta, form, y) - gradient), bound)
 
 
 @pytest.mark.parametrize("parallel_work", [np.inf, 0], ids=["serial", "parallel"])
-@given(problem=problems())
+@settings(max_examples=70)
+@pinned(EDGES + SPLIT)
+@given(problem=problems() | problems(largest=1e6))
 def test_core_agrees_with_reference(parallel_work, problem):
     theta, X, y = problem
     with mock.patch.object(threads, "PARALLEL_WORK", parallel_work):
-        P, cost, gradient = sn.h_theta(theta, X), sn.cost(*problem), sn.gradient(*problem)
-    assert_allclose(P, [reference.h_theta(theta, x) for x in X], rtol=1e-11, atol=1e-300)
-    assert_allclose(cost, reference.cost(theta, X, y), rtol=1e-12, atol=1e-15)
-    assert_allclose(gradient, reference.gradient(theta, X, y), atol=1e-12)
-    np.testing.assert_array_equal(sn.h_theta(theta, X[-1]), P[-1])
+        assert_agrees_with_reference(theta, X, y, [X, sparse.csr_array(X)])
+        assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
 
 
-@given(problems())
-def test_float32_agrees_with_float64(problem):
+@settings(max_examples=70)
+@pinned(EDGES + SPLIT)
+@given(problem=problems() | problems(largest=1e3))
+def test_float32_agrees_with_reference(problem):
     theta, X, y = problem
-    theta, X = theta / (1 + np.abs(theta).max()), X.astype(np.float32)
-    assert_allclose(sn.cost(theta, X, y), sn.cost(theta, X.astype(float), y), rtol=1e-5)
-    assert_allclose(sn.gradient(theta, X, y), sn.gradient(theta, X.astype(float), y), atol=1e-5)
+    X = X.astype(np.float32)
+    assert_agrees_with_reference(theta, X, y, [X, sparse.csc_matrix(X)])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pinned([(2, 1, 2), (3, 130, 3), (65, 9, 5), (2049, 7, 3)])
+@given(problem=problems(budget=1e5))
+def test_integer_weights_are_repeated_rows_to_the_reference(form, problem):
+    _, X, y = problem
+    X = np.where(abs(X) > 1e-100, X, 0)  # `fit` refuses a column too small to square
+    weights = np.random.default_rng(len(y)).integers(4, size=len(y))
+    weights[:2] += 1
+    rows = np.repeat(np.arange(len(y)), weights)
+    classes, labels = np.unique(y[rows], return_inverse=True)
+    assume(len(classes) > 1)
+    model = sn.fit(form(X), y, sample_weight=weights, tol=1e-12)
+    assert_array_equal(model.classes, classes)
+
+    theta, repeated = np.column_stack([model.coef, model.intercept]), with_ones(X[rows])
+    lists = theta.tolist(), repeated.tolist(), labels.tolist()
+    objective = len(rows) * reference.cost(*lists) + np.sum(model.coef**2) / 2
+    assert_allclose(model.objective, objective, rtol=1e-11)
+    slope = len(rows) * reference.gradient(*lists) + np.pad(model.coef, [(0, 0), (0, 1)])
+    # Moving one coefficient gains at least slope^2 / (2 * its greatest curvature).
+    gains = slope**2 / (2 * (np.sum(repeated**2, axis=0) / 4 + 1))
+    assert gains.max() <= 1e-10 * objective
 
 
 @given(problems(budget=2e4), st.booleans())
@@ -61,7 +133,7 @@ def test_descents_agree(problem, classwise):
     assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
     with mock.patch("softmax_numba._api.tutorial.PARALLEL_WORK", 0):  # the route for large data
         assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
-    np.testing.assert_array_equal(theta, before)
+    assert_array_equal(theta, before)
 
 
 @given(problems(), st.sampled_from([1, 1e4, 1e100, 1e300]))
