@@ -1,0 +1,79 @@
+"""One fit, held to what `converged`, `gap`, `objective` and the warnings claim."""
+
+import time
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import softmax_numba as sn
+
+from . import judge
+from .objective import Objective, Point
+
+PROMISE = 100  # `converged` means a gap within this many times `tol`
+
+EXCEPTION = "exception"
+WRONG = "wrong and converged"
+UNDERSTATED = "gap below the true gap"
+MISREPORTED = "objective is not that of the coefficients"
+FALSE_SEPARATION = "separation that is not there"
+SILENT = "not converged, and no warning"
+FAULTS = EXCEPTION, WRONG, UNDERSTATED, MISREPORTED, FALSE_SEPARATION, SILENT
+
+
+@dataclass
+class Verdict:
+    faults: dict = field(default_factory=dict)  # from one of FAULTS to its evidence
+    warning: str = ""  # any but a SeparationWarning
+    claims_separation: bool = False
+    is_sure: bool = True  # the judge found the optimum, or decided the separation
+    seconds: float = 0
+
+
+def examine(problem):
+    verdict, start = Verdict(), time.process_time()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model = sn.fit(problem.X, problem.y, **problem.options, progress=False)
+        except Exception as error:
+            verdict.faults[EXCEPTION] = repr(error)
+    verdict.seconds = time.process_time() - start
+    if verdict.faults:
+        return verdict
+    for warning in caught:
+        if warning.category is sn.SeparationWarning:
+            verdict.claims_separation = True
+        else:
+            verdict.warning = f"{warning.category.__name__}: {warning.message}"
+    if not model.converged and not caught:
+        verdict.faults[SILENT] = f"after {model.n_iter} iterations"
+    with np.errstate(all="ignore"):  # the judge discards trial points that overflow
+        _check(problem, model, verdict)
+    return verdict
+
+
+def _check(problem, model, verdict):
+    objective, gap = Objective(problem), getattr(model, "gap", np.inf)
+    point = Point(objective, objective.theta_of(model))
+    if not abs(model.objective - point.value) <= 1e-9 * point.value + 10 * point.noise() + 1e-200:
+        verdict.faults[MISREPORTED] = f"{model.objective:.12g} for {point.value:.12g}"
+
+    if verdict.claims_separation:
+        is_separated = judge.is_separated(objective)
+        verdict.is_sure = is_separated is not None
+        if is_separated is False:
+            verdict.faults[FALSE_SEPARATION] = "a linear programme finds no direction"
+        if not model.converged and gap >= 1:  # nothing more is claimed
+            return
+
+    lowest, verdict.is_sure = judge.reachable(objective, point.theta)
+    true_gap = float(1 - lowest / point.value)  # or more
+    evidence = f"{point.value:.12g} where {lowest:.12g} is reachable, a gap of {true_gap:.2g}"
+    if model.converged and true_gap > PROMISE * problem.options.get("tol", 1e-8):
+        verdict.faults[WRONG] = evidence
+    if true_gap > 0 and not true_gap <= gap * (1 + 1e-6) + point.noise() / point.value:
+        verdict.faults[UNDERSTATED] = f"{evidence}, not {gap:.2g}"
+    if verdict.warning:
+        verdict.warning += f" (the judge finds a gap of {max(true_gap, 0):.2g})"
