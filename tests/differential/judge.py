@@ -7,7 +7,7 @@ its minimum is within 2 b a coefficient of the lasso's.
 """
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .objective import LONG, Point
@@ -16,7 +16,6 @@ PRECISION = 1e-11  # the relative gap at which the search ends
 SHRINK = 30  # the barrier's fall at each stage
 MAX_STEPS = 100
 MAX_DIRECT = 1100  # parameters; past this, conjugate gradients
-MAX_PROGRAMME = 3e5  # nonzeros in the linear programme for separation
 
 
 def reachable(objective, theta):
@@ -194,29 +193,3 @@ def _iterative(X, P, weights, variances, roots, moves):
     hessian = LinearOperator(shape, times, dtype=float)
     guess = LinearOperator(shape, lambda vector: moves * blockwise(inverses, vector), dtype=float)
     return lambda gradient: cg(hessian, moves * gradient, rtol=1e-5, maxiter=400, M=guess)[0]
-
-
-def is_separated(objective):
-    """Whether the free terms have a direction that harms no row and helps one; None if too large.
-
-    The linear programme maximises the sum of the leads of each row's own classes over the others.
-    """
-    counts, K = objective.weights[:, 0] > 0, objective.shape[1]
-    X, (rows, own) = objective.X[counts][:, objective.is_free], objective.targets[counts].nonzero()
-    if len(rows) * K * min(X.shape) > MAX_PROGRAMME:
-        return None
-    X = X.toarray() if sparse.issparse(X) else X
-    X = X[:, X.any(axis=0)]
-    if not X.size:
-        return False
-    # Scaling a row or mixing columns changes no answer, and the tolerances are absolute.
-    X = X / [np.quantile(abs(column[column != 0]), 0.5, method="lower") for column in X.T]
-    for _ in range(2):
-        X /= np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1e-300)
-        _, sizes, axes = np.linalg.svd(X, full_matrices=False)
-        keep = sizes > 1e-14 * sizes[0]
-        X = (X.astype(LONG) @ (axes[keep].T / sizes[keep])).astype(float)
-    leads = np.eye(K)[own][:, None, :] - np.eye(K)
-    leads = (X[rows][:, None, :, None] * leads[:, :, None, :]).reshape(len(rows) * K, -1)
-    result = optimize.linprog(-leads.sum(axis=0), -leads, np.zeros(len(leads)), bounds=(-1, 1))
-    return bool(-result.fun > 1e-6) if result.success else None

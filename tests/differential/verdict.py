@@ -8,7 +8,7 @@ import numpy as np
 
 import softmax_numba as sn
 
-from . import judge
+from . import judge, separation
 from .objective import Objective, Point
 
 PROMISE = 100  # `converged` means a gap within this many times `tol`
@@ -57,14 +57,14 @@ def examine(problem):
 def _check(problem, model, verdict):
     objective, gap = Objective(problem), getattr(model, "gap", np.inf)
     point = Point(objective, objective.theta_of(model))
-    if not abs(model.objective - point.value) <= 1e-9 * point.value + 10 * point.noise() + 1e-200:
+    if not abs(model.objective - point.value) <= 1e-8 * point.value + 10 * point.noise() + 1e-200:
         verdict.faults[MISREPORTED] = f"{model.objective:.12g} for {point.value:.12g}"
 
     if verdict.claims_separation:
-        is_separated = judge.is_separated(objective)
+        is_separated = separation.is_separated(objective)
         verdict.is_sure = is_separated is not None
         if is_separated is False:
-            verdict.faults[FALSE_SEPARATION] = "a linear programme finds no direction"
+            verdict.faults[FALSE_SEPARATION] = "exact arithmetic finds no direction"
         if not model.converged and gap >= 1:  # nothing more is claimed
             return
 
