@@ -1,7 +1,7 @@
 """Names for the types that every layer passes around."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -24,6 +24,12 @@ class SparseMatrix(Protocol):
 
     def tocsr(self) -> Any: ...
 
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+    from pandas import DataFrame as DataFrame
+else:  # both are slow to import, and `typing.get_type_hints` needs something to find
+    Axes, DataFrame = Any, Table
 
 # The public arguments. Text names a column of X.
 Features: TypeAlias = ArrayLike | SparseMatrix | Table

@@ -1,13 +1,21 @@
 """Paths and cross-validation."""
 
+import inspect
+import pickle
+import re
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.model_selection import KFold
 
 import softmax_numba as sn
+from softmax_numba._api import held_out
+from softmax_numba._api.fitter import Fitter
 from softmax_numba._data.rows import Rows
 from softmax_numba._data.targets import Targets
 from softmax_numba._inputs.folds import read_folds
@@ -90,6 +98,85 @@ def test_rules_and_the_edge_warning():
             sn.fit_cv(X, y, penalties=penalties)
 
 
+def test_the_error_measure_and_the_table_of_both_rules():
+    X, y = make_data(d=20, signal=2)
+    cv = sn.fit_cv(X, y, l1_ratio=1, n_penalties=20, measure="error", rule="1se")
+    accuracy = cv.scores["accuracy"].round(12)
+    lowest = accuracy.idxmax()  # the first, so the largest penalty
+    simplest = accuracy.index[accuracy >= accuracy.max() - cv.scores["accuracy_se"][lowest]].max()
+    assert lowest != cv.scores["log_loss"].idxmin()
+    assert cv.penalty == simplest > lowest
+    for rule, penalty in (("min", lowest), ("1se", simplest)):
+        count = sn.fit(X, y, penalty=penalty, l1_ratio=1).coef.any(axis=0).sum()
+        expected = [penalty, count, *cv.scores.loc[penalty, ["log_loss", "accuracy"]]]
+        assert cv.best.loc[rule].tolist() == expected
+        assert f"{rule} {penalty:.4g} {count} " in " ".join(repr(cv).split())
+    assert cv.model is cv.path.models[cv.path.penalties.tolist().index(simplest)]
+    assert pickle.loads(pickle.dumps(cv)).best.equals(cv.best)
+
+
+@pytest.mark.parametrize("most_kept", [0, 1e9])
+@pytest.mark.parametrize("form, d", [(np.asarray, 4), (sparse.csr_array, 600)])
+def test_held_out_probabilities_equal_a_plain_loop(form, d, most_kept):
+    (X, y), fold_of = make_data(90, d, signal=3), np.arange(90) % 3
+    X, y[0], options = form(X), -1, {"l1_ratio": 0.7, "tol": 1e-12}
+    with mock.patch.object(held_out, "_MOST_KEPT", most_kept):
+        cv = sn.fit_cv(X, y, folds=fold_of, penalties=[100, 4, 1e-2], **options)
+    expected = np.zeros((90, 4))
+    for test in fold_of == np.arange(3)[:, None]:
+        model = sn.fit(X[~test], y[~test], penalty=cv.penalty, **options)
+        expected[np.ix_(test, model.classes + 1)] = model.predict_proba(X[test])
+    assert_allclose(cv.held_out, expected, atol=1e-5)
+
+
+def test_rows_held_out_twice_or_never():
+    (X, y), test = make_data(), np.arange(10)
+    trains = np.arange(10, 100), np.arange(100, 200)
+    cv = sn.fit_cv(X, y, folds=[(train, test) for train in trains], penalties=[1])
+    expected = np.mean([sn.fit(X[t], y[t]).predict_proba(X[test]) for t in trains], axis=0)
+    assert_allclose(cv.held_out[:10], expected, atol=1e-4)
+    assert np.isnan(cv.held_out[10:]).all()
+
+
+def test_folds_and_groups_may_name_columns():
+    (X, y), number = make_table(), np.arange(400) // 7 % 4
+    table, pairs = X.assign(y=y, part=number), [(number != f, number == f) for f in range(4)]
+    for named, plain in (
+        ({"folds": "part"}, {"folds": pairs}),
+        ({"folds": "part"}, {"folds": [f"site {f}" for f in number]}),
+        ({"groups": "part", "folds": 2}, {"groups": number, "folds": 2}),
+    ):
+        cv, expected = (
+            sn.fit_cv(*a, penalties=[1], **o) for *a, o in [(table, "y", named), (X, y, plain)]
+        )
+        assert cv.model.feature_names == expected.model.feature_names
+        assert_allclose(cv.held_out, expected.held_out)
+    with pytest.raises(ValueError, match="X and folds have different indexes"):
+        sn.fit_cv(X, y, folds=table["part"][::-1])
+
+
+def test_max_features_ends_a_path_and_saves_its_fits():
+    X, y = make_data(100, 300)
+    whole = sn.fit_path(X, y, l1_ratio=1, n_penalties=12, min_ratio=0.1)
+    table = whole.table()
+    assert_array_equal(table.index, whole.penalties)
+    assert table.to_numpy().tolist() == [
+        [m.coef.any(axis=0).sum(), m.objective] for m in whole.models
+    ]
+    options = {
+        "l1_ratio": 1,
+        "penalties": whole.penalties,
+        "max_features": table["features"].iloc[3],
+    }
+    fitted, path = [], Fitter.path
+    with mock.patch.object(Fitter, "path", lambda *a: (fitted.append(m) or m for m in path(*a))):
+        assert sn.fit_path(X, y, **options).table().equals(table[:4])
+    assert len(fitted) == 5
+    assert_array_equal(sn.fit_cv(X, y, **options).scores.index, whole.penalties[:4])
+    with pytest.warns(UserWarning, match="smallest that max_features allows"):
+        sn.fit_cv(*make_data(d=20, signal=5), l1_ratio=1, max_features=3)
+
+
 def test_folds_are_stratified_seeded_and_keep_groups_whole():
     y, groups = np.repeat([0, 1, 2], [50, 40, 10]), np.arange(100) // 3
     rows = Rows(np.zeros((100, 1)), Targets.of_labels(y, 3), np.ones(100))
@@ -130,12 +217,21 @@ def test_a_fold_may_lack_a_class_or_a_level(K, tmp_path):
                 [([0], [200])],
                 [([0], [])],
                 [1, 2],
+                [3] * 200,
+                [0, 1] * 99 + [0, np.nan],
             )
         ],
         *[{"penalties": penalties} for penalties in ([], [-1], [np.nan], [[1]])],
         {"groups": np.zeros(200)},
         {"groups": [1]},
+        {"groups": np.arange(200), "folds": np.arange(200) % 2},
         {"rule": "max"},
+        {"measure": "auc"},
+        {"max_features": -1},
+        {"max_features": 3},
+        {"penalty_factor": [1, 1, 1, np.nan]},
+        {"penalty_factor": {"x0": -np.inf}},
+        {"offset": np.zeros(200)},
         {"seed": None},
         {"n_penalties": 0},
         {"min_ratio": 1},
@@ -158,3 +254,29 @@ def test_plots_show_labels_as_plain_text():
         ax.figure.draw_without_rendering()
     assert {text.get_text() for text in ax.get_legend().get_texts()} >= {*X.columns, "class $x^$"}
     assert len(result.plot().lines) == 12
+
+
+def test_plots_show_the_results():
+    X, y = make_data(100, 300, signal=5)
+    cv = sn.fit_cv(X, y, l1_ratio=1, n_penalties=6, min_ratio=0.1, measure="error")
+    ax = cv.plot(Figure().subplots())
+    assert_allclose(ax.lines[0].get_ydata().astype(float), 1 - cv.scores["accuracy"])
+    assert [line.get_xdata()[0] for line in ax.lines[-2:]] == cv.best["penalty"].tolist()
+    counts = [int(label.get_text()) for label in ax.child_axes[0].get_xticklabels()]
+    assert counts == cv.path.table()["features"].tolist()
+    coefs = np.array([model.coef for model in cv.path.models])
+    largest = np.abs(coefs).max(axis=1).sum(axis=0).argmax()
+    lines = cv.path.plot(Figure().subplots()).lines
+    assert_array_equal(np.transpose([line.get_ydata() for line in lines[:3]]), coefs[..., largest])
+
+
+@pytest.mark.parametrize("function", [sn.fit, sn.fit_path, sn.fit_cv])
+def test_help_describes_every_argument(function):
+    text = inspect.getdoc(function)
+    described = re.findall(r"^    (\w+): ", text, re.MULTILINE)
+    assert described == [
+        *inspect.signature(function).parameters,
+        "ConvergenceWarning",
+        "SeparationWarning",
+    ]
+    assert "so that a\n        feature leaves the model" in text

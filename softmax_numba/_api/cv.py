@@ -1,162 +1,191 @@
 """`fit_cv`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._data.batches import batches
 from .._data.rows import Rows
-from .._data.scoring import LOG_PROBABILITIES
-from .._errors import warn
+from .._errors import require_memory, warn
 from .._inputs.arguments import choice, is_dask, require_same_index
-from .._inputs.folds import read_folds
-from .._inputs.options import Options
-from .._inputs.problem import subproblem
-from .._inputs.reading import read_problem
+from .._inputs.folds import Folds, read_folds
+from .._inputs.options import Options, PenaltyFactor
+from .._inputs.reading import read_problem, take_columns
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, Outcome, PerRow
+from .docstrings import completed_from
 from .fitter import Fitter
-from .path import Grid
+from .held_out import HeldOut, score_table
+from .path import Grid, Path, fit_path
 from .plots import plot_scores
 from .progress import Progress
 
-if TYPE_CHECKING:
-    import pandas as pd
+_TIE = 1e-14  # means this close differ only by the order of a sum
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation:
-    """The result of `fit_cv`."""
+    """The result of `fit_cv`.
 
-    model: Model  # fitted on all rows at `penalty`
+    Attributes:
+        model: The fit on all rows at `penalty`.
+        penalty: The one that `rule` chose.
+        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se.
+        best: For the rules "min" and "1se", the penalty, features, log_loss and accuracy.
+        path: The fits on all rows, at every penalty of `scores`.
+        held_out: (rows, classes) probabilities at `penalty`, each from a fold that did not train
+            on the row. NaN for a row that no scored fold holds out.
+    """
+
+    model: Model
     penalty: float
-    scores: "pd.DataFrame"  # by penalty: log_loss, log_loss_se, accuracy, accuracy_se
+    scores: DataFrame
+    best: DataFrame
+    path: Path
+    held_out: Array
+    _measure: str
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the held-out log-loss against the penalty. Takes and returns an Axes."""
-        return plot_scores(self.scores, self.penalty, ax)
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the held-out measure and the number of features against the penalty.
+
+        Takes and returns a matplotlib Axes.
+        """
+        name, loss, errors = _measured(self.scores, self._measure)
+        return plot_scores(self.path.table(), name, loss, errors, self.best, ax)
 
     def __repr__(self) -> str:
         chosen = self.scores.loc[self.penalty]
         return (
             f"<CrossValidation: penalty {self.penalty:.4g}, held-out log-loss "
-            f"{chosen['log_loss']:.4g}, accuracy {chosen['accuracy']:.1%}>"
+            f"{chosen['log_loss']:.4g}, accuracy {chosen['accuracy']:.1%}>\n"
+            + self.best.to_string(float_format="{:.4g}".format, index_names=False)
         )
 
 
+@completed_from(fit_path)
 def fit_cv(
-    X: Any,
-    y: Any,
+    X: Features,
+    y: Outcome,
     *,
-    folds: Any = 5,
-    groups: Any = None,
-    rule: str = "min",
+    folds: Folds = 5,
+    groups: PerRow | None = None,
+    measure: Literal["log_loss", "error"] = "log_loss",
+    rule: Literal["min", "1se"] = "min",
     seed: int = 0,
-    penalties: Any = None,
+    penalties: ArrayLike | None = None,
     n_penalties: int = 50,
-    min_ratio: float = 1e-3,
+    min_ratio: float | None = None,
+    max_features: int | None = None,
     l1_ratio: float = 0.0,
     grouped: bool = False,
-    penalty_factor: Any = None,
+    penalty_factor: PenaltyFactor | None = None,
     standardize: bool = False,
     fit_intercept: bool = True,
-    sample_weight: Any = None,
-    class_weight: str | Mapping[Any, float] | None = None,
+    sample_weight: PerRow | None = None,
+    class_weight: ClassWeight | None = None,
+    offset: Offset | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
     init: Model | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> CrossValidation:
-    """Choose the penalty by held-out log-loss, then fit all rows. Other arguments are `fit_path`'s.
+    """Choose the penalty by cross-validation, along a path of fits that each minimise
+
+        sum_i w_i * loss_i + penalty * ((1 - l1_ratio) / 2 * |coef|_2^2 + l1_ratio * |coef|_1)
+
+    The result's `model` is the fit on all rows. A warning says if the best penalty is the largest
+    or the smallest tried.
 
     Args:
-        folds: A number of stratified folds, a scikit-learn splitter, or (train, test) pairs of
-            row positions.
-        groups: A label for each row. Rows that share one stay in the same fold.
-        rule: "min" for the lowest log-loss, or "1se" for the largest penalty whose log-loss is
-            within one standard error of that.
+        X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table (text and
+            categorical columns become one feature a level). Not Dask data.
+        folds: A number of stratified folds, a fold number for each row (or the name of a column
+            of X that holds them), a scikit-learn splitter, or (train, test) pairs of row positions.
+        groups: A label for each row, or the name of a column of X. Rows that share one stay in
+            the same fold.
+        measure: What to minimise on held-out rows: "log_loss", or "error" for 1 - accuracy.
+        rule: "min" for the penalty with the lowest measure, or "1se" for the largest penalty
+            within one standard error of that. Ties go to the larger penalty.
         seed: Decides which rows go to which fold.
-        init: A model for the final fit to start from.
+        penalties: The penalties to try.
+        init: A model for the path on all rows to start from.
     """
-    rule, grid = choice("rule", rule, "min", "1se"), Grid(penalties, n_penalties, min_ratio)
-    options = Options(
-        l1_ratio, grouped, penalty_factor, standardize, fit_intercept, tol, max_iter, n_threads
-    )
+    options, grid = Options.among(locals()), Grid(penalties, n_penalties, min_ratio, max_features)
+    choice("measure", measure, "log_loss", "error")
+    choice("rule", rule, "min", "1se")
     if is_dask(X):
         raise ValueError(
             "fit_cv does not take Dask data. Choose the penalty on a sample that fits in memory, "
             "or score the models of fit_path on rows that you hold out."
         )
-    require_same_index(X=X, y=y, groups=groups)
+    X, per_row = take_columns(
+        X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, folds=folds
+    )
+    require_same_index(X=X, **per_row)
+    folds, groups = per_row.pop("folds"), per_row.pop("groups")
     with using_threads(options.n_threads):
-        problem = read_problem(X, y, sample_weight, class_weight)
-        rows = problem.data
-        assert isinstance(rows, Rows)
-        splits = read_folds(folds, groups, seed, rows)
+        problem = read_problem(X, class_weight=class_weight, **per_row)
+        assert isinstance(problem.data, Rows)
+        n, K = len(problem.data.weights), len(problem.classes)
+        job = f"Holding out {n:,} rows of {K:,} classes"
+        require_memory(16 * n * K, job, "Choose the penalty on a sample of the rows.")
+        splits = read_folds(folds, groups, seed, problem.data)
         if rule == "1se" and len(splits) < 2:
             raise ValueError("rule='1se' needs at least two splits in folds for a standard error.")
-        with Progress(progress, len(splits) * grid.size + 1) as bar:
+        with Progress(progress, (len(splits) + 1) * grid.size) as bar:
             fitter = Fitter(problem, options, bar)
-            fitter.check_init(init)
-            candidates = np.unique(grid.penalties(fitter))[::-1]
-            sums = np.zeros((len(splits), len(candidates), 4))
-            for fold, (train, test) in enumerate(splits):
-                (training, present), held_out = subproblem(problem, train), rows.take(test)
-                if len(present) > 1:
-                    models = Fitter(training, options, bar).path(candidates)
-                    sums[fold] = [
-                        _score(m, held_out, present, len(problem.classes)) for m in models
-                    ]
-            scores = _summarise(sums, candidates)
-            penalty = _choose(scores, rule, has_top=penalties is None and options.l1_ratio > 0)
-            return CrossValidation(fitter.fit(penalty, init), penalty, scores)
+            candidates = np.unique(grid.penalties(fitter, options))[::-1]
+            path = grid.follow(fitter, candidates, init)
+            held_out = HeldOut(problem, splits, options, bar)
+            results = held_out.run(path.penalties)
+            scores = score_table(results, path.penalties)
+            lowest, simplest = _choose(*_measured(scores, measure)[1:])
+            index = lowest if rule == "min" else simplest
+            probabilities = held_out.probabilities(results, path.penalties, index)
+    _warn_at_edge(lowest, path.penalties, candidates, penalties is None)
+    best = _best_table(scores, path, [lowest, simplest])
+    model, penalty = path.models[index], float(path.penalties[index])
+    return CrossValidation(model, penalty, scores, best, path, probabilities, measure)
 
 
-def _score(model: Model, rows: Rows, present: Array, n_classes: int) -> Array:
-    """Held-out sums: loss, its weight, right answers, their weight.
-
-    A class that training lacked has infinite loss at every penalty, so it counts only as wrong.
-    """
-    sums = np.array([0, 0, 0, rows.weights.sum()])
-    for start, stop in batches(len(rows.weights), 2e6 / n_classes):
-        part = rows.take(slice(start, stop))
-        counts = part.targets.probabilities()[:, present] * part.weights[:, None]
-        log_p = model._predict(part.X, LOG_PROBABILITIES)
-        right = counts[np.arange(len(counts)), log_p.argmax(axis=1)].sum()
-        sums[:3] += -np.vdot(counts, log_p), counts.sum(), right
-    return sums
+def _measured(scores: DataFrame, measure: str) -> tuple[str, Array, Array]:
+    """The measure's name in words, its values and their standard errors."""
+    if measure == "error":
+        return "error rate", 1 - scores["accuracy"].to_numpy(), scores["accuracy_se"].to_numpy()
+    return "log-loss", scores["log_loss"].to_numpy(), scores["log_loss_se"].to_numpy()
 
 
-def _summarise(sums: Array, penalties: Array) -> "pd.DataFrame":
+def _choose(loss: Array, errors: Array) -> tuple[int, int]:
+    """The positions that "min" and "1se" choose, the penalties being in falling order."""
+    least = loss.min() + _TIE
+    lowest = int(np.argmax(loss <= least))
+    return lowest, int(np.argmax(loss <= least + np.nan_to_num(errors[lowest])))
+
+
+def _best_table(scores: DataFrame, path: Path, positions: list[int]) -> DataFrame:
     import pandas as pd
 
-    sums = sums[sums[:, 0, 1] > 0]
-    if not len(sums):
-        raise ValueError(
-            "No fold can be scored: each trains on one class, or holds out only classes that it "
-            "did not train on. Choose other folds or groups."
+    columns = {
+        "penalty": path.penalties[positions],
+        "features": [path.models[i]._state.n_nonzero for i in positions],
+        **{name: scores[name].to_numpy()[positions] for name in ("log_loss", "accuracy")},
+    }
+    return pd.DataFrame(columns, index=pd.Index(["min", "1se"], name="rule"))
+
+
+def _warn_at_edge(lowest: int, fitted: Array, candidates: Array, is_default: bool) -> None:
+    if len(candidates) == 1 or fitted[lowest] == 0 or 0 < lowest < len(fitted) - 1:
+        return
+    if lowest == len(candidates) - 1:
+        advice = "smallest: lower min_ratio, or pass smaller penalties"
+    elif lowest == len(fitted) - 1:
+        advice = "smallest that max_features allows"
+    else:
+        advice = (
+            f"largest: {'no penalised column helps' if is_default else 'pass larger penalties'}"
         )
-    scores = pd.DataFrame(index=pd.Index(penalties, name="penalty"))
-    for name, (totals, weights) in (("log_loss", sums.T[:2]), ("accuracy", sums.T[2:])):
-        mean = totals.sum(axis=1) / weights.sum(axis=1)
-        variance = np.average((totals / weights - mean[:, None]) ** 2, axis=1, weights=weights)
-        scores[name], scores[f"{name}_se"] = mean, np.sqrt(variance / (len(sums) - 1 or np.nan))
-    return scores
-
-
-def _choose(scores: "pd.DataFrame", rule: str, has_top: bool) -> float:
-    """`has_top` says that a larger penalty than the first would give the same model."""
-    loss, penalties = scores["log_loss"].to_numpy(), scores.index
-    best = int(loss.argmin())
-    edge = f"The best penalty, {penalties[best]:.3g}, is at the grid's edge."
-    if len(loss) > 1 and best == len(loss) - 1 and penalties[best] > 0:
-        warn(f"{edge} It is the smallest: lower min_ratio, or pass smaller penalties.", UserWarning)
-    elif len(loss) > 1 and best == 0:
-        advice = "no penalised column helps" if has_top else "pass larger penalties"
-        warn(f"{edge} It is the largest: {advice}.", UserWarning)
-    allowance = np.nan_to_num(scores["log_loss_se"].iloc[best]) if rule == "1se" else 0.0
-    return float(penalties[np.argmax(loss <= loss[best] + allowance)])
+    edge = f"The best penalty, {fitted[lowest]:.3g}, is at the grid's edge."
+    warn(f"{edge} It is the {advice}.", UserWarning)

@@ -1,63 +1,46 @@
 """`fit_path`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import integer, non_negative, number
-from .._inputs.options import Options
+from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, Outcome, PerRow
+from .docstrings import completed_from
+from .fit import fit
 from .fitter import Fitter
 from .plots import plot_path
 from .progress import Progress
 
-_MOST_CURVES = 2000
+_LASSO_MIN_RATIO = 1e-3  # by then a lasso has let in nearly every feature that it will
 
 
-class _Models(Sequence[Model]):
-    """Holds only nonzero coefficients where that saves much, and builds a Model on request."""
-
-    def __init__(self, models: Iterable[Model]) -> None:
-        self._stored = []
-        for model in models:
-            state, kept = model._state, None
-            if np.count_nonzero(state.theta) < state.theta.size / 4:
-                kept = np.flatnonzero(state.theta)
-                state = state._replace(theta=state.theta.ravel()[kept])
-            self._stored.append((state, kept))
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        state, kept = self._stored[index]
-        if kept is not None:
-            theta = np.zeros((state.schema.n_features + 1, len(state.classes)))
-            theta.ravel()[kept] = state.theta
-            state = state._replace(theta=theta)
-        return Model(state)
-
-
+@dataclass(frozen=True, repr=False, eq=False)
 class Path:
     """The result of `fit_path`: `models[i]` is the fit at `penalties[i]`."""
 
-    def __init__(self, penalties: Array, models: Iterable[Model]) -> None:
-        self.penalties = penalties
-        self.models: Sequence[Model] = _Models(models)
+    penalties: Array
+    models: Sequence[Model]
 
-    def plot(self, ax: Any = None) -> Any:
+    def table(self) -> DataFrame:
+        """By penalty: the number of features with a nonzero coefficient, and the objective."""
+        import pandas as pd
+
+        columns = {
+            "features": [model._state.n_nonzero for model in self.models],
+            "objective": [model.objective for model in self.models],
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.penalties, name="penalty"))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the largest coefficients against the penalty. Takes and returns an Axes."""
-        first = self.models[0]
-        sizes = sum((np.abs(model.coef).max(axis=0) for model in self.models), np.zeros(1))
-        shown = np.argsort(-sizes, kind="stable")[: max(1, _MOST_CURVES // len(first.classes))]
-        curves, names = np.array([m.coef.T[shown] for m in self.models]), first.feature_names
-        return plot_path(self.penalties, curves, [names[j] for j in shown], first.classes, ax)
+        return plot_path(self.penalties, [model._state for model in self.models], ax)
 
     def __repr__(self) -> str:
         first, last = self.penalties[[0, -1]]
@@ -65,57 +48,82 @@ class Path:
 
 
 class Grid:
-    """The penalties that the user gave, or the way to choose them."""
+    """The penalties that the user gave, or the way to choose them, and where to stop."""
 
-    def __init__(self, penalties: Any, n_penalties: Any, min_ratio: Any) -> None:
+    def __init__(
+        self, penalties: object, n_penalties: object, min_ratio: object, max_features: object
+    ) -> None:
         self.size = integer("n_penalties", n_penalties, 1)
-        self._ratio = number("min_ratio", min_ratio, 1, exclusive=True)
+        self._ratio = (
+            None if min_ratio is None else number("min_ratio", min_ratio, 1, exclusive=True)
+        )
+        self._most = None if max_features is None else integer("max_features", max_features, 0)
         self._given = None if penalties is None else non_negative("penalties", penalties)
         if self._given is not None:
             self.size = self._given.size
             if self._given.ndim != 1 or self.size == 0:
                 raise ValueError("penalties must be a flat sequence with at least one value.")
 
-    def penalties(self, fitter: Fitter) -> Array:
+    def penalties(self, fitter: Fitter, options: Options) -> Array:
         if self._given is not None:
             return self._given
-        return fitter.largest_penalty() * np.geomspace(1, self._ratio, self.size)
+        return fitter.largest_penalty() * np.geomspace(
+            1, self._ratio or _LASSO_MIN_RATIO, self.size
+        )
+
+    def follow(self, fitter: Fitter, penalties: Array, init: Model | None) -> Path:
+        models: list[Model] = []
+        for model in fitter.path(penalties, init):
+            if self._most is not None and model._state.n_nonzero > self._most:
+                break
+            models.append(model)
+        if not models:
+            raise ValueError(
+                f"max_features is {self._most:,}, but the first penalty, {penalties[0]:.4g}, keeps "
+                f"{model._state.n_nonzero:,} features. Raise max_features or the penalties. Only "
+                "a lasso (l1_ratio above 0) drops features, and only penalised ones."
+            )
+        return Path(penalties[: len(models)], models)
 
 
+@completed_from(fit)
 def fit_path(
-    X: Any,
-    y: Any,
+    X: Features,
+    y: Outcome,
     *,
-    penalties: Any = None,
+    penalties: ArrayLike | None = None,
     n_penalties: int = 50,
-    min_ratio: float = 1e-3,
+    min_ratio: float | None = None,
+    max_features: int | None = None,
     l1_ratio: float = 0.0,
     grouped: bool = False,
-    penalty_factor: Any = None,
+    penalty_factor: PenaltyFactor | None = None,
     standardize: bool = False,
     fit_intercept: bool = True,
-    sample_weight: Any = None,
-    class_weight: str | Mapping[Any, float] | None = None,
+    sample_weight: PerRow | None = None,
+    class_weight: ClassWeight | None = None,
+    offset: Offset | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
     init: Model | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> Path:
-    """Fit at many penalties, each fit starting from the last. Other arguments are `fit`'s.
+    """Fit a softmax regression at many penalties, each fit starting from the last. Each minimises
+
+        sum_i w_i * loss_i + penalty * ((1 - l1_ratio) / 2 * |coef|_2^2 + l1_ratio * |coef|_1)
 
     Args:
         penalties: The penalties, used in the order given; largest first is fastest.
         n_penalties: How many to choose if none are given, evenly spaced on a log scale. They
             start from the smallest penalty that zeroes every coefficient or, for a ridge, from
-            one that about halves the best-determined coefficient.
-        min_ratio: The last chosen penalty over the first.
+            nearly the intercept-only model.
+        min_ratio: The last chosen penalty over the first. By default 1e-3, except that a ridge
+            goes on until the penalty barely acts or the rows are fitted almost exactly.
+        max_features: End the path before the first fit with more nonzero features than this.
+        init: A model for the first fit to start from.
     """
-    grid = Grid(penalties, n_penalties, min_ratio)
-    options = Options(
-        l1_ratio, grouped, penalty_factor, standardize, fit_intercept, tol, max_iter, n_threads
-    )
+    options, grid = Options.among(locals()), Grid(penalties, n_penalties, min_ratio, max_features)
     with Progress(progress, grid.size) as bar, using_threads(options.n_threads):
-        fitter = Fitter(read_problem(X, y, sample_weight, class_weight), options, bar)
-        chosen = grid.penalties(fitter)
-        return Path(chosen, fitter.path(chosen, init))
+        fitter = Fitter(read_problem(X, y, sample_weight, class_weight, offset), options, bar)
+        return grid.follow(fitter, grid.penalties(fitter, options), init)

@@ -1,18 +1,24 @@
 """Plots of paths and of cross-validation. Needs matplotlib."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from .._types import Array
+from .._model.state import State
+from .._types import Array, Axes, DataFrame
+
+_CLASS_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
+_MOST_CURVES = 2000  # more are slow to draw, and only add to the grey
+_MOST_COUNTS = 12  # numbers of features along the top, so that they do not touch
 
 
-def plot_path(penalties: Array, curves: Array, names: list[str], classes: Array, ax: Any) -> Any:
-    """`curves` is (penalties, features, classes), most important feature first."""
+def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
+    classes, names = states[0].classes, states[0].schema.feature_names
+    shown, curves = _largest_curves(states)
     ax = _penalty_axes(penalties, ax)
-    styles = ["-", "--", ":", "-."] if len(classes) <= 4 else []
+    styles = _CLASS_STYLES if len(classes) <= len(_CLASS_STYLES) else ()
     handles, labels = [], []
-    for j, name in enumerate(names):
+    for j, feature in enumerate(shown):
         is_named = j < 10  # the length of matplotlib's colour cycle
         look = {"color": f"C{j}"} if is_named else {"color": "0.8", "linewidth": 0.6, "zorder": 1}
         lines = ax.plot(penalties, curves[:, j], **look)
@@ -20,7 +26,7 @@ def plot_path(penalties: Array, curves: Array, names: list[str], classes: Array,
             line.set_linestyle(style)
         if is_named:
             handles.append(lines[0])
-            labels.append(name)
+            labels.append(names[feature])
     for label, style in zip(classes, styles, strict=False):
         handles.append(type(handles[0])([], [], color="black", linestyle=style))
         labels.append(f"class {label}")
@@ -34,18 +40,42 @@ def plot_path(penalties: Array, curves: Array, names: list[str], classes: Array,
     return ax
 
 
-def plot_scores(scores: Any, chosen: float, ax: Any) -> Any:
-    penalties = scores.index.to_numpy()
+def _largest_curves(states: list[State]) -> tuple[Array, Array]:
+    """Features, most important first, and their coefficients: (penalties, features, classes)."""
+    every, K = np.arange(states[0].schema.n_features), len(states[0].classes)
+    held = [every if state.features is None else state.features for state in states]
+    sizes = np.zeros(len(every))
+    for state, features in zip(states, held, strict=True):
+        sizes[features] += np.abs(state.theta[:-1]).max(axis=1)
+    count = max(1, min(np.count_nonzero(sizes), _MOST_CURVES // K))
+    shown = np.argsort(-sizes, kind="stable")[:count]
+    curves = np.zeros((len(states), len(shown), K))
+    for curve, state, features in zip(curves, states, held, strict=True):
+        is_held = np.isin(shown, features)
+        curve[is_held] = state.theta[np.searchsorted(features, shown[is_held])]
+    return shown, curves
+
+
+def plot_scores(
+    table: DataFrame, name: str, loss: Array, errors: Array, best: DataFrame, ax: Axes | None
+) -> Axes:
+    """`table` is the path's, and `best` the cross-validation's."""
+    penalties, counts = table.index.to_numpy(), table["features"].to_numpy()
     ax = _penalty_axes(penalties, ax)
-    loss, error = scores["log_loss"].to_numpy(), scores["log_loss_se"].to_numpy()
-    ax.errorbar(penalties, loss, error, fmt="o-", markersize=3, ecolor="0.7", label="mean ± s.e.")
-    ax.axvline(chosen, color="black", linestyle=":", label=f"chosen penalty, {chosen:.3g}")
-    ax.set_ylabel("held-out log-loss")
-    ax.legend()
+    ax.errorbar(penalties, loss, errors, fmt="o-", markersize=3, ecolor="0.7", label="mean ± s.e.")
+    for row, style in zip(best.itertuples(), (":", "--"), strict=True):
+        label = f"{row.Index}: penalty {row.penalty:.3g}, {row.features:,} features"
+        ax.axvline(row.penalty, color="black", linestyle=style, linewidth=1, label=label)
+    top, step = ax.secondary_xaxis("top"), -(-len(penalties) // _MOST_COUNTS)
+    top.set_xticks(penalties[::step], counts[::step], fontsize="small")
+    top.set_xticks([], minor=True)
+    top.set_xlabel("features")
+    ax.set_ylabel(f"held-out {name}")
+    ax.legend(framealpha=1)
     return ax
 
 
-def _penalty_axes(penalties: Array, ax: Any) -> Any:
+def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:
     if ax is None:
         try:
             from matplotlib import pyplot

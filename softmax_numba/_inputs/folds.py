@@ -1,36 +1,61 @@
 """Cross-validation splits."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.rows import Rows
-from .._types import Array
+from .._types import Array, PerRow
 from .arguments import as_array, integer
 from .labels import factorise
 
 
-def read_folds(folds: Any, groups: Any, seed: Any, rows: Rows) -> list[tuple[Array, Array]]:
-    """(training rows, held-out rows) for each fold."""
+class Splitter(Protocol):
+    """One of scikit-learn's."""
+
+    def split(self, X: Any, y: Any, groups: Any, /) -> Iterable[tuple[Array, Array]]: ...
+
+
+Folds: TypeAlias = int | PerRow | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
+Split: TypeAlias = tuple[Array, Array]  # the positions of the training rows, and of those held out
+
+
+def read_folds(folds: Any, groups: PerRow | None, seed: int, rows: Rows) -> list[Split]:
     n, seed = len(rows.weights), integer("seed", seed, 0)
     labels = rows.targets.labels()
     members = None if groups is None else factorise("groups", groups, n)[1]
     if hasattr(folds, "get_n_splits"):  # a scikit-learn splitter
         folds = folds.split(np.empty((n, 0)), labels, members)
-    elif isinstance(folds, str) or not isinstance(folds, Iterable):
+    elif not isinstance(folds, Iterable):
         return _deal(integer("folds", folds, 2), labels, members, rows.weights > 0, seed)
     elif groups is not None:
         raise ValueError("groups has no effect on splits given as folds. Pass only one of them.")
+    elif _has_one_label_a_row(folds):
+        used = np.flatnonzero(rows.weights)
+        return _split_by(factorise("folds", folds, n)[1][used], used)
     splits = [_read_split(f"folds[{i}]", split, rows.weights) for i, split in enumerate(folds)]
     if not splits:
         raise ValueError("folds holds no splits. Pass (train, test) pairs, or a number of folds.")
     return splits
 
 
+def _has_one_label_a_row(folds: Any) -> bool:
+    if isinstance(folds, Sequence):
+        return bool(folds) and np.isscalar(folds[0])
+    return hasattr(folds, "__array__") and np.ndim(folds) == 1
+
+
+def _split_by(fold_of: Array, used: Array) -> list[Split]:
+    if fold_of.min() == fold_of.max():
+        raise ValueError("folds puts every row in the same fold. At least two are needed.")
+    return [(used[fold_of != fold], used[fold_of == fold]) for fold in np.unique(fold_of)]
+
+
 def _deal(
     n_folds: int, labels: Array, members: Array | None, has_weight: Array, seed: int
-) -> list[tuple[Array, Array]]:
+) -> list[Split]:
     """Deal groups out like cards, in order of class and size, so that the folds are alike."""
     used, unit = np.flatnonzero(has_weight), "rows" if members is None else "groups"
     _, first, group_of, sizes = np.unique(
@@ -41,11 +66,10 @@ def _deal(
     order = np.lexsort(
         [np.random.default_rng(seed).random(len(sizes)), -sizes, labels[used][first]]
     )
-    fold_of = (np.argsort(order) % n_folds)[group_of]
-    return [(used[fold_of != fold], used[fold_of == fold]) for fold in range(n_folds)]
+    return _split_by((np.argsort(order) % n_folds)[group_of], used)
 
 
-def _read_split(name: str, split: Any, weights: Array) -> tuple[Array, Array]:
+def _read_split(name: str, split: Any, weights: Array) -> Split:
     if not isinstance(split, Iterable) or len(split := list(split)) != 2:
         raise ValueError(f"{name} must be a pair: (training rows, held-out rows).")
     train, test = (_read_positions(name, part, weights) for part in split)
