@@ -1,28 +1,74 @@
-"""A scikit-learn estimator over `fit`. Needs the `sklearn` extra."""
+"""scikit-learn's logistic regressions, fitted by this library. Needs the `sklearn` extra."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from numpy.typing import ArrayLike
+from scipy.special import log_expit, log_softmax
+from sklearn import linear_model
+from sklearn.base import _fit_context
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from ._api.fit import fit
-from ._inputs.arguments import flag, number
-from ._inputs.labels import choose_classes, read_labels
-from ._types import Array
+from ._api.scikit import fit_models, row_weights, with_our_solver
+from ._types import Array, ClassWeight, Features
 
-__all__ = ["SoftmaxClassifier"]
+__all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
 
-_ACCEPTED = {"accept_sparse": ["csr", "csc", "coo"], "dtype": [np.float64, np.float32]}
+_checking_parameters = _fit_context(prefer_skip_nested_validation=True)
 
 
-class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
-    """`LogisticRegression`'s model, arguments and attributes, fitted to the optimum.
+class LogisticRegression(linear_model.LogisticRegression):
+    """scikit-learn's `LogisticRegression`, with its arguments and attributes, at the optimum.
 
-    `tol` and `n_threads` are those of `softmax_numba.fit`, and `model_` is the `Model` it returned.
-    The default `tol` is tighter than `fit`'s, so that probabilities are good to about 1e-6.
+    `solver`, `dual`, `intercept_scaling` and `random_state` have no effect. `tol` can only make
+    the fit tighter than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
     """
+
+    fit = _checking_parameters(with_our_solver(linear_model.LogisticRegression.fit))
+
+    def predict_proba(self, X: Features) -> Array:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Features) -> Array:
+        """The logarithms of the probabilities, finite even where those round to zero."""
+        scores, scheme = self.decision_function(X), getattr(self, "multi_class", None)
+        if scores.ndim == 1:
+            logits = 2 * scores if scheme == "multinomial" else scores
+            return log_expit(np.column_stack([-logits, logits]))
+        return log_softmax(log_expit(scores) if scheme == "ovr" else scores, axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support, tags.classifier_tags.multi_class = False, True
+        return tags
+
+
+class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression):
+    """scikit-learn's `LogisticRegressionCV`, with its arguments and attributes, at the optimum.
+
+    Each fold is one path, from the smallest C to the largest. `solver`, `dual`,
+    `intercept_scaling` and `random_state` have no effect. `tol` can only make the fits tighter
+    than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
+    """
+
+    fit = _checking_parameters(with_our_solver(linear_model.LogisticRegressionCV.fit))
+
+
+class SoftmaxClassifier(LogisticRegression):
+    """`LogisticRegression` with only the arguments that have an effect.
+
+    `tol`, `max_iter` and `n_threads` are those of `softmax_numba.fit`, and `model_` is the fitted
+    `Model`. The default `tol` is tighter than `fit`'s: probabilities are good to about 1e-6.
+    """
+
+    solver = "lbfgs"  # scikit-learn, eli5 and skl2onnx all look for one
+    _parameter_constraints: ClassVar = LogisticRegression._parameter_constraints | {
+        "class_weight": [Mapping, *LogisticRegression._parameter_constraints["class_weight"]]
+    }
 
     def __init__(
         self,
@@ -30,7 +76,7 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         l1_ratio: float = 0.0,
         *,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         tol: float = 1e-12,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -45,66 +91,26 @@ class SoftmaxClassifier(ClassifierMixin, BaseEstimator):
         self.warm_start = warm_start
         self.n_threads = n_threads
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        strength = 0.0 if np.inf == self.C else 1 / number("C", self.C, exclusive=True)
-        ratio = number("l1_ratio", self.l1_ratio, 1)
-        warm_start = flag("warm_start", self.warm_start)
-        X, y = validate_data(self, X, y, **_ACCEPTED)
-        check_classification_targets(y)
-        classes = _weighted_classes(y, sample_weight, self.class_weight)
-        if len(classes) == 2:
-            # scikit-learn penalises w = coef[1] - coef[0]. Our two rows are -w / 2 and w / 2,
-            # which have the same L1 norm as w and half its squared L2 norm.
-            strength, ratio = strength * (2 - ratio), ratio / (2 - ratio)
-        init = getattr(self, "model_", None) if warm_start else None
-        if init and (init.coef.shape[1] != X.shape[1] or not np.array_equal(init.classes, classes)):
-            init = None
-        self.model_ = model = fit(
-            X,
-            y,
-            penalty=strength,
-            l1_ratio=ratio,
-            fit_intercept=self.fit_intercept,
-            sample_weight=sample_weight,
-            class_weight=self.class_weight,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            init=init,
-            n_threads=self.n_threads,
+    @property
+    def penalty(self) -> str:
+        """The kind of penalty, from which `SelectFromModel` takes its threshold."""
+        return {0.0: "l2", 1.0: "l1"}.get(self.l1_ratio, "elasticnet")
+
+    @_checking_parameters
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to X and the labels y, and return self."""
+        matrix, labels = validate_data(self, X, y, accept_sparse="csr", dtype=[float, np.float32])
+        check_classification_targets(labels)
+        classes, start = np.unique(labels), None
+        if self.warm_start and hasattr(self, "coef_"):
+            start = np.column_stack([self.densify().coef_, self.intercept_])
+        weights = row_weights(matrix, labels, sample_weight, self.class_weight)
+        (self.model_,), (rows,) = fit_models(
+            *(matrix, labels, classes, weights, np.array([self.C]), self.l1_ratio or 0, start),
+            is_logit=len(classes) == 2,
+            **{key: vars(self)[key] for key in ("fit_intercept", "tol", "max_iter", "n_threads")},
         )
-        self.classes_, self.n_iter_ = model.classes, np.array([model.n_iter])
-        self.coef_, self.intercept_ = model.coef, model.intercept
-        if len(classes) == 2:
-            self.coef_, self.intercept_ = np.diff(model.coef, axis=0), np.diff(model.intercept)
+        self.classes_, self.n_iter_ = classes, np.array([self.model_.n_iter])
+        self.coef_: Array = rows[:, :-1]
+        self.intercept_: Array = rows[:, -1]
         return self
-
-    def decision_function(self, X: Any) -> Array:
-        X = self._checked(X)
-        scores = self.model_.decision_function(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: Any) -> Array:
-        X = self._checked(X)
-        return self.model_.predict(X)
-
-    def predict_proba(self, X: Any) -> Array:
-        X = self._checked(X)
-        return self.model_.predict_proba(X)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        X = self._checked(X)
-        return self.model_.predict_log_proba(X)
-
-    def _checked(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_ACCEPTED)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-
-def _weighted_classes(y: Array, sample_weight: Any, class_weight: Any) -> Array:
-    labels = read_labels(y, sample_weight, len(y))
-    return choose_classes(labels.classes, labels.totals(), len(y), class_weight)[0]

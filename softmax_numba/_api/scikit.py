@@ -1,0 +1,137 @@
+"""Our solver in scikit-learn's terms, and in the place of its own.
+
+Its estimators check their arguments, split, score and set attributes, differently in each release.
+All of that is kept: we run their own `fit`, with the one function that solves replaced.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import update_wrapper
+from numbers import Integral
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn import exceptions
+from sklearn.linear_model import _logistic
+from sklearn.utils.validation import _check_sample_weight
+
+from .._errors import ConvergenceWarning, SeparationWarning
+from .._inputs.arguments import listing, non_negative, number
+from .._inputs.schema import Schema
+from .._model.model import Model
+from .._model.state import State
+from .._types import Array, ClassWeight, Matrix
+from .path import fit_path
+
+_TOL_RANGE = 1e-16, 1e-12  # the loosest leaves probabilities good to about 1e-6
+_FEWEST_ITERATIONS = 1000  # `fit`'s default
+# A class with no weight gets this share of every row. It so keeps its place in the model, with
+# finite coefficients, and moves the other probabilities by less than the fit's own error.
+_TRACE = 1e-12
+# Beside just one class, that share is the whole objective, and rounding error must stay below it.
+_LONE_TRACE = _LONE_TOL = 1e-6
+
+# Our warnings become kinds of scikit-learn's, so that its filters apply. (Catching them to warn
+# again is not safe on threads.) Python wants the first base laid out like the one it replaces.
+_BASES = type("UserWarning", (UserWarning,), {"__slots__": ()}), exceptions.ConvergenceWarning
+ConvergenceWarning.__bases__ = SeparationWarning.__bases__ = _BASES
+
+
+def row_weights(
+    X: Matrix, y: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
+) -> Array:
+    weights = non_negative("sample_weight", _check_sample_weight(sample_weight, X, dtype=float))
+    if class_weight is None:
+        return weights
+    classes, labels = np.unique(y, return_inverse=True)
+    if not isinstance(class_weight, Mapping):
+        totals = np.bincount(labels, weights)
+        return weights * totals[totals > 0].mean() / np.where(totals > 0, totals, 1)[labels]
+    # A fold may lack a class; but a class without a key as well suggests a misspelling.
+    if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}. "
+            "If a fold may lack a class, give every class a weight."
+        )
+    factors = [number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes]
+    return weights * np.array(factors)[labels]
+
+
+def fit_models(
+    X: Matrix,
+    y: Array,
+    classes: Array,
+    weights: Array,
+    Cs: Array,
+    l1_ratio: float,
+    start: Array | None,
+    is_logit: bool,
+    **options: Any,
+) -> tuple[list[Model], Array]:
+    """A model for each C, and their coefficients, laid out like `start`: (rows, features + 1).
+
+    Two classes have one row: coef[1] - coef[0] for a logit, which is penalised as such, or coef[1].
+    """
+    labels, K, d = np.searchsorted(classes, y), len(classes), X.shape[1]
+    if (is_absent := np.bincount(labels, weights, K) == 0).any():
+        trace = _TRACE if K - is_absent.sum() > 1 else _LONE_TRACE
+        if trace == _LONE_TRACE and options["fit_intercept"]:
+            options["tol"] = _LONE_TOL
+        y = pd.DataFrame((labels[:, None] == np.arange(K)) + trace * is_absent, columns=classes)
+    if start is not None and start.shape == (1 if K == 2 else K, d + 1):
+        rows = np.vstack([-start, start]) / (1 + is_logit) if K == 2 else start
+        options["init"] = Model(State(rows.T.astype(float), classes, Schema(d), np.nan, False, 0))
+    # A logit w is two rows, -w / 2 and w / 2, with w's L1 norm and half its squared L2 norm.
+    scale, order = 2 - l1_ratio if is_logit else 1, np.argsort(Cs)
+    options |= {"penalties": scale / Cs[order], "l1_ratio": l1_ratio / scale}
+    path = fit_path(X, y, sample_weight=weights, **options)
+    models = [path.models[i] for i in np.argsort(order)]
+    coefs = np.array([model._state.full_theta().T for model in models])
+    return models, np.diff(coefs, axis=1) / (2 - is_logit) if K == 2 else coefs
+
+
+def _solve(X: Matrix, y: Array, *, Cs: Any, **given: Any) -> tuple[Array, Array, Array]:
+    """Stands in for `_logistic_regression_path`: coefficients, Cs and iterations."""
+    Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, Integral) else np.array(Cs, float)
+    if not (Cs > 0).all():
+        raise ValueError(f"Cs must all be above 0, not {listing(Cs)}.")
+    weights, class_weight = given["sample_weight"], given["class_weight"]
+    scheme = given.get("multi_class")  # until 1.8, when `classes` replaced it
+    if scheme == "ovr":
+        if isinstance(class_weight, Mapping):
+            weights, class_weight = row_weights(X, y, weights, class_weight), None
+        y, given["classes"] = y == given["pos_class"], np.array([False, True])
+    classes = given["classes"] if "classes" in given else np.unique(y)
+    is_logit, has_intercept = len(classes) == 2 and scheme != "multinomial", given["fit_intercept"]
+    if (start := given.get("coef")) is not None:
+        start = np.pad(np.atleast_2d(start), [(0, 0), (0, 1 - has_intercept)])
+    l1_ratio = {"l1": 1, "l2": 0}.get(given.get("penalty", ""), given["l1_ratio"] or 0)
+    models, coefs = fit_models(
+        *(X, y, classes, row_weights(X, y, weights, class_weight), Cs, l1_ratio, start, is_logit),
+        fit_intercept=has_intercept,
+        tol=np.clip(given["tol"] ** 2, *_TOL_RANGE),  # theirs bounds a gradient, ours a gap
+        max_iter=max(given["max_iter"], _FEWEST_ITERATIONS),
+        progress=bool(given["verbose"]),
+    )
+    coefs = coefs[..., : X.shape[1] + has_intercept].astype(X.dtype)
+    return coefs[:, 0] if is_logit else coefs, Cs, np.array([m.n_iter for m in models], np.int32)
+
+
+def with_our_solver(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of one of scikit-learn's functions that sees `_names`. The original is untouched."""
+    plain = inspect.unwrap(function)
+    copy = FunctionType(plain.__code__, _names, None, plain.__defaults__, plain.__closure__)
+    copy.__kwdefaults__ = plain.__kwdefaults__
+    return update_wrapper(copy, plain)
+
+
+# "lbfgs" is the solver with no special cases, whichever one the user named.
+_names = vars(_logistic) | {
+    "_logistic_regression_path": _solve,
+    "_check_solver": lambda *_: "lbfgs",
+}
+_names["_log_reg_scoring_path"] = _score_fold = with_our_solver(_logistic._log_reg_scoring_path)
+_score_fold.__module__, _score_fold.__qualname__ = __name__, "_score_fold"  # for worker processes
