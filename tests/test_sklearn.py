@@ -188,6 +188,8 @@ def test_class_weight_may_name_a_class_that_a_fold_lacks(kind):
     assert_same_fit(ours, kind().fit(X, y, 1 + 2 * y), X)
     with pytest.raises(ValueError, match="class_weight names '1'"):
         kind(class_weight={"1": 3}).fit(X, y)
+    with pytest.raises(ValueError, match="weight is zero"):
+        kind(class_weight={0: 0, 1: 0}).fit(X, y)
 
 
 @pytest.mark.parametrize("kind", SINGLE_FITS)

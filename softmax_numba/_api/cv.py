@@ -1,5 +1,7 @@
 """`fit_cv`."""
 
+from __future__ import annotations  # so that help() shows the types by name
+
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,5 +1,7 @@
 """`fit`."""
 
+from __future__ import annotations  # so that help() shows the types by name
+
 from .._inputs.arguments import number
 from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem

@@ -1,5 +1,7 @@
 """`fit_path`."""
 
+from __future__ import annotations  # so that help() shows the types by name
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 

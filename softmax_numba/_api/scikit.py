@@ -49,7 +49,8 @@ def row_weights(
     classes, labels = np.unique(y, return_inverse=True)
     if not isinstance(class_weight, Mapping):
         totals = np.bincount(labels, weights)
-        return weights * totals[totals > 0].mean() / np.where(totals > 0, totals, 1)[labels]
+        share = totals.sum() / max(np.count_nonzero(totals), 1)
+        return weights * share / np.where(totals > 0, totals, 1)[labels]
     # A fold may lack a class; but a class without a key as well suggests a misspelling.
     if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
         raise ValueError(
@@ -76,7 +77,7 @@ def fit_models(
     Two classes have one row: coef[1] - coef[0] for a logit, which is penalised as such, or coef[1].
     """
     labels, K, d = np.searchsorted(classes, y), len(classes), X.shape[1]
-    if (is_absent := np.bincount(labels, weights, K) == 0).any():
+    if weights.any() and (is_absent := np.bincount(labels, weights, K) == 0).any():
         trace = _TRACE if K - is_absent.sum() > 1 else _LONE_TRACE
         if trace == _LONE_TRACE and options["fit_intercept"]:
             options["tol"] = _LONE_TOL
