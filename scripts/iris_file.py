@@ -5,7 +5,8 @@ import math
 import re
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 SPECIES = ("setosa", "versicolor", "virginica")
 MEASUREMENTS = ["sepal length", "sepal width", "petal length", "petal width"]
@@ -13,8 +14,8 @@ _WANTED_COLUMN = re.compile(r"sepal|petal|species|class|variety|target", re.IGNO
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
-def read_iris(path: Path) -> pd.DataFrame:
-    """The four measurements and `species`, as 0, 1 or 2. A ValueError names what is wrong."""
+def read_iris(path: Path) -> NDArray[np.float64]:
+    """Rows of four measurements and the species, as 0, 1 or 2. A ValueError names what is wrong."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError:
@@ -37,7 +38,7 @@ def read_iris(path: Path) -> pd.DataFrame:
             )
     if not flowers:
         raise ValueError(f"{path} has no line with four measurements and a species.")
-    return pd.DataFrame(flowers, columns=[*MEASUREMENTS, "species"])
+    return np.array(flowers)
 
 
 def _cells(line: str) -> list[str]:

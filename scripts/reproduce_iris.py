@@ -3,12 +3,12 @@
 import argparse
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from iris_file import MEASUREMENTS, SPECIES, read_iris
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # `reference` is not installed
@@ -26,6 +26,7 @@ PUBLISHED_THETA = np.array(
     ]
 )
 RATE_RUN, RATE_MEANT, STEPS = 1 / 14, 1e-4, 500
+STEPS_MEANT = round(STEPS * RATE_RUN / RATE_MEANT)  # that go as far at the lower rate
 N_SPLITS = 200
 
 
@@ -48,30 +49,37 @@ class Flowers(NamedTuple):
         return np.column_stack([model.coef, model.intercept])
 
 
+def print_table(columns: list[str], rows: list[list[str]], gap: int = 2) -> None:
+    """Each row starts with its name."""
+    lines = [["", *columns], *rows]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *cells in lines:
+        print(name.ljust(first), *map(str.rjust, cells, widths), sep=" " * gap)
+
+
 def compare_implementations(train: Flowers, test: Flowers) -> Any:
     print(f"1. The tutorial's descent: rate 1/14, {STEPS} steps a class, {len(train.y)} flowers\n")
     sn.gradient_descent(*train, 3, iters=1)  # compile before the clock starts
-    thetas, rows = [], {}
+    thetas, rows = [], []
     for module in (reference, sn):
         start = time.perf_counter()
         thetas.append(module.gradient_descent(*train, 3, RATE_RUN, STEPS))
         milliseconds = 1e3 * (time.perf_counter() - start)
-        rows[module.__name__] = {
-            "test accuracy": f"{test.accuracy(thetas[-1]):.2%}",
-            "time": f"{milliseconds:.1f} ms",
-        }
-    print(pd.DataFrame(rows).T.to_string())
+        rows.append(
+            [module.__name__, f"{test.accuracy(thetas[-1]):.2%}", f"{milliseconds:7.1f} ms"]
+        )
+    print_table(["test accuracy", "time"], rows, gap=1)
     print(f"\nLargest difference in theta: {np.abs(thetas[0] - thetas[1]).max():.1e}")
     return thetas[1]
 
 
 def compare_with_published(theta: Any, flowers: Flowers) -> None:
     print("\n2. Our theta beside the published one\n")
-    frames = [
-        pd.DataFrame(t, SPECIES, [*MEASUREMENTS, "intercept"]) for t in (theta, PUBLISHED_THETA)
-    ]
-    both = pd.concat(frames, keys=["ours", "published"]).swaplevel().sort_index()
-    print(both.round(3).to_string())
+    rows = []
+    for species, ours, published in zip(SPECIES, theta, PUBLISHED_THETA, strict=True):
+        rows.append([f"{species:10} ours", *(f"{value:.3f}" for value in ours)])
+        rows.append([f"{'':10} published", *(f"{value:.3f}" for value in published)])
+    print_table([*MEASUREMENTS, "intercept"], rows)
     difference, accuracy = np.abs(theta - PUBLISHED_THETA).max(), flowers.accuracy(PUBLISHED_THETA)
     print(
         f"\nThey differ by up to {difference:.2f}; the tutorial's own split is unknown.\n"
@@ -87,19 +95,21 @@ def compare_rates(flowers: Flowers, rng: np.random.Generator) -> None:
         thetas = [sn.gradient_descent(*train, 3, rate, STEPS) for rate in (RATE_RUN, RATE_MEANT)]
         accuracies.append([test.accuracy(theta) for theta in (*thetas, train.fit())])
     methods = ["rate 1/14, as the tutorial ran", "rate 1e-4, as it meant", "fit, at its defaults"]
-    table = pd.DataFrame(accuracies, columns=methods)
-    print(table.agg(["mean", "min", "max"]).T.to_string(float_format="{:.1%}".format))
-    lead = (table[methods[0]] - PUBLISHED_ACCURACY).round(9)
+    table = np.transpose(accuracies)
+    rows = [
+        [method, *(f"{value:.1%}" for value in (values.mean(), values.min(), values.max()))]
+        for method, values in zip(methods, table, strict=True)
+    ]
+    print_table(["mean", "min", "max"], rows, gap=1)
+    lead = (table[0] - PUBLISHED_ACCURACY).round(9)
     print(
         f"\nAgainst the published {PUBLISHED_ACCURACY:.2%}, rate 1/14 does worse on "
         f"{(lead < 0).mean():.0%} of splits and better on {(lead > 0).mean():.0%}."
     )
 
 
-def explain_rates(train: Flowers, test: Flowers) -> None:
-    ratio = RATE_RUN / RATE_MEANT
-    steps = round(STEPS * ratio)
-    accuracy = test.accuracy(sn.gradient_descent(*train, 3, RATE_MEANT, steps))
+def explain_rates(accuracy: float) -> None:
+    ratio, steps = RATE_RUN / RATE_MEANT, STEPS_MEANT
     print(
         "\n4. Why the rates differ\n\n"
         "The tutorial wrote 1/(10^4). In Python ^ is XOR, so it ran at 1/14, and its result rests\n"
@@ -137,13 +147,13 @@ def plot(train: Flowers, flowers: Flowers, path: Path) -> None:
 
 def read_flowers(path: Path) -> Flowers:
     table = read_iris(path)
-    y = table.pop("species").to_numpy()
+    y = table[:, -1].astype(int)
     for k, needed in enumerate(TRAINING_COUNTS):
         if (found := np.count_nonzero(y == k)) <= needed:
             raise ValueError(
                 f"{path} has {found} {SPECIES[k]} flowers; the split needs more than {needed}."
             )
-    return Flowers(table.assign(one=1.0).to_numpy(), y)
+    return Flowers(np.column_stack([table[:, :-1], np.ones(len(y))]), y)
 
 
 def main() -> None:
@@ -165,8 +175,10 @@ def main() -> None:
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
     compare_with_published(compare_implementations(train, test), flowers)
-    compare_rates(flowers, rng)
-    explain_rates(train, test)
+    with ThreadPoolExecutor() as pool:  # the long descent runs beside the many short ones
+        slow = pool.submit(sn.gradient_descent, *train, 3, RATE_MEANT, STEPS_MEANT)
+        compare_rates(flowers, rng)
+        explain_rates(test.accuracy(slow.result()))
 
 
 if __name__ == "__main__":

@@ -6,44 +6,58 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import softmax_numba as sn
 
-from .measure import duration, header, median_time, row, timed
-from .problems import Missing, load
-from .race import Settings
+from .measure import duration, median_time, row, timed
+from .plan import Job, Settings, Table
+from .problems import load
+from .sources import python_module
 
 _COLUMNS, _CLASSES = 50, 5
 
 
-def dask(settings: Settings) -> None:
-    try:
-        import dask.array as da
-    except ImportError:
-        raise Missing("run `pip install '.[dask]'`") from None
-    title = "Parquet on two workers of one thread and 1 GB each"
-    header(title, "files", "rows", "time", "passes", "converged", "driver's peak", "workers' peak")
+def dask(settings: Settings) -> list[Table]:
+    name = "digits" if settings.quick else "fashion"
+    return [
+        Table(
+            "Parquet on two workers of one thread and 1 GB each",
+            ["files", "rows", "time", "passes", "converged", "driver's peak", "workers' peak"],
+            [Job("Parquet", 400, lambda allowance: _parquet(settings.quick))],
+        ),
+        Table(
+            "Persisted in 4 partitions, on local threads",
+            ["problem", "Dask", "in memory", "ratio"],
+            [Job(name, 30, partial(_persisted, name))],
+        ),
+    ]
+
+
+def _parquet(is_quick: bool) -> None:
+    python_module("distributed")
     with TemporaryDirectory() as folder:
-        files = [Path(folder, f"{i}.parquet") for i in range(10 if settings.quick else 200)]
+        files = [Path(folder, f"{i}.parquet") for i in range(10 if is_quick else 200)]
         for seed, file in enumerate(files):
-            _write(file, 2_000 if settings.quick else 100_000, seed)
+            _write(file, 2_000 if is_quick else 100_000, seed)
         for some in (files[: len(files) // 10], files):
             # A new process, so that its peak memory is the driver's alone.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
                 cells = driver.submit(_fit_parquet, some).result()
             row(f"{sum(file.stat().st_size for file in some) / 1e9:.2f} GB", *cells)
 
-    header("Persisted in 4 partitions, on local threads", "problem", "Dask", "in memory", "ratio")
-    name = "digits" if settings.quick else "fashion"
+
+def _persisted(name: str, allowance: float) -> None:
+    python_module("dask")
+    import dask.array as da
+
     X, y = load(name)
     parts = [
         da.from_array(values, {0: -(-len(y) // 4), 1: -1}).persist() for values in (X, y[:, None])
     ]
-    lazy, plain = median_time(partial(sn.fit, *parts)), median_time(partial(sn.fit, X, y))
+    lazy, plain = (median_time(partial(sn.fit, *data), allowance / 2) for data in (parts, (X, y)))
     row(name, duration(lazy), duration(plain), f"{lazy / plain:.2f}x the time")
 
 
@@ -60,18 +74,24 @@ def _peak_megabytes() -> float:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
+def _noted(partition: pd.DataFrame, log: Path) -> pd.DataFrame:
+    """Adds a byte to the log for each partition that is read."""
+    with log.open("ab") as stream:
+        stream.write(b".")
+    return partition
+
+
 def _fit_parquet(files: list[Path]) -> tuple[Any, ...]:
     import dask.dataframe as dd
     from distributed import Client
-    from softmax_numba._data.partitioned import PartitionedRows
 
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
     with Client(n_workers=2, host="127.0.0.1", **options) as client:
-        table = dd.read_parquet(files)
-        with mock.patch.object(
-            PartitionedRows, "total", autospec=True, side_effect=PartitionedRows.total
-        ) as spy:
-            seconds, model = timed(partial(sn.fit, table.drop(columns="y"), table["y"]))
+        table, log = dd.read_parquet(files), files[-1].with_suffix(".log")
+        X = table.drop(columns="y")
+        X = X.map_partitions(_noted, log, meta=X.dtypes.to_dict())
+        seconds, model = timed(partial(sn.fit, X, table["y"]))
         peaks = _peak_megabytes(), max(client.run(_peak_megabytes).values())
-        cells = f"{len(table):,}", duration(seconds), spy.call_count, model.converged
+        passes = log.stat().st_size / X.npartitions
+        cells = f"{len(table):,}", duration(seconds), f"{passes:.3g}", model.converged
     return *cells, *[f"{peak:.0f} MB" for peak in peaks]

@@ -1,10 +1,9 @@
-"""The cost of the parts: one pass, one prediction, start-up, memory and threads."""
+"""The cost of the parts: one pass, one prediction, memory, empty columns and threads."""
 
 import os
-import subprocess
-import sys
 import tracemalloc
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,84 +15,105 @@ from sklearn.linear_model import LogisticRegression
 import reference
 import softmax_numba as sn
 
-from .measure import duration, header, median_time, row, timed
-from .problems import load, synthetic
-from .race import Settings
-
-_IRIS = "import numpy, reference; X, y = reference.load_iris(); "
-_OURS = _IRIS + "import softmax_numba; softmax_numba.fit(X, y)"
-_THEIRS = _IRIS + "from sklearn.linear_model import LogisticRegression as L; L().fit(X, y)"
+from .measure import duration, median_time, row, times, verdict
+from .plan import Job, Settings, Table
+from .problems import load, shape, synthetic
 
 
-def costs(settings: Settings) -> None:
+def costs(settings: Settings) -> list[Table]:
+    def job(label: str, weight: float, part: Callable[[], None]) -> Job:
+        def run(allowance: float) -> None:
+            with warnings.catch_warnings(action="ignore"):
+                part()
+
+        return Job(label, weight, run)
+
     large, small = ("digits", "digits") if settings.quick else ("fashion", "letter")
-    header("Costs", "what", "ours", "against", "ratio")
-    with warnings.catch_warnings(action="ignore"):
-        _latency(small)
-        _start_up()
-        _growth(20_000 if settings.quick else 200_000)
-        _passes(large)
+    jobs = [
+        job("latency", 8, partial(_latency, small)),
+        job("growth", 12, partial(_growth, 20_000 if settings.quick else 200_000)),
+        job("one pass", 10, partial(_passes, large)),
+    ]
+    return [Table("Costs", ["what", "ours", "against", "ratio"], jobs)]
 
 
-def threads(settings: Settings) -> None:
+def hashed(settings: Settings) -> list[Table]:
+    columns = ["columns", "rows x columns, classes", "fit", "memory", "saved file"]
+    columns += ["filling an array the size of `coef`"]
+    jobs = [Job(name, 5, _hashed) for name in settings.choose(["hashed"], quick=[])]
+    return [Table("Hashed text, with and without its empty columns", columns, jobs)]
+
+
+def _hashed(allowance: float) -> None:
+    figures = []
+    for label, name in (("those in use", "hashed-compact"), ("all", "hashed")):
+        X, y = load(name)
+        seconds = median_time(partial(sn.fit, X, y), allowance / 3)
+        peak, model = _peak_bytes(X, y)
+        with TemporaryDirectory() as folder:
+            model.save(Path(folder, "model.npz"))
+            size = Path(folder, "model.npz").stat().st_size
+        figures.append(np.array([seconds, peak, size]))
+        filling = median_time(partial(np.ones, model.coef.shape))
+        cells = f"{peak / 1e6:.0f} MB", f"{size / 1e6:.1f} MB"
+        result = f"{duration(filling)}, {model.coef.nbytes / 1e6:.0f} MB"
+        row(label, shape(name), duration(seconds), *cells, result)
+    row("all, over those in use", "", *map(times, figures[1] / figures[0]), "")
+
+
+def threads(settings: Settings) -> list[Table]:
     cores = len(os.sched_getaffinity(0))
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= cores]
-    header("Threads: time of a fit", "problem", *[f"{count} threads" for count in counts])
-    for name in settings.choose(["fashion", "probe-float32", "tall", "letter"], quick=["digits"]):
-        X, y = load(name)
-        times = [median_time(partial(sn.fit, X, y, n_threads=count)) for count in counts]
-        row(name, *[f"{duration(seconds)} ({times[0] / seconds:.1f}x)" for seconds in times])
+
+    def run(name: str, allowance: float) -> None:
+        fit, share = partial(sn.fit, *load(name)), allowance / len(counts)
+        runs = [median_time(partial(fit, n_threads=count), share) for count in counts]
+        row(name, *[f"{duration(seconds)} ({runs[0] / seconds:.1f}x)" for seconds in runs])
+
+    names = settings.choose(["letter", "tall", "probe-float32", "fashion"], quick=["digits"])
+    columns = ["problem", *[f"{count} threads" for count in counts]]
+    return [Table("Threads: time of a fit", columns, [Job(n, 20, partial(run, n)) for n in names])]
 
 
 def _versus(what: str, ours: float, rival: str, theirs: float) -> None:
-    row(what, duration(ours), f"{rival}: {duration(theirs)}", f"{theirs / ours:.2f}x")
+    row(what, duration(ours), f"{rival}: {duration(theirs)}", verdict(theirs / ours))
 
 
 def _latency(name: str) -> None:
     X, y = load(name)
     ours, theirs = sn.fit(X, y), LogisticRegression().fit(X, y)
     for label, rows in (("one row", X[:1]), ("all rows", X)):
-        times = [median_time(partial(model.predict_proba, rows)) for model in (ours, theirs)]
-        _versus(f"`predict_proba`, {label} of {name}", times[0], "scikit-learn", times[1])
+        runs = [median_time(partial(model.predict_proba, rows)) for model in (ours, theirs)]
+        _versus(f"`predict_proba`, {label} of {name}", runs[0], "scikit-learn", runs[1])
     X, y = load("iris")
     default = median_time(partial(LogisticRegression().fit, X, y))
     _versus("fit Iris", median_time(partial(sn.fit, X, y)), "scikit-learn's default", default)
     X, y = synthetic(10_000, 5, 3)
-    times = [median_time(partial(m.gradient, np.ones((3, 5)), X, y)) for m in (sn, reference)]
-    _versus("`gradient`, 10,000 x 5, 3 classes", times[0], "`reference`", times[1])
+    runs = [median_time(partial(m.gradient, np.ones((3, 5)), X, y)) for m in (sn, reference)]
+    _versus("`gradient`, 10,000 x 5, 3 classes", runs[0], "`reference`", runs[1])
 
 
-def _start_up() -> None:
-    with TemporaryDirectory() as cache:
-        options: Any = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "capture_output": True}
-        run = partial(subprocess.run, check=True, cwd=Path(__file__).parents[2], **options)
-        theirs = median_time(partial(run, [sys.executable, "-c", _THEIRS]), least=5)
-        ours = partial(run, [sys.executable, "-c", _OURS])
-        _versus("new process fits Iris, first ever", timed(ours)[0], "scikit-learn", theirs)
-        _versus("new process fits Iris, cached", median_time(ours, least=5), "scikit-learn", theirs)
-
-
-def _peak_bytes(X: Any, y: Any) -> int:
+def _peak_bytes(X: Any, y: Any) -> tuple[int, sn.Model]:
     tracemalloc.start()
-    sn.fit(X, y)
+    model = sn.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return peak, model
 
 
 def _growth(n: int) -> None:
     few, many = synthetic(n, 54, 7), synthetic(10 * n, 54, 7)
-    times = [median_time(partial(sn.fit, *data)) for data in (few, many)]
-    sizes = [_peak_bytes(*data) / 1e6 for data in (few, many)]
-    cells = [f"{duration(time)}, {size:.0f} MB" for time, size in zip(times, sizes, strict=True)]
-    ratios = f"{times[1] / times[0]:.1f}x the time, {sizes[1] / sizes[0]:.1f}x the memory"
+    runs = [median_time(partial(sn.fit, *data)) for data in (few, many)]
+    sizes = [_peak_bytes(*data)[0] / 1e6 for data in (few, many)]
+    cells = [f"{duration(time)}, {size:.0f} MB" for time, size in zip(runs, sizes, strict=True)]
+    ratios = f"{runs[1] / runs[0]:.1f}x the time, {sizes[1] / sizes[0]:.1f}x the memory"
     row(f"fit {10 * n:,} x 54, 7 classes", cells[1], f"a tenth of the rows: {cells[0]}", ratios)
 
 
 def _passes(name: str) -> None:
     X, y = load(name)
     for order in "CF":
-        peak = _peak_bytes(np.asarray(X, order=order), y)  # type: ignore[call-overload]
+        peak, model = _peak_bytes(np.asarray(X, order=order), y)  # type: ignore[call-overload]
         size = f"X: {X.nbytes / 1e6:.0f} MB"
         row(
             f"memory beyond X, {name}, {order} order",
@@ -101,7 +121,7 @@ def _passes(name: str) -> None:
             size,
             f"{peak / X.nbytes:.0%}",
         )
-    theta, square = sn.fit(X, y).coef, np.ones((2000, 2000))
+    theta, square = model.coef, np.ones((2000, 2000))
     double = median_time(partial(sn.gradient, theta, X, y))
     rate, dgemm = (
         4 * len(X) * theta.size / double,

@@ -1,19 +1,45 @@
-# Rscript glmnet.R FOLDER TYPE: prints glmnet's median time for a path, then each fit's objective.
+# Serves glmnet to `processes.Process`. A request is [job, folder, l1_ratio, grouped], where the
+# folder holds X, y, penalties and folds as doubles. With no penalties, glmnet chooses its own.
+# The answer is [median seconds, penalties, objectives].
 suppressMessages(library(glmnet))
-args <- commandArgs(trailingOnly = TRUE)
-read <- function(name) as.matrix(read.table(file.path(args[1], name)))
-X <- read("X"); y <- factor(read("y")); penalties <- c(read("penalties"))
-fit <- function() {
-  glmnet(X, y, "multinomial", lambda = penalties / nrow(X), standardize = FALSE,
-         type.multinomial = args[2])
+
+measure <- function(job, folder, alpha, grouped) {
+  read <- function(name) readBin(file.path(folder, name), "double", file.size(file.path(folder, name)) / 8)
+  y <- factor(read("y")); n <- length(y); X <- matrix(read("X"), n); folds <- read("folds")
+  lambda <- if (length(read("penalties"))) read("penalties") / n
+  type <- if (grouped) "grouped" else "ungrouped"
+  run <- function(solver, ...) {
+    solver(X, y, family = "multinomial", alpha = alpha, lambda = lambda, standardize = FALSE,
+           type.multinomial = type, ...)
+  }
+  times <- c()
+  while (sum(times) < 0.5) {
+    start <- Sys.time()
+    path <- if (job == "fit_cv") run(cv.glmnet, foldid = folds + 1)$glmnet.fit else run(glmnet)
+    times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  used <- which(Reduce(`+`, lapply(path$beta, function(beta) rowSums(abs(beta)))) > 0)
+  betas <- lapply(path$beta, function(beta) as.matrix(beta[used, , drop = FALSE]))
+  objectives <- sapply(seq_along(path$lambda), function(i) {
+    coef <- do.call(cbind, lapply(betas, function(beta) beta[, i]))
+    scores <- sweep(X[, used, drop = FALSE] %*% coef, 2, path$a0[, i], "+")
+    loss <- sum(log(rowSums(exp(scores))) - scores[cbind(seq_len(n), as.integer(y))])
+    lasso <- if (grouped) sum(sqrt(rowSums(coef^2))) else sum(abs(coef))
+    loss + n * path$lambda[i] * (alpha * lasso + (1 - alpha) * sum(coef^2) / 2)
+  })
+  json <- function(values) toString(sprintf("%.17g", values))
+  sprintf("[%s, [%s], [%s]]", json(median(times)), json(n * path$lambda), json(objectives))
 }
-path <- fit()
-seconds <- median(replicate(3, system.time(fit())[["elapsed"]]))
-objectives <- sapply(seq_along(path$lambda), function(i) {
-  coef <- sapply(path$beta, function(beta) beta[, i])
-  scores <- sweep(X %*% coef, 2, path$a0[, i], "+")
-  loss <- sum(log(rowSums(exp(scores))) - scores[cbind(seq_along(y), as.integer(y))])
-  size <- if (args[2] == "grouped") sum(sqrt(rowSums(coef^2))) else sum(abs(coef))
-  loss + penalties[i] * size
-})
-cat(sprintf("%.17g", c(seconds, objectives)))
+
+input <- file("stdin", "r")
+while (length(line <- readLines(input, 1))) {
+  request <- scan(text = substr(line, 2, nchar(line) - 1), what = "", sep = ",", quiet = TRUE,
+                  strip.white = TRUE)
+  if (request[1] == "warm_up") {
+    glmnet(as.matrix(iris[1:4]), iris$Species, "multinomial", nlambda = 3)
+    cat("null\n")
+  } else {
+    cat(measure(request[1], request[2], as.numeric(request[3]), request[4] == "true"), "\n")
+  }
+  flush(stdout())
+}

@@ -3,12 +3,20 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
 
+from .sources import Dataset
+
 TARGET = 1e-6  # the relative objective gap that counts as the same answer
+ENOUGH = 0.5  # seconds of repeats that steady a median
+SCORING = 1.5  # seconds for a peer to read the data and work out its objective
+SETTLE = 0.15  # seconds for which BLAS threads spin after a product
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -17,23 +25,43 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def median_time(function: Callable[[], Any], seconds: float = 1.5, least: int = 3) -> float:
-    """The median of at least `least` runs, after one that warms up."""
-    time.sleep(0.2)  # BLAS threads spin for a while after a product
-    function()
-    times: list[float] = []
-    while len(times) < least or sum(times) < seconds:
-        times.append(timed(function)[0])
+def median_of(run: Callable[[], float], allowance: float = float("inf")) -> float:
+    """`run` returns its time. It runs at least three times, or once if `allowance` is short."""
+    time.sleep(SETTLE)
+    times = [run()]
+    while sum(times) < ENOUGH or (len(times) < 3 and sum(times) + times[-1] < allowance):
+        times.append(run())
     return statistics.median(times)
 
 
-def objective(X: Any, y: Any, coef: Any, intercept: Any, penalty: float, norm: str) -> float:
-    """In float64, with no code from the library. `norm` is ridge, lasso or grouped."""
-    coef = np.asarray(coef, float)
+def median_time(function: Callable[[], Any], allowance: float = float("inf")) -> float:
+    """After one run that warms up."""
+    function()
+    return median_of(lambda: timed(function)[0], allowance)
+
+
+def objective(
+    data: Dataset,
+    coef: Any,
+    intercept: Any,
+    penalty: float = 1.0,
+    l1_ratio: float = 0.0,
+    grouped: bool = False,
+) -> float:
+    """In float64, with no code from the library."""
+    (X, y), coef = data, np.asarray(coef, float)
     scores = X @ coef.T + np.ravel(intercept)
     loss = np.sum(logsumexp(scores, axis=1) - scores[np.arange(len(y)), y])
-    sizes = {"ridge": coef**2 / 2, "lasso": np.abs(coef), "grouped": np.linalg.norm(coef, axis=0)}
-    return float(loss + penalty * sizes[norm].sum())
+    lasso = np.sum(np.linalg.norm(coef, axis=0) if grouped else np.abs(coef))
+    return float(loss + penalty * (l1_ratio * lasso + (1 - l1_ratio) * np.sum(coef**2) / 2))
+
+
+@lru_cache(maxsize=1)
+def read_data(folder: str) -> Dataset:
+    """What `problems.stored` wrote."""
+    dense = Path(folder, "X.npy")
+    X = np.load(dense) if dense.exists() else sparse.load_npz(Path(folder, "X.npz"))
+    return X, np.load(Path(folder, "y.npy"))
 
 
 def duration(seconds: float) -> str:
@@ -41,10 +69,16 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"
 
 
-def header(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n")
-    row(*columns)
-    print("|" + "---|" * len(columns))
+def times(ratio: float) -> str:
+    return f"{float(f'{ratio:.3g}'):g}x"
+
+
+def verdict(low: float, high: float | None = None) -> str:
+    """Their time over ours, exactly or between bounds."""
+    high = low if high is None else high
+    if high == float("inf"):
+        return f"> {times(low)}"
+    return f"{times(low)} to " * (low < high) + times(high) + ", a loss" * (high < 1)
 
 
 def row(*cells: Any) -> None:

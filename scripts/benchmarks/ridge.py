@@ -1,117 +1,137 @@
-"""Time to the optimum of a ridge fit at penalty 1, against every peer."""
+"""Time to the optimum of a ridge fit, against every peer."""
 
-import statistics
-import warnings
-from typing import Any
-from unittest import mock
+import math
+import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-import softmax_numba as sn
-from softmax_numba._data.rows import Rows
+from . import ours
+from .measure import TARGET, row, verdict
+from .plan import Job, Settings, Table
+from .problems import load, shape
+from .race import race_peers
 
-from .measure import header, median_time, objective, row, timed
-from .problems import Missing, load
-from .race import Result, Settings, race
-
-_DENSE = ["fashion", "letter-standardised", "letter", "shuttle", "satellite", "dna"]
-_DENSE += ["probe-float64", "probe-float32"]
-_SHAPES = ["two-classes", "many-classes", "wide", "tall", "square", "imbalanced"]
-_SKLEARN = ["newton-cholesky", "newton-cg", "lbfgs", "sag"]
-_PEERS = [*_SKLEARN, "intelex lbfgs", "cyanure"]
+_PEERS = ["newton-cholesky", "newton-cg", "lbfgs", "sag", "intelex", "cyanure"]
+_COLUMNS = ["problem", "rows x columns, classes", "ours", "iterations", "gap", "proven gap"]
+_MOST_FOR_CHOLESKY = 5000  # coefficients; beyond, one of its iterations outlasts the race
 
 
-def ridge(settings: Settings) -> None:
-    names = settings.choose([*_DENSE, "wordnet"], quick=["digits", "wine"])
-    results = _compare("Ridge: time to a gap of 1e-6", names, _PEERS, settings)
-    ratios = [
-        min(_ratio(r), settings.limit / r["ours"].seconds)  # a lower bound if no peer finished
-        for name, r in results.items()
-        if name != "wordnet"
+class Race(NamedTuple):
+    problem: str
+    weight: float
+    favourite: str  # the likely winner, which runs first
+    penalty: float = 1.0
+
+    def __str__(self) -> str:
+        return self.problem + f", penalty {self.penalty:g}" * (self.penalty != 1)
+
+
+_DENSE = [
+    Race("dna", 6, "intelex"),
+    Race("satellite", 6, "newton-cholesky"),
+    Race("letter-standardised", 10, "sag"),
+    Race("letter", 14, "cyanure"),
+    Race("shuttle", 24, "newton-cholesky"),
+    Race("probe-float32", 100, "newton-cg"),
+    Race("probe-float64", 100, "intelex"),
+    Race("fashion", 110, "cyanure"),
+]
+_TEXT = [
+    Race("wordnet", 25, "sag"),
+    Race("wordnet", 25, "sag", 0.1),
+    Race("wordnet", 35, "sag", 0.01),
+    Race("glosses", 25, "newton-cg"),
+    Race("glosses", 35, "newton-cg", 0.1),
+]
+_SHAPES = [
+    Race("two-classes", 6, "newton-cholesky"),
+    Race("imbalanced", 10, "sag"),
+    Race("many-classes", 12, "lbfgs"),
+    Race("wide", 15, "newton-cg"),
+    Race("tall", 25, "lbfgs"),
+    Race("square", 25, "newton-cg"),
+]
+_QUICK = [Race("digits", 2, "newton-cholesky"), Race("wine", 1, "newton-cholesky")]
+
+
+class Record(NamedTuple):
+    ratios: tuple[float, float]  # bounds on the fastest peer's time over ours
+    curves: dict[str, list[tuple[float, float]]]  # each solver's fits, as (seconds, gap)
+
+
+def ridge(settings: Settings) -> list[Table]:
+    dense: dict[Race, Record] = {}
+    text: dict[Race, Record] = {}
+
+    def conclude() -> None:
+        if dense:
+            low, high = np.exp(np.mean(np.log([r.ratios for r in dense.values()]), axis=0))
+            print(f"\nGeometric mean over {len(dense)} dense problems: {verdict(low, high)}")
+        if settings.plot and (dense or text):
+            _plot(dense | {race: r for race, r in text.items() if race.penalty == 1}, settings.plot)
+
+    tables = [
+        _table("Ridge on text and sentence embeddings", _TEXT, settings, text),
+        _table("Ridge on dense data", _QUICK if settings.quick else _DENSE, settings, dense),
     ]
-    if ratios:
-        print(f"\nGeometric mean over the dense problems: {statistics.geometric_mean(ratios):.1f}x")
-    if settings.plot and results:
-        _plot(results, settings)
+    tables = [table for table in tables if table.jobs]
+    return [*tables[:-1], *(table._replace(conclude=conclude) for table in tables[-1:])]
 
 
-def shapes(settings: Settings) -> None:
-    if names := settings.choose(_SHAPES, quick=[]):
-        _compare("Other shapes, synthetic", names, _SKLEARN, settings)
+def shapes(settings: Settings) -> list[Table]:
+    return [_table("Ridge on other shapes, synthetic", _SHAPES, settings, {})]
 
 
-def count_passes(X: Any, y: Any) -> int:
-    """Loss-and-gradient passes over each row in a default fit."""
-    with mock.patch.object(
-        Rows, "loss_gradient", autospec=True, side_effect=Rows.loss_gradient
-    ) as spy:
-        sn.fit(X, y)
-    return round(sum(len(call.args[0].weights) for call in spy.call_args_list) / len(y))
+def _table(title: str, races: list[Race], settings: Settings, records: dict[Race, Record]) -> Table:
+    names = settings.choose([race.problem for race in races], quick=["digits", "wine"])
+    jobs = [
+        Job(str(race), race.weight, partial(_run, race, settings, records))
+        for race in races
+        if race.problem in names
+    ]
+    return Table(f"{title}: time to a gap of 1e-6", [*_COLUMNS, *_PEERS, "ratio"], jobs)
 
 
-def _ratio(results: dict[str, Result]) -> float:
-    return min(r.seconds for name, r in results.items() if name != "ours") / results["ours"].seconds
+def _run(race: Race, settings: Settings, records: dict[Race, Record], allowance: float) -> None:
+    end, options = time.monotonic() + allowance, {"penalty": race.penalty}
+    fit = ours.measure("fit", race.problem, options, allowance / 8)
+    optimum = ours.ask("optimum", race.problem, options)
+    fits = [fit]
+    for share in (0.15, 0.4) if settings.plot and race.penalty == 1 else ():
+        early = options | {"max_iter": math.ceil(share * fit.n_iter) or 1}
+        fits.append(ours.measure("fit", race.problem, early, 0))
+    curve = [(fit.seconds, fit.objectives[0] / optimum - 1) for fit in fits]
+
+    X, y = load(race.problem)
+    names = sorted(_PEERS, key=lambda name: name != race.favourite)
+    if X.shape[1] * (y.max() + 1) > _MOST_FOR_CHOLESKY:
+        names.remove("newton-cholesky")
+    outcome = race_peers(names, race.problem, options, optimum, end - time.monotonic(), settings)
+    ratios = outcome.low / fit.seconds, outcome.high / fit.seconds
+    curves = {name: [t[:2] for t in peer.trials.values()] for name, peer in outcome.peers.items()}
+    records[race] = Record(ratios, {"ours": curve} | curves)
+    gap, cells = curve[0][1], [outcome.cells.get(name, "too large") for name in _PEERS]
+    ratio = verdict(*ratios) if gap <= TARGET else "we miss the gap"
+    row(race, shape(race.problem), fit, fit.n_iter, f"{gap:.0e}", fit.proven, *cells, ratio)
 
 
-def _compare(title: str, names: list[str], peers: list[str], settings: Settings) -> dict[str, Any]:
-    header(title, "problem", "rows x columns, classes", "ours", "passes", "gap", *peers, "ratio")
-    table = {}
-    for name in names:
-        try:
-            X, y = load(name)
-        except Missing as error:
-            row(name, f"missing: {error}")
-            continue
-        optimum = _value(X, y, sn.fit(X.astype(float), y, tol=1e-12))
-        results = table[name] = {"ours": _ours(X, y, optimum, settings)}
-        # Try the likely winner first. A peer is stopped once it is well behind the best so far.
-        is_large = X.shape[1] * (y.max() + 1) > 2000
-        order = peers[1:] + peers[:1] if is_large else peers
-        for peer in sorted(order, key=lambda p: p != "sag") if name == "wordnet" else order:
-            best = _ratio(results) * results["ours"].seconds if len(results) > 1 else np.inf
-            limit = min(settings.limit, max(2.0, 1.5 * best))
-            if peer == "newton-cholesky" and X.shape[1] * (y.max() + 1) > 10_000:
-                results[peer] = Result(note="too large")
-            else:
-                results[peer] = race(peer, (X, y, 1.0, "ridge"), optimum, limit, settings)
-        shape = f"{X.shape[0]:,} x {X.shape[1]:,}, {y.max() + 1}"
-        ours, ratio = results["ours"], _ratio(results)
-        verdict = f"{ratio:.1f}x" if ratio < np.inf else f"> {settings.limit / ours.seconds:.0f}x"
-        cells = ours, count_passes(X, y), f"{ours.trials[-1][1]:.0e}", *map(results.get, peers)
-        row(name, shape, *cells, verdict)
-    return table
-
-
-def _value(X: Any, y: Any, model: sn.Model) -> float:
-    return objective(X, y, model.coef, model.intercept, 1.0, "ridge")
-
-
-def _ours(X: Any, y: Any, optimum: float, settings: Settings) -> Result:
-    result, model = Result(median_time(lambda: sn.fit(X, y))), sn.fit(X, y)
-    with warnings.catch_warnings(action="ignore", category=sn.ConvergenceWarning):
-        for share in (0.1, 0.25, 0.5, 0.75) if settings.plot else ():
-            steps = max(1, int(share * model.n_iter))
-            seconds, early = timed(lambda steps=steps: sn.fit(X, y, max_iter=steps))  # type: ignore[misc]
-            result.trials.append((seconds, _value(X, y, early) / optimum - 1))
-    result.trials.append((result.seconds, _value(X, y, model) / optimum - 1))
-    return result
-
-
-def _plot(table: dict[str, dict[str, Result]], settings: Settings) -> None:
+def _plot(records: dict[Race, Record], file: Path) -> None:
     from matplotlib.figure import Figure
 
-    n_rows = (len(table) + 2) // 3
+    n_rows = (len(records) + 2) // 3
     figure = Figure(figsize=(11, 2.7 * n_rows + 0.5), layout="constrained")
-    for i, (name, results) in enumerate(table.items()):
+    for i, (race, record) in enumerate(records.items()):
         ax = figure.add_subplot(
-            n_rows, 3, i + 1, title=name, xlabel="seconds", ylabel="relative gap"
+            n_rows, 3, i + 1, title=str(race), xlabel="seconds", ylabel="relative gap"
         )
         for k, solver in enumerate(["ours", *_PEERS]):
-            seconds, gaps = np.reshape(sorted(results[solver].trials), (-1, 2)).T
+            seconds, gaps = np.reshape(sorted(record.curves.get(solver, [])), (-1, 2)).T
             best = np.maximum(np.minimum.accumulate(gaps), 1e-10)
             ax.loglog(seconds, best, ".-", color=f"C{k - 1}" if k else "black", label=solver)
-        ax.axhline(1e-6, color="0.6", linestyle=":")
+        ax.axhline(TARGET, color="0.6", linestyle=":")
         ax.tick_params(which="minor", labelbottom=False)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=7)
-    assert settings.plot
-    figure.savefig(settings.plot, dpi=90)
+    figure.savefig(file, dpi=90)
