@@ -100,7 +100,9 @@ class Track:
     def __init__(self):
         self.now = 0.0
 
-    def peer(self, gap, cost=lambda k: 0.01 * k, on_two=1.0, most=math.inf, by_tolerance=1.0):
+    def peer(
+        self, gap, cost=lambda k: 0.01 * k, on_two=1.0, most=math.inf, by_tolerance=1.0, **kind
+    ):
         def fit(setting, timeout):
             k = 1
             while k < min(setting.max_iter, most) and gap(k) > setting.tol:
@@ -112,7 +114,7 @@ class Track:
                 raise TimeoutError
             return search.Trial(seconds, gap(k), k)
 
-        return search.Peer(fit, [2, 1], lambda: self.now)
+        return search.Peer(fit, [2, 1], lambda: self.now, **kind)
 
     def race(self, peers, allowance, limit=100):
         return search.race(peers, limit, allowance, lambda: self.now)
@@ -137,7 +139,7 @@ def test_the_race_finds_a_peers_best_time(decay, needed, on_two):
     track = Track()
     low, high = track.race([track.peer(decay(needed), on_two=on_two)], allowance=1e4)
     assert low == high
-    assert 1 - 1e-9 <= high / (0.01 * needed * min(on_two, 1)) <= 1.1
+    assert high == pytest.approx(0.01 * needed * min(on_two, 1), rel=0.03)
 
 
 @pytest.mark.parametrize("decay", [steady, slowing, hastening])
@@ -148,6 +150,13 @@ def test_a_short_race_keeps_to_its_time_and_does_not_flatter_us(decay, needed):
     low, high = track.race([peer], allowance=3 * truth)
     assert track.now <= 3 * truth
     assert 0.7 * truth < low == high < 1.1 * truth
+
+
+@pytest.mark.parametrize("decay", [steady, slowing, hastening])
+def test_a_short_race_allows_for_newtons_slower_later_iterations(decay):
+    track = Track()
+    peer = track.peer(decay(20), cost=lambda k: 0.3 + 25 * (k / 20) ** 2.5, is_newton=True)
+    assert track.race([peer], allowance=75) == pytest.approx((25.3, 25.3), rel=0.15)
 
 
 def test_a_peer_that_is_quicker_by_its_tolerance_gets_that_time():

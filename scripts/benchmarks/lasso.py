@@ -1,6 +1,5 @@
 """Single lasso fits, and the search for a ridge's penalty."""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -23,14 +22,14 @@ def lasso(settings: Settings) -> list[Table]:
 
 
 def _lasso(name: str, settings: Settings, allowance: float) -> None:
-    end, problem, options = time.monotonic() + allowance, name, {"penalty": 1.0, "l1_ratio": 1}
+    problem, options = name, {"penalty": 1.0, "l1_ratio": 1}
     if name != "wordnet":
         problem = f"{name}-standardised"
         options["penalty"] = ours.ask("largest_penalty", problem, {"l1_ratio": 1}) / 100
     fit = ours.measure("fit", problem, options, allowance / 5)
     memory = f"{ours.ask('peak_bytes', problem, options) / 1e6:.0f} MB"
     optimum = ours.ask("optimum", problem, options)
-    saga = race_peers(["saga"], problem, options, optimum, end - time.monotonic(), settings)
+    saga = race_peers(["saga"], problem, options, optimum, allowance / 2, settings)
     gap = fit.objectives[0] / optimum - 1
     ratio = verdict(saga.low / fit.seconds, saga.high / fit.seconds)
     cells = fit, f"{gap:.0e}", fit.proven, memory, saga.cells["saga"].strip("*")

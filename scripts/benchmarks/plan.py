@@ -10,6 +10,8 @@ from typing import NamedTuple
 from .measure import row
 from .sources import Missing
 
+_LEAST_SHARE = 0.6  # of its planned time that a job keeps, however late the run is
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -40,13 +42,13 @@ class Table(NamedTuple):
 def run_tables(tables: list[Table], budget: float) -> bool:
     """Each job is allowed its share of the time that is left. Says whether none failed."""
     end, weights = time.monotonic() + budget, sum(j.weight for t in tables for j in t.jobs)
-    is_sound = True
+    least, is_sound = _LEAST_SHARE * budget / (weights or 1), True
     for table in (table for table in tables if table.jobs):
         print(f"\n### {table.title}\n")
         row(*table.columns)
         print("|" + "---|" * len(table.columns))
         for job in table.jobs:
-            allowance = max(0, end - time.monotonic()) * job.weight / weights
+            allowance = job.weight * max(least, (end - time.monotonic()) / weights)
             weights -= job.weight
             try:
                 job.run(allowance)

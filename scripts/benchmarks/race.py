@@ -31,7 +31,7 @@ def race_peers(
     settings: Settings,
 ) -> Outcome:
     """`names` has the likely winner first."""
-    end, peers, notes = time.monotonic() + allowance, {}, {}
+    peers, notes = {}, {}
 
     def fit_of(name: str) -> Fit:
         process = peer_process(name, settings)
@@ -54,10 +54,10 @@ def race_peers(
     for name in names:
         try:
             threads = [1] if name.startswith("sag") else cores  # SAG has no threads
-            peers[name] = Peer(fit_of(name), threads, time.monotonic)
+            peers[name] = Peer(fit_of(name), threads, time.monotonic, name.startswith("newton"))
         except Missing as error:
             notes[name] = f"missing: {error}"
-    low, high = race(list(peers.values()), settings.limit, end - time.monotonic())
+    low, high = race(list(peers.values()), settings.limit, allowance)
     cells = {
         name: f"**{p}**" if p.seconds == high < math.inf else str(p) for name, p in peers.items()
     }

@@ -1,7 +1,6 @@
 """Time to the optimum of a ridge fit, against every peer."""
 
 import math
-import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -96,7 +95,7 @@ def _table(title: str, races: list[Race], settings: Settings, records: dict[Race
 
 
 def _run(race: Race, settings: Settings, records: dict[Race, Record], allowance: float) -> None:
-    end, options = time.monotonic() + allowance, {"penalty": race.penalty}
+    options = {"penalty": race.penalty}
     fit = ours.measure("fit", race.problem, options, allowance / 8)
     optimum = ours.ask("optimum", race.problem, options)
     fits = [fit]
@@ -109,7 +108,7 @@ def _run(race: Race, settings: Settings, records: dict[Race, Record], allowance:
     names = sorted(_PEERS, key=lambda name: name != race.favourite)
     if X.shape[1] * (y.max() + 1) > _MOST_FOR_CHOLESKY:
         names.remove("newton-cholesky")
-    outcome = race_peers(names, race.problem, options, optimum, end - time.monotonic(), settings)
+    outcome = race_peers(names, race.problem, options, optimum, 0.9 * allowance, settings)
     ratios = outcome.low / fit.seconds, outcome.high / fit.seconds
     curves = {name: [t[:2] for t in peer.trials.values()] for name, peer in outcome.peers.items()}
     records[race] = Record(ratios, {"ours": curve} | curves)

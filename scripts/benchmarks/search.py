@@ -16,9 +16,10 @@ from .measure import TARGET, duration
 
 _TIGHT = 1e-14  # a tolerance that leaves the stopping to the cap
 _TOLERANCES = [10.0**-exponent for exponent in range(3, 11)]
-_GROWTH = 3  # the most that a cap grows, as Newton's later iterations are far slower
+_GROWTH = 3.0  # the most that a cap grows
+_NEWTON_GROWTH = 1.6  # from the ninth iteration, as Newton's later ones are far slower
 _CLOSE = 1.1  # a miss and a hit this close in iterations settle a time
-_FAVOURITE = 0.65  # the share of a race's time for the likely winner
+_FAVOURITE = 0.7  # the share of a race's time for the likely winner
 _CHEAP = 0.04  # a fit shorter than this share of the peer's time is tried on each thread count
 _PATIENCE = 2.0  # seconds that any fit may take, since ending one costs a new process
 _ROUNDING = 1e-13  # smaller gaps are noise
@@ -47,7 +48,10 @@ def _distance(trial: Trial) -> float:
 class Peer:
     """What is known of one peer on one problem."""
 
-    def __init__(self, fit: Fit, threads: Sequence[int], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, fit: Fit, threads: Sequence[int], clock: Callable[[], float], is_newton: bool = False
+    ) -> None:
+        self._is_newton = is_newton
         self._fit, self._threads, self._clock = fit, list(threads), clock  # the faster count first
         self.trials: dict[Setting, Trial] = {}
         self.misses: list[Trial] = []  # capped by iterations, in rising order
@@ -130,9 +134,10 @@ class Peer:
             margin = max(1, (self._hit.n_iter - miss.n_iter) // 5)
             cap = min(max(self._crossing(), miss.n_iter + margin), self._hit.n_iter - margin)
             return cap if self._hit.seconds < left and cap < self._too_slow else None
-        wanted = min(self._extrapolated_cap(), _GROWTH * miss.n_iter, self._cap_for(1.2 * limit))
+        growth = _NEWTON_GROWTH if self._is_newton and miss.n_iter >= 9 else _GROWTH
+        wanted = min(self._extrapolated_cap(), growth * miss.n_iter, self._cap_for(1.2 * limit))
         if wanted > self._cap_for(0.4 * left):  # there will be no time for a longer fit
-            wanted = min(1.5 * wanted, self._cap_for(1.2 * limit))
+            wanted = min(max(1, growth / 2) * wanted, self._cap_for(1.2 * limit))
         wanted = min(max(wanted, _CLOSE * miss.n_iter + 1), (miss.n_iter + self._too_slow) / 2)
         cap = int(min(wanted, self._cap_for(0.9 * left)))
         return cap if cap > _CLOSE * miss.n_iter else None
@@ -170,8 +175,8 @@ class Peer:
 
     @property
     def seconds(self) -> float:
-        """To the target. A cap that was not settled is interpolated, lest it flatter us."""
-        if not self._hit or self._is_settled():
+        """To the target. A cap that overshot is interpolated, lest it flatter us."""
+        if not (self._hit and self.misses) or self._crossing() >= self._hit.n_iter:
             return self._measured()
         miss, hit = self.misses[-1], self._hit
         share = math.log(self._crossing() / miss.n_iter, hit.n_iter / miss.n_iter)
