@@ -8,7 +8,7 @@ from . import ours
 from .lasso import SEARCH
 from .measure import row, verdict
 from .plan import Job, Settings, Table
-from .problems import shape
+from .problems import SMALL, shape
 
 
 class Call(NamedTuple):
@@ -19,10 +19,9 @@ class Call(NamedTuple):
     function: str = "fit"
 
 
-_SMALL = ["iris", "wine", "glass", "cancer", "vehicle", "vowel"]
 _MEDIUM = ["dna", "satellite", "letter-standardised", "letter", "shuttle", "ALL", "NCI60"]
 _CALLS = [
-    *(Call(name, 1.5) for name in _SMALL),
+    *(Call(name, 1.5) for name in SMALL),
     *(Call(name, 2.5) for name in _MEDIUM),
     Call("fashion", 16),
     Call("wordnet", 8),

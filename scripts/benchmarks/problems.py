@@ -112,6 +112,7 @@ LOADERS: dict[str, Callable[[], Dataset]] = {
     "vehicle": partial(_mlbench, "Vehicle", "Class"),
     "vowel": partial(_mlbench, "Vowel", "Class"),
 }
+SMALL = ["iris", "wine", "glass", "cancer", "vehicle", "vowel"]  # real, and under 1,000 rows
 
 
 @cache

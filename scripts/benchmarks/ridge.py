@@ -10,7 +10,7 @@ import numpy as np
 from . import ours
 from .measure import TARGET, row, verdict
 from .plan import Job, Settings, Table
-from .problems import load, shape
+from .problems import SMALL, load, shape
 from .race import race_peers
 
 _PEERS = ["newton-cholesky", "newton-cg", "lbfgs", "sag", "intelex", "cyanure"]
@@ -53,7 +53,8 @@ _SHAPES = [
     Race("tall", 25, "lbfgs"),
     Race("square", 25, "newton-cg"),
 ]
-_QUICK = [Race("digits", 2, "newton-cholesky"), Race("wine", 1, "newton-cholesky")]
+_SMALL = [Race(name, 2, "newton-cholesky") for name in SMALL]
+_QUICK = [Race("digits", 2, "newton-cholesky")]
 
 
 class Record(NamedTuple):
@@ -73,6 +74,7 @@ def ridge(settings: Settings) -> list[Table]:
             _plot(dense | {race: r for race, r in text.items() if race.penalty == 1}, settings.plot)
 
     tables = [
+        _table("Ridge on small real sets", _SMALL, settings, {}),
         _table("Ridge on text and sentence embeddings", _TEXT, settings, text),
         _table("Ridge on dense data", _QUICK if settings.quick else _DENSE, settings, dense),
     ]
