@@ -189,6 +189,13 @@ def test_an_unfinished_peer_that_might_have_won_widens_the_ratio():
     assert measure.verdict(2, 5) == "2x to 5x"
 
 
+def test_an_unfinished_peer_that_is_behind_leaves_the_ratio_exact():
+    track = Track()
+    peers = [track.peer(steady(needed)) for needed in (2000, 10**6)]
+    assert track.race(peers, allowance=55) == pytest.approx((20, 20), rel=0.03)
+    assert peers[1].at_least < 18
+
+
 def test_a_fit_that_is_cut_off_bounds_nothing():
     track = Track()
     peer = track.peer(steady(11), cost=lambda k: 0.1 * k if k < 15 else 1e6)
