@@ -1,19 +1,23 @@
 """Dask data gives the in-memory answer."""
 
+import itertools
 import os
 from unittest import mock
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
+from softmax_numba._inputs.reading import read_problem
 from softmax_numba._solver import curvature, schedule
 
 from .helpers import assert_same_model, make_data, make_table
@@ -104,6 +108,116 @@ def test_what_would_gather_the_data_is_refused():
             call()
     with pytest.raises(ValueError, match="299 rows"):
         sn.fit(lazy, da.from_array(Y[1:]))
+
+
+def frame_of(*parts):
+    """Partitions as they are: Dask checks nothing."""
+    return dd.from_map(lambda i: parts[i], range(len(parts)), meta=parts[0][:0])
+
+
+TABLE = pd.DataFrame(X[:, :3], columns=list("abc")).assign(y=Y, w=WEIGHTS)
+TABLE = TABLE.sample(frac=1, random_state=0, ignore_index=True)
+
+
+def reshuffled(table):
+    """Like a join, it orders each partition's rows anew whenever it is computed."""
+    seeds = itertools.count()
+
+    def shuffle(part):
+        return part.sample(frac=1, random_state=next(seeds), ignore_index=True)
+
+    return dd.from_pandas(table, 2).map_partitions(shuffle, meta=table[:0])
+
+
+def test_named_columns_stay_with_their_rows():
+    expected = sn.fit(TABLE, "y", sample_weight="w")
+    assert_same_model(sn.fit(reshuffled(TABLE), "y", sample_weight="w"), expected)
+    left = dd.from_pandas(TABLE[["a", "b", "c"]].reset_index(), 2)
+    right = dd.from_pandas(TABLE[["y", "w"]][::-1].reset_index(), 3)
+    joined = left.merge(right, on="index").drop(columns="index")
+    assert_same_model(sn.fit(joined, "y", sample_weight="w"), expected)
+
+
+def test_a_pairing_that_changes_is_an_error():
+    features, lazy = ["a", "b", "c"], reshuffled(TABLE)
+    counts = itertools.count(75)
+    drawn = lazy.map_partitions(lambda part: part.sample(next(counts)), meta=TABLE[:0])
+    thin = (
+        lazy[features].to_dask_array().map_blocks(sparse.csr_matrix, meta=sparse.csr_matrix((0, 0)))
+    )
+    for call in (
+        lambda: sn.fit(lazy[features], lazy["y"]),
+        lambda: sn.fit(lazy[features], TABLE["y"].to_numpy()),
+        lambda: sn.fit(thin, lazy["y"]),
+        lambda: sn.fit(lazy, "y", sample_weight=WEIGHTS),
+        lambda: read_problem(lazy, "y", None, offset=X[:, :3]).data.total(lambda rows: 0),
+        lambda: sn.fit(drawn.drop(columns="y"), TABLE["y"].to_numpy()[:151]),
+    ):
+        with pytest.raises(ValueError, match="changed between two passes"):
+            call()
+    with pytest.raises(ValueError, match="drawn at random"):
+        sn.fit(drawn, "y")
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_partitions_are_matched_by_column_name(is_named):
+    table = TABLE.assign(c=np.where(TABLE["c"] > 0, "up", "down"))
+    table, y = (table, "y") if is_named else (table.drop(columns="y"), table["y"])
+    head, tail = table[:100], table[100:]
+    model = sn.fit(frame_of(head, head[:0][["b"]], tail.iloc[:, ::-1]), y)
+    assert_same_model(model, sn.fit(table, y))
+    for odd, message in (
+        (tail.drop(columns="b"), "Partition 1 of X lacks column 'b'"),
+        (tail.assign(d=1), "Partition 1 of X has an undeclared column 'd'"),
+        (tail.assign(c=1.0), "'c' holds text in one of partitions 0 and 1"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            sn.fit(frame_of(head, odd), y)
+
+
+def test_text_is_judged_as_a_whole_column():
+    rooms = TABLE.assign(c=["1.5", "2.5"] * 50 + ["hall", "loft", "yard", "shed"] * 50)
+    assert_same_model(sn.fit(dd.from_pandas(rooms, 3), "y"), sn.fit(rooms, "y"))
+    with (
+        mock.patch("softmax_numba._inputs.columns._MOST_GATHERED", 1),
+        pytest.raises(ValueError, match="looks like numbers"),
+    ):
+        sn.fit(dd.from_pandas(rooms, 3), "y")
+    ages = TABLE.assign(c=(np.arange(300) // 10).astype(str))  # ten in each partition
+    with pytest.raises(ValueError, match="'c' is text that looks like numbers"):
+        sn.fit(dd.from_pandas(ages, 3), "y")
+
+
+def test_labels_in_memory_of_any_kind():
+    y = pl.Series(Y.astype(str), dtype=pl.Enum(["50", "20", "10"]))
+    assert_same_model(sn.fit(da.from_array(X, 150), y), sn.fit(X, y))
+
+
+def test_lazy_predictions_with_an_offset_and_unseen_levels():
+    table, y = make_table(300)
+    model, offset = sn.fit(table, y), pd.DataFrame(X[:, :3], columns=["walk", "car", "bus"])
+    table = table.assign(city=["Rome", "Oslo"] * 150).join(offset)
+    expected = model.predict_proba(table, offset=offset, unseen="ignore")
+    lazy, ordered = frame_of(table[:0], table[:70], table[70:], table[:0]), X[:, 2::-1]
+    for same in (list(offset), offset, lazy[list(offset)], ordered, da.from_array(ordered, 99)):
+        result = model.predict_proba(lazy, offset=same, unseen="ignore")
+        assert_array_equal(result.compute(), expected)
+    with pytest.raises(ValueError, match=r"In partition 1.*'Rome'"):
+        model.predict(lazy.partitions[:2]).compute()
+    model = sn.fit(X, Y)
+    with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError("computed"))):
+        result = model.predict(da.from_array(X, 70), offset=da.from_array(ordered, 99))
+    assert_array_equal(result.compute(), model.predict(X, offset=ordered))
+
+
+def test_labels_in_memory_travel_once():
+    y = np.arange(50_000) % 3
+    with Client(
+        processes=False, n_workers=1, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ):
+        data = read_problem(da.ones((50_000, 1), chunks=25_000), y, None).data
+        graph = dict(dask.delayed(data.parts).__dask_graph__())
+        assert len(cloudpickle.dumps(graph)) < y.nbytes / 10
 
 
 def test_a_cluster_that_loses_a_worker(tmp_path):

@@ -149,7 +149,7 @@ def test_init(iris):
     assert sn.fit(X, y, init=model).n_iter <= 1
     wild = sn.fit(X * 1e-9, 2 - y, penalty=1e-20)
     assert sn.fit(X, y, init=wild).objective == pytest.approx(model.objective)
-    for other in (sn.fit(X[:, :2], y), sn.fit(X, y + 1), "model"):
+    for other in (sn.fit(X[:, :2], y), sn.fit(X, y + 3), "model"):
         with pytest.raises(ValueError, match="init"):
             sn.fit(X, y, init=other)
 

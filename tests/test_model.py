@@ -1,16 +1,22 @@
-"""A model that holds coefficients for a few of many features."""
+"""A fitted model: few of many features, offsets, and its use as a start."""
 
 import pickle
+import typing
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import log_softmax, softmax
 
 import softmax_numba as sn
 from softmax_numba._inputs.schema import Schema
+from softmax_numba._model.align import aligned_theta
 from softmax_numba._model.state import State
 
+from .helpers import assert_same_model, make_table
 from .test_inputs import peak_bytes
 
 
@@ -36,12 +42,51 @@ def test_unused_features_count_as_zero(width, features, kind, n_rows):
         model.predict(kind(X))
 
 
-def test_nothing_grows_with_the_width():
+def test_nothing_grows_with_the_width(tmp_path):
     X = sparse.csr_array(([2.0, 3.0], [5, 2**24 - 1], [0, 2]), shape=(1, 2**24))
 
     def use():
         model = pickle.loads(pickle.dumps(thin_model(2**24, [5, 77])))
+        model.save(tmp_path / "model")
+        model = sn.load(tmp_path / "model")
         theta = model._state.theta
         assert_allclose(model.decision_function(X)[0], 2 * theta[0] + theta[-1])
 
-    assert peak_bytes(use) < 1e5
+    assert peak_bytes(use) < 1e6
+    assert (tmp_path / "model").stat().st_size < 2000
+
+
+@pytest.mark.parametrize("width", [10, 1000])
+def test_an_offset_is_added_to_the_scores(width):
+    rng = np.random.default_rng(0)
+    model, X, offset = thin_model(width, [2, 3]), rng.random((9, width)), rng.normal(0, 5, (9, 3))
+    scores = model.decision_function(X) + offset
+    assert_allclose(model.decision_function(X, offset=offset), scores)
+    assert_allclose(model.predict_proba(X, offset=offset), softmax(scores, axis=1))
+    assert_allclose(model.predict_log_proba(X, offset=offset), log_softmax(scores, 1), atol=1e-12)
+    with mock.patch("softmax_numba._model.model._SCORES_AT_ONCE", 12):
+        assert_array_equal(model.predict(X, offset=offset), scores.argmax(axis=1))
+    table = pd.DataFrame(X).assign(a=offset[:, 0], b=offset[:, 1], c=offset[:, 2])
+    assert_allclose(model.decision_function(table, offset=["a", "b", "c"]), scores)
+    with pytest.raises(ValueError, match="a column for each class"):
+        model.predict(X, offset=offset[:1])
+    with pytest.raises(ValueError, match="different indexes"):
+        model.predict(pd.DataFrame(X), offset=pd.DataFrame(offset)[::-1])
+
+
+def test_init_is_matched_by_name():
+    X, y = make_table()
+    is_old = (X["city"] != "Lima") & (y != "car")
+    old = sn.fit(X[is_old].assign(gone=X["age"] ** 2).iloc[:, ::-1], y[is_old])
+    new = sn.fit(X, y)
+    start = aligned_theta(old, new._schema, new.classes)
+    expected = old.coef_table().reindex([*new.feature_names, "intercept"], columns=new.classes)
+    assert expected.isna().all(axis=0).sum() == expected.isna().all(axis=1).sum() == 1
+    assert_array_equal(start, expected.fillna(0))
+    assert_same_model(sn.fit(X, y, init=old, tol=1e-13), sn.fit(X, y, tol=1e-13))
+    assert sn.fit(X.add_prefix("new "), y, init=new).n_iter <= 1
+
+
+def test_the_methods_have_type_hints():
+    for name in ("predict", "predict_proba", "decision_function", "coef_table", "save"):
+        assert "return" in typing.get_type_hints(getattr(sn.Model, name))

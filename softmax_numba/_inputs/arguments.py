@@ -10,6 +10,8 @@ import numpy as np
 
 from .._types import Array
 
+NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow table
+
 
 def is_instance(value: Any, package: str, *kinds: str) -> bool:
     """isinstance, without importing a package for users who have not."""
@@ -34,6 +36,12 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
     shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:
+    """Where each wanted value is among the known, or -1."""
+    places = {value: place for place, value in enumerate(known)}
+    return np.array([places.get(value, -1) for value in wanted], np.intp)
 
 
 def number(name: str, value: Any, high: float = math.inf, *, exclusive: bool = False) -> float:
@@ -79,6 +87,8 @@ def as_array(name: str, value: Any) -> Array:
             f"{name} is a Dask collection, which cannot be used here. "
             f"If it fits in memory, pass {name}.compute()."
         )
+    if type(value) is not np.ndarray and is_instance(value, "polars", "LazyFrame"):
+        raise ValueError(f"{name} is a LazyFrame. Pass {name}.collect().")
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -99,7 +109,7 @@ def as_floats(name: str, value: Any) -> Array:
             pass
     raise ValueError(
         f"{name} must hold real numbers, not values of type {array.dtype}. "
-        "Convert them; text columns of X are accepted in a pandas DataFrame."
+        "Convert them. A table may hold text; numpy.stack makes a matrix of a column of vectors."
     )
 
 
@@ -126,6 +136,7 @@ def require_length(name: str, array: Array, length: int, each: str = "row of X")
 def require_same_index(**values: Any) -> None:
     """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
     indexed = [(n, v.index) for n, v in values.items() if is_pandas(v, "Series", "DataFrame")]
+    indexed = [(name, index) for name, index in indexed if index.name != NO_INDEX]
     for name, index in indexed[1:]:
         first, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):

@@ -60,18 +60,25 @@ def some_columns(X: Matrix, columns: Any) -> Matrix:
     return type(X)((X.data[is_kept], places[is_kept], starts), shape=(X.shape[0], len(columns)))
 
 
-def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int = 0) -> None:
-    """Name the first value that is not finite. A pass has usually shown that there is one."""
+def find_not_finite(X: Matrix) -> tuple[int, int] | None:
+    """The row and column of the first value that is not finite."""
     values = X if isinstance(X, np.ndarray) else X.data[:, None]
     for start, stop in batches(len(values), 1e6 / max(values.shape[1], 1)):
         is_finite = np.isfinite(values[start:stop])
         if not is_finite.all():
             row, column = np.argwhere(~is_finite)[0] + (start, 0)
-            value = values[row, column]
             if values is not X:
                 row, column = np.searchsorted(X.indptr, row, side="right") - 1, X.indices[row]
-            raise ValueError(
-                f"X has {'a missing value (NaN)' if np.isnan(value) else 'an infinite value'} in "
-                f"row {first_row + row}, column {repr(names[column]) if names else column}. "
-                "Drop that row or fill in the value."
-            )
+            return int(row), int(column)
+    return None
+
+
+def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int = 0) -> None:
+    """Name the first value that is not finite. A pass has usually shown that there is one."""
+    if place := find_not_finite(X):
+        row, column = place
+        raise ValueError(
+            f"X has {'a missing value (NaN)' if np.isnan(X[place]) else 'an infinite value'} in "
+            f"row {first_row + row}, column {repr(names[column]) if names else column}. "
+            "Drop that row or fill in the value."
+        )

@@ -1,31 +1,63 @@
 """Polars and Arrow data as pandas data, so that one reader serves all three."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from .arguments import is_dask, is_instance, is_pandas
+import numpy as np
+
+from .arguments import NO_INDEX, is_instance, is_pandas
 
 
 def is_table(value: Any) -> bool:
     """Whether `value` is in memory and has named columns."""
-    return is_pandas(value, "DataFrame") or _is_polars_table(value) or _is_arrow_table(value)
-
-
-def _is_polars_table(value: Any) -> bool:
-    return is_instance(value, "polars", "DataFrame")
+    is_polars = is_instance(value, "polars", "DataFrame")
+    return is_polars or is_pandas(value, "DataFrame") or _is_arrow_table(value)
 
 
 def _is_arrow_table(value: Any) -> bool:
     return is_instance(value, "pyarrow", "Table", "RecordBatch")
 
 
-def column_names(value: Any) -> list[Any] | None:
-    """None for anything but a table or a Dask DataFrame."""
-    if _is_arrow_table(value):
-        return value.column_names
-    has_names = is_table(value) or (is_dask(value) and hasattr(value, "columns"))
-    return list(value.columns) if has_names else None
+def column_names(table: Any) -> list[Any]:
+    return table.column_names if _is_arrow_table(table) else list(table.columns)
 
 
 def select(table: Any, names: list[Any]) -> Any:
-    """These columns, in a table of the same kind."""
     return table.select(names) if _is_arrow_table(table) else table[names]
+
+
+def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
+    """A table as a pandas DataFrame, with at least the `wanted` columns. Anything else as it is."""
+    if is_pandas(value, "DataFrame") or not is_table(value):
+        return value
+    import pandas as pd
+
+    index = pd.RangeIndex(len(value), name=NO_INDEX)
+    if _is_arrow_table(value):
+        return value.to_pandas().set_axis(index)
+    # Polars' own to_pandas needs pyarrow.
+    kept = set(wanted or value.columns)
+    columns = {c.name: as_column(c) for c in value if c.name in kept}
+    return pd.DataFrame({name: list(c) if c.ndim > 1 else c for name, c in columns.items()}, index)
+
+
+def as_column(value: Any) -> Any:
+    """A Polars, Arrow or sparse column as an array or a Categorical. Anything else as it is."""
+    if is_pandas(value, "Series") and is_pandas(value.dtype, "SparseDtype"):
+        return value.to_numpy()
+    if is_pandas(value, "Series") and is_pandas(value.dtype, "ArrowDtype"):
+        value = value.array.__arrow_array__()
+    if is_instance(value, "pyarrow", "Array", "ChunkedArray"):
+        series = value.to_pandas()
+        return series.array if series.dtype == "category" else series.to_numpy()
+    if not is_instance(value, "polars", "Series"):
+        return value
+    if not is_instance(value.dtype, "polars", "Enum", "Categorical"):
+        return value.to_numpy()
+    import pandas as pd
+
+    # Only an Enum has levels of its own: all Categoricals share theirs.
+    levels = (
+        np.array(value.dtype.categories) if is_instance(value.dtype, "polars", "Enum") else None
+    )
+    return pd.Categorical(value.to_numpy(), levels)

@@ -7,7 +7,17 @@ import numpy as np
 
 from .._data.targets import Targets
 from .._types import Array
-from .arguments import as_array, is_pandas, is_sparse, listing, non_negative, number, require_length
+from .arguments import (
+    as_array,
+    is_pandas,
+    is_sparse,
+    listing,
+    non_negative,
+    number,
+    positions_in,
+    require_length,
+)
+from .frames import as_column, as_frame
 
 MAX_CLASSES = 100_000
 
@@ -25,8 +35,7 @@ class Labels(NamedTuple):
         """Targets and weights over `classes`, each weighted by its factor."""
         K, positions = len(classes), np.arange(len(classes))
         if classes is not self.classes:
-            known = {label: k for k, label in enumerate(classes.tolist())}
-            positions = np.array([known.get(c, -1) for c in self.classes.tolist()], np.intp)
+            positions = positions_in(classes.tolist(), self.classes.tolist())
         elif (factors == 1).all():
             return self.targets, self.weights
         scales = np.where(positions >= 0, factors[positions], 0.0)
@@ -50,9 +59,9 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     if sample_weight is not None:
         weights = non_negative("sample_weight", sample_weight, first_row)
         require_length("sample_weight", weights, n_rows)
-    if is_sparse(y):
-        y = y.toarray()
-    if not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
+    if type(y) is not np.ndarray:
+        y = y.toarray() if is_sparse(y) else as_column(as_frame(y))
+    if type(y) is np.ndarray or not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
         y = _as_labels("y", y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
@@ -73,11 +82,14 @@ def _as_labels(name: str, values: Any) -> Array:
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         objects = np.asarray(values, dtype=object)  # NumPy turns a stray 1 or NaN into text
         return array if all(isinstance(v, str | bytes) for v in objects.flat) else objects
+    if not array.dtype.isnative:  # pandas cannot index by such labels
+        return array.astype(array.dtype.newbyteorder("="))
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
 def factorise(name: str, values: Any, n_rows: int, first_row: int = 0) -> tuple[Array, Array]:
     """The distinct values, sorted or in a categorical's order, and each row's position in them."""
+    values = values if type(values) is np.ndarray else as_column(values)
     if getattr(getattr(values, "dtype", None), "name", "") == "category":
         categorical = getattr(values, "array", values)
         distinct, codes = categorical.categories.to_numpy(copy=True), categorical.codes

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from .arguments import as_floats, listing
-from .frames import column_names, select
+from .arguments import as_floats, is_pandas, listing, positions_in
+from .frames import as_frame
 
 
 def read_offset(
@@ -15,10 +15,9 @@ def read_offset(
     """A column for each of `classes`. `all_classes` also has those left out for want of weight."""
     if offset is None:
         return None
-    values = as_floats("offset", _by_class(offset, classes, all_classes))
+    values = as_floats("offset", _by_class(as_frame(offset), classes, all_classes))
     if values.shape == (n_rows, len(all_classes)) and len(all_classes) > len(classes):
-        position = {label: k for k, label in enumerate(all_classes.tolist())}
-        values = values[:, [position[label] for label in classes.tolist()]]
+        values = values[:, positions_in(all_classes.tolist(), classes.tolist())]
     if values.shape != (n_rows, len(classes)):
         raise ValueError(
             f"offset must have a row for each row of X ({n_rows:,}) and a column for each class "
@@ -35,20 +34,20 @@ def read_offset(
 
 def _by_class(offset: Any, classes: Array, all_classes: Array) -> Any:
     """A table's columns in the order of `classes`, if they are named after them."""
-    names = column_names(offset)
-    if names is None:
+    if not is_pandas(offset, "DataFrame"):
         return offset
+    names = offset.columns.tolist()
     if names == list(range(len(names))) and set(names) != set(all_classes):
         return offset  # pandas numbered these columns
-    # Polars and Arrow can only spell a class as text.
-    by_name = {spelling: name for name in names for spelling in (str(name), name)}
-    found = [by_name.get(label, by_name.get(str(label))) for label in classes]
-    missing = [label for label, name in zip(classes, found, strict=True) if name is None]
-    if len(missing) == len(classes):
+    as_text = positions_in(
+        map(str, names), map(str, classes)
+    )  # as Polars and Arrow must spell them
+    places = np.maximum(positions_in(names, classes), as_text)
+    if (places < 0).all():
         return offset
-    if missing or len(set(names)) < len(names):
+    if (places < 0).any() or len(set(names)) < len(names):
         raise ValueError(
             f"offset's columns are {listing(names)}, but the classes are {listing(classes)}. "
             "Name one column after each class, or pass an array in the classes' order."
         )
-    return select(offset, found)
+    return offset.iloc[:, places]

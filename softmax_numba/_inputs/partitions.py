@@ -1,8 +1,8 @@
 """Dask collections as partitions, each read by the code that reads data in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import dask
@@ -12,34 +12,40 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from .._data.cluster import PartitionedRows, Task
+from .._data.cluster import UNSTEADY, PartitionedRows
 from .._data.rows import Rows
 from .._types import Array
-from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
+from .arguments import as_array, is_dask, is_pandas, is_sparse, listing, require_same_index
+from .columns import Survey, settle_columns, survey_table
+from .frames import as_column, as_frame
 from .labels import MAX_CLASSES, choose_classes, factorise, read_labels
 from .offsets import read_offset
 from .schema import Schema, read_features
-from .tables import learn_schema
 
 
 def read_partitions(
     X: Any, class_weight: Any, y: Any, sample_weight: Any, offset: Any
 ) -> tuple[PartitionedRows, Schema, Array]:
-    parts = _partitions(X)
-    lengths, schemas = zip(*dask.compute(*map(delayed(_survey), parts)), strict=True)
+    parts, names = partitions(X), getattr(X, "columns", None)
+    lengths, surveys = zip(
+        *dask.compute(*[delayed(_survey)(part, names, i) for i, part in enumerate(parts)]),
+        strict=True,
+    )
     edges = np.cumsum([0, *lengths]).tolist()
     spans = [(start, stop) for start, stop in pairwise(edges) if stop > start]
     if not spans:
         raise ValueError("X has no rows. There is nothing to fit.")
-    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
-    schema = _merge_schemas([schema for schema in schemas if schema])
-    weights = _cut("sample_weight", sample_weight, spans)
-    labels = list(zip(_cut("y", y, spans), weights, spans, strict=True))
+    parts = list(compress(parts, lengths))
+    found = dict(compress(enumerate(surveys), lengths))
+    first = next(iter(found.values()))
+    schema = first if isinstance(first, Schema) else Schema.of(settle_columns(found))
+    weights = cut("sample_weight", sample_weight, spans)
+    labels = list(zip(cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
     all_classes, totals = _merge_tallies(tallies)
     classes, factors = choose_classes(all_classes, totals, edges[-1], class_weight)
     read = partial(_read_rows, schema, classes, all_classes, factors)
-    offsets = _cut("offset", offset, spans)
+    offsets = cut("offset", offset, spans)
     inputs = [(p, o, *pieces) for p, o, pieces in zip(parts, offsets, labels, strict=True)]
     return PartitionedRows(read, inputs), schema, classes
 
@@ -52,33 +58,12 @@ def pinned(table: Any) -> Any:
     """
     import dask.dataframe as dd
 
+    parts = [delayed(_by_name)(part, table.columns, i) for i, part in enumerate(partitions(table))]
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(table.to_delayed(), table._meta, verify_meta=False)
+        return dd.from_delayed(parts, table._meta, verify_meta=False)
 
 
-def map_partitions(X: Any, schema: Schema, predict: Callable[..., Array], *args: Any) -> Any:
-    """`predict(partition, *args)` for each partition, as one lazy array."""
-    parts, is_array = _partitions(X), isinstance(X, da.Array)
-    lengths = X.chunks[0] if is_array else [np.nan] * len(parts)
-    # Trying no rows finds a missing column now, and the type of the result.
-    width = X.shape[1] if X.shape[1] >= 0 else schema.n_features
-    empty = predict(np.empty((0, width)) if is_array else X._meta, *args)
-    task = delayed(Task(_predict_partition, predict, args))
-    blocks = [
-        da.from_delayed(task.run(part, i), (length, *empty.shape[1:]), meta=empty)
-        for i, (part, length) in enumerate(zip(parts, lengths, strict=True))
-    ]
-    return da.concatenate(blocks)
-
-
-def _predict_partition(predict: Callable[..., Array], args: Any, part: Any, number: int) -> Array:
-    try:
-        return predict(part, *args)
-    except ValueError as error:
-        raise ValueError(f"In partition {number}: {error}") from error
-
-
-def _partitions(values: Any) -> list[Any]:
+def partitions(values: Any) -> list[Any]:
     """Delayed runs of whole rows."""
     blocks = values.to_delayed()
     if isinstance(blocks, list):  # a DataFrame's partitions
@@ -98,44 +83,57 @@ def _join(pieces: list[Any], axis: int) -> Any:
     return np.concatenate([as_array("A Dask block", piece) for piece in pieces], axis)
 
 
-def _survey(part: Any) -> tuple[int, Schema | None]:
+def _by_name(part: Any, names: Any, number: int) -> Any:
+    """A partition with its columns in the order that the Dask DataFrame declares."""
+    if names is None or part.columns.equals(names):
+        return part
+    odd = names.symmetric_difference(part.columns, sort=False)
+    if len(odd) and len(part):
+        raise ValueError(
+            f"Partition {number} of X {'lacks' if odd[0] in names else 'has an undeclared'} "
+            f"column {listing(odd[:1])}. Give every partition the same columns."
+        )
+    return part.reindex(columns=names)
+
+
+def _survey(part: Any, names: Any, number: int) -> tuple[int, Survey | Schema]:
     if is_pandas(part, "DataFrame"):
-        return len(part), learn_schema(part) if len(part) else None
+        return len(part), survey_table(_by_name(part, names, number)) if len(part) else {}
     return part.shape[0], read_features(part)[0]
 
 
-def _merge_schemas(schemas: list[Schema]) -> Schema:
-    if all(schema == schemas[0] for schema in schemas):
-        return schemas[0]
-    columns = []
-    for versions in zip(*[schema.columns or () for schema in schemas], strict=False):
-        column, levels = versions[0], {version.levels for version in versions}
-        if len(levels) > 1 and None not in levels:
-            column = column._replace(levels=tuple(sorted({x for some in levels for x in some})))
-        columns.append(column)
-    return Schema.of(columns) if columns else schemas[0]  # other mismatches fail when read
+def edges_of(values: Any, parts: list[Any]) -> Array:
+    """The row at which each partition starts, then their total. Unknown lengths cost a pass."""
+    lengths = values.chunks[0] if isinstance(values, da.Array) else [np.nan]
+    if np.isnan(lengths).any():
+        lengths = dask.compute(*[part.shape[0] for part in parts])
+    return np.cumsum([0, *lengths])
 
 
-def _cut(name: str, values: Any, spans: list[tuple[int, int]]) -> list[Any]:
+def cut(name: str, values: Any, spans: list[tuple[int, int]]) -> list[Any]:
     """Delayed pieces of `values` with the same rows as X's partitions."""
     if values is None:
         return [None] * len(spans)
     if is_dask(values):
-        parts = _partitions(values)
-        edges = np.cumsum([0, *dask.compute(*[part.shape[0] for part in parts])])
+        parts = partitions(values)
+        edges = edges_of(values, parts)
     else:
+        values = as_frame(values)
+        values = values if is_pandas(values, "Series") else as_column(values)
         values = values if hasattr(values, "shape") else as_array(name, values)
         parts, edges = [delayed(values)], np.array([0, values.shape[0] if values.ndim else 0])
     if edges[-1] != spans[-1][1]:
         raise ValueError(
-            f"{name} has {edges[-1]:,} rows, but X has {spans[-1][1]:,}. They must match."
+            f"{name} has {edges[-1]:,} rows, but X has {spans[-1][1]:,}. They must match; "
+            "if the rows are drawn at random, persist them first."
         )
     pieces = []
     for start, stop in spans:
-        first, last = np.searchsorted(edges, [start, stop - 1], side="right") - 1
+        first, last = np.searchsorted(edges[:-1], [start, max(start, stop - 1)], side="right") - 1
         joined = delayed(_join)(parts[first : last + 1], 0)
         pieces.append(delayed(_rows_between)(joined, start - edges[first], stop - edges[first]))
-    return pieces
+    # Values in memory go to the workers now, and not again inside the graph of every pass.
+    return pieces if is_dask(values) else list(dask.persist(*pieces))
 
 
 def _rows_between(values: Any, start: int, stop: int) -> Any:
@@ -170,8 +168,10 @@ def _read_rows(
     sample_weight: Any,
     span: tuple[int, int],
 ) -> Rows:
+    start, stop = span
+    if X.shape[0] != stop - start:
+        raise ValueError(UNSTEADY)
     require_same_index(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    start = span[0]
     matrix = schema.encode(X, start)
     labels = read_labels(y, sample_weight, matrix.shape[0], start)
     offset = read_offset(offset, matrix.shape[0], classes, all_classes, start)

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._types import ClassWeight, Features, Offset, Outcome, PerRow
 from .arguments import is_dask, listing, require_same_index
-from .frames import column_names, select
+from .frames import as_frame, column_names, is_table
 from .labels import choose_classes, read_labels
 from .offsets import read_offset
 from .problem import Problem, pose
@@ -38,35 +38,34 @@ def read_problem(
 def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
     """X without the columns that arguments name, and the arguments with those columns in place.
 
-    A name is text; `offset` takes a list of them. Tables keep their kind.
+    A name is text; `offset` takes a list of them. A Polars or Arrow X comes back as pandas.
     """
-    named = {key: names for key, value in per_row.items() if (names := _names(key, value))}
+    named = {key: names for key, value in per_row.items() if (names := named_columns(key, value))}
     if not named:
         return X, per_row
-    present = column_names(X)
+    X = as_frame(X)
+    has_names = is_table(X) or (is_dask(X) and hasattr(X, "columns"))
     for key, names in named.items():
-        if present is None:
+        if not has_names:
             raise ValueError(
-                f"{key} is {listing(names)}, but X is not a table with named columns. "
-                f"Pass {key}'s values, one for each row."
+                f"{key} is {listing(names)}, but X is not a table with named columns: it is of "
+                f"type {type(X).__name__}. Pass a DataFrame, or {key}'s value for each row."
             )
-        for name in names:
-            if present.count(name) != 1:
-                raise ValueError(
-                    f"{key} names {name!r}, which must be exactly one of X's columns: "
-                    f"{listing(present)}."
-                )
+        if wrong := [name for name in names if column_names(X).count(name) != 1]:
+            raise ValueError(
+                f"{key} names {wrong[0]!r}, which must be exactly one of X's columns: "
+                f"{listing(X.columns)}."
+            )
     if is_dask(X):
         from .partitions import pinned
 
         X = pinned(X)
-    for key, names in named.items():
-        per_row[key] = select(X, names) if key == "offset" else X[names[0]]
-    taken = {name for names in named.values() for name in names}
-    return select(X, [name for name in present or () if name not in taken]), per_row
+    per_row |= {key: X[names if key == "offset" else names[0]] for key, names in named.items()}
+    return X.drop(columns=[name for names in named.values() for name in names]), per_row
 
 
-def _names(key: str, value: Any) -> list[str]:
+def named_columns(key: str, value: Any) -> list[str]:
+    """The columns of X that an argument names, if any."""
     if isinstance(value, str):
         return [value]
     is_list = key == "offset" and isinstance(value, list | tuple)

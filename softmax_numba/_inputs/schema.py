@@ -1,24 +1,20 @@
-"""What a model remembers of X's columns, so that it reads new data the same way."""
+"""What a model remembers of X's columns, so that it reads new data the same way.
+
+The first release's pickles look for `Schema` and `Column` here.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._types import Matrix
+import numpy as np
+
+from .._types import Matrix, Unseen
 from .arguments import is_pandas
 from .arrays import as_matrix
-
-
-class Column(NamedTuple):
-    name: Any
-    levels: tuple[Any, ...] | None = None  # for a factor, which becomes one feature a level
-    is_boolean: bool = False
-
-    @property
-    def feature_names(self) -> list[str]:
-        if self.levels is None:
-            return [str(self.name)]
-        return [f"{self.name}[{level}]" for level in self.levels]
+from .columns import Column, settle_columns, survey_table
+from .frames import as_frame
+from .tables import encode_table
 
 
 @dataclass(frozen=True)
@@ -28,15 +24,14 @@ class Schema:
 
     @classmethod
     def of(cls, columns: list[Column]) -> "Schema":
-        return cls(sum(1 if c.levels is None else len(c.levels) for c in columns), tuple(columns))
+        return cls(sum(column.width for column in columns), tuple(columns))
 
     def spans(self) -> Iterator[tuple[Column, range]]:
         """Each column, and the features that it becomes."""
         start = 0
         for column in self.columns or (Column(f"x{j}") for j in range(self.n_features)):
-            stop = start + (1 if column.levels is None else len(column.levels))
-            yield column, range(start, stop)
-            start = stop
+            yield column, range(start, start + column.width)
+            start += column.width
 
     @property
     def feature_names(self) -> list[str]:
@@ -46,16 +41,16 @@ class Schema:
     def given_names(self) -> list[str] | None:
         return None if self.columns is None else self.feature_names
 
-    def encode(self, X: Any, first_row: int = 0) -> Matrix:
-        if self.columns is not None:
+    def encode(self, X: Any, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
+        """X's features. Columns are matched by name if both X and the schema have names."""
+        columns = self.columns
+        if type(X) is not np.ndarray:
+            X = as_frame(X, columns and (column.name for column in columns))
             if is_pandas(X, "DataFrame"):
-                from .tables import encode_table
-
-                return encode_table(X, self, first_row)
-            if self.n_features != len(self.columns) or any(c.levels for c in self.columns):
-                raise ValueError(
-                    "X must be a DataFrame: the model has text or categorical columns."
-                )
+                columns = tuple(map(Column, X.columns)) if columns is None else columns
+                X, columns = encode_table(X, columns, first_row, unseen), None
+        if columns and any(column.levels is not None for column in columns):
+            raise ValueError("X must be a DataFrame: the model has text or categorical columns.")
         matrix = as_matrix(X)
         if matrix.shape[1] != self.n_features:
             raise ValueError(
@@ -64,12 +59,13 @@ class Schema:
             )
         return matrix
 
+    def require_saveable(self) -> None:
+        """A subclass that the file cannot describe raises ValueError here, with the reason."""
+
 
 def read_features(X: Any) -> tuple[Schema, Matrix]:
-    if is_pandas(X, "DataFrame"):
-        from .tables import learn_schema
-
-        schema = learn_schema(X)
+    if type(X) is not np.ndarray and is_pandas(X := as_frame(X), "DataFrame"):
+        schema = Schema.of(settle_columns({0: survey_table(X)}))
         return schema, schema.encode(X)
     matrix = as_matrix(X)
     return Schema(matrix.shape[1]), matrix

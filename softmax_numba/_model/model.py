@@ -1,35 +1,39 @@
 """A fitted model."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._data.batches import batches
 from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
 from .._errors import require_memory
-from .._inputs.arguments import is_dask, listing
-from .._inputs.arrays import as_matrix, require_finite, some_columns
-from .._inputs.schema import Schema
-from .._types import Array, Matrix
+from .._inputs.arguments import choice, is_dask, listing, require_same_index
+from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
+from .._inputs.offsets import read_offset
+from .._inputs.reading import take_columns
+from .._inputs.schema import Column, Schema
+from .._types import Array, DataFrame, Features, Matrix, Offset, Unseen
 from .file import read_state, write_state
 from .state import State
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _SCORES_AT_ONCE = 1 << 22  # `predict` needs only each row's largest
-# Zero coefficients cost less than picking X's columns, until they are this many times the others.
-_MOST_PADDING = 8
 
 
 class Model:
     """A softmax regression, as returned by `fit` or `load`.
 
     The predict methods take what `fit` takes as X. They return NumPy arrays, or lazy Dask
-    arrays for Dask input, whose columns follow `classes`.
+    arrays for Dask input, whose columns follow `classes`. They also take:
+
+        offset: Added to the scores: (rows, classes), or a list of X's columns. A model fitted
+            with an offset needs one; for any other it is optional.
+        unseen: A level that the model was not fitted on is an "error", or with "ignore" adds
+            nothing to the scores. For a model from `infer`, that makes it the reference level.
     """
+
+    __module__ = "softmax_numba"  # the one name that pickles depend on
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -46,7 +50,7 @@ class Model:
 
     @property
     def coef(self) -> Array:
-        """Coefficients, (classes, features), in the units of X."""
+        """Coefficients, (classes, features), in the units of X. A lasso builds them each time."""
         return self._state.full_theta()[:-1].T
 
     @property
@@ -77,23 +81,31 @@ class Model:
         """The number of steps the solver took."""
         return self._state.n_iter
 
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
-        return self._apply(X, None)
+    def predict(
+        self, X: Features, *, offset: Offset | None = None, unseen: Unseen = "error"
+    ) -> Array:
+        """The most probable class of each row. `Model` describes the arguments."""
+        return self._apply(None, unseen, X, offset)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(
+        self, X: Features, *, offset: Offset | None = None, unseen: Unseen = "error"
+    ) -> Array:
         """Each row's probability of each class."""
-        return self._apply(X, PROBABILITIES)
+        return self._apply(PROBABILITIES, unseen, X, offset)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(
+        self, X: Features, *, offset: Offset | None = None, unseen: Unseen = "error"
+    ) -> Array:
         """The logarithms of the probabilities, finite even where those round to zero."""
-        return self._apply(X, LOG_PROBABILITIES)
+        return self._apply(LOG_PROBABILITIES, unseen, X, offset)
 
-    def decision_function(self, X: Any) -> Array:
-        """The scores X @ coef.T + intercept."""
-        return self._apply(X, SCORES)
+    def decision_function(
+        self, X: Features, *, offset: Offset | None = None, unseen: Unseen = "error"
+    ) -> Array:
+        """The scores X @ coef.T + intercept + offset."""
+        return self._apply(SCORES, unseen, X, offset)
 
-    def coef_table(self) -> "pd.DataFrame":
+    def coef_table(self) -> DataFrame:
         """The intercepts and coefficients: a row for each term, a column for each class."""
         import pandas as pd
 
@@ -114,45 +126,68 @@ class Model:
             f"{'converged' if self.converged else 'NOT converged'} after {self.n_iter} iterations>"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._state,)
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, so that a pickle outlives any rearranging of the private modules."""
+        fields, schema = self._state._asdict(), self._schema
+        if type(schema) is Schema:
+            fields["schema"] = schema.n_features, schema.columns and [*map(tuple, schema.columns)]
+        return fields
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        if isinstance(schema := fields["schema"], tuple):
+            n_features, columns = schema
+            schema = Schema(n_features, columns and tuple(Column(*column) for column in columns))
+        self._state = State(**fields | {"schema": schema})
 
     @property
     def _schema(self) -> Schema:
         return self._state.schema
 
     @cached_property
-    def _padded_theta(self) -> Array | None:
-        """theta for all of X's columns, unless that would be nearly all zeros."""
-        state = self._state
-        is_thin = state.schema.n_features > _MOST_PADDING * max(len(state.theta), 32)
-        return None if is_thin else state.full_theta()
+    def _padded(self) -> State:
+        return self._state.padded()
 
-    def _apply(self, X: Any, kind: int | None) -> Array:
+    def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
+        state = self._state
+        if unseen != "error":
+            choice("unseen", unseen, "error", "ignore")
+        if offset is None and state.needs_offset:
+            raise ValueError(
+                "The model was fitted with an offset, so it needs one to predict. Pass offset=, "
+                "with a column for each class; zeros give the predictions without it."
+            )
         if type(X) is not np.ndarray and is_dask(X):
-            from .._inputs.partitions import map_partitions
+            from .lazy import predict_lazily
 
-            return map_partitions(X, self._schema, self._apply, kind)
-        matrix, K = self._state.schema.encode(X), len(self._state.classes)
+            return predict_lazily(partial(self._apply, kind, unseen), state, X, offset)
+        if offset is not None:
+            X, named = take_columns(X, offset=offset)
+            require_same_index(X=X, **named)
+        matrix, K = state.schema.encode(X, 0, unseen), len(state.classes)
         n = matrix.shape[0]
+        if offset is not None:
+            offset = read_offset(named["offset"], n, state.classes, state.classes)
         if kind is not None:
             if n * K > _SCORES_AT_ONCE:
                 job = f"A result of {n:,} rows by {K:,} classes"
                 require_memory(8 * n * K, job, "Predict a part of the rows at a time.")
-            return self._predict(matrix, kind)
+            return self._predict(matrix, kind, offset)
         best = np.empty(n, np.intp)
         for start, stop in batches(n, _SCORES_AT_ONCE / K):
             rows = matrix if stop - start == n else as_matrix(matrix[start:stop])
-            best[start:stop] = self._predict(rows, SCORES, start).argmax(axis=1)
-        return self.classes[best]
+            known = None if offset is None else offset[start:stop]
+            best[start:stop] = self._predict(rows, SCORES, known, start).argmax(axis=1)
+        return state.classes[best]
 
-    def _predict(self, X: Matrix, kind: int, first_row: int = 0) -> Array:
-        theta, used = self._padded_theta, X
-        if theta is None:
-            require_finite(X, self._schema.given_names, first_row)
-            theta, used = self._state.theta, some_columns(X, self._state.features)
-        result = predict(used, theta, kind)
+    def _predict(self, X: Matrix, kind: int, offset: Array | None, first_row: int = 0) -> Array:
+        state = self._padded
+        if state.features is None:
+            result = predict(X, state.theta, kind, offset)
+        elif find_not_finite(X):  # the kernel would not see it in an unused column
+            result = None
+        else:
+            result = predict(some_columns(X, state.features), state.theta, kind, offset)
         if result is None:
             require_finite(X, self._schema.given_names, first_row)
             raise ValueError("X has values so large that the scores overflow. Check its units.")

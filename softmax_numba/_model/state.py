@@ -7,6 +7,9 @@ import numpy as np
 from .._inputs.schema import Schema
 from .._types import Array
 
+# Zero coefficients cost less than picking X's columns, until they are this many times the others.
+_MOST_PADDING, _FEW_FEATURES = 8, 32
+
 
 class State(NamedTuple):
     """Fields are only ever added at the end: the first release's pickles give the first six."""
@@ -33,3 +36,9 @@ class State(NamedTuple):
         theta = np.zeros((self.schema.n_features + 1, len(self.classes)))
         theta[self.features], theta[-1] = self.theta[:-1], self.theta[-1]
         return theta
+
+    def padded(self) -> "State":
+        """The state with every feature, unless nearly all of them would be zeros."""
+        if self.schema.n_features > _MOST_PADDING * max(len(self.theta), _FEW_FEATURES):
+            return self
+        return self._replace(theta=self.full_theta(), features=None)
