@@ -299,3 +299,9 @@ def test_float32_columns_stay_float32(kind):
     table = X.astype({"age": "f4"}).astype({"age": kind})
     assert read_features(table)[1].dtype == np.float32
     assert read_features(table.assign(n=2**30 + 1))[1].max() == 2**30 + 1
+
+
+def test_a_model_of_an_array_reads_a_table_as_numpy_does():
+    table = pd.DataFrame({"age": X["age"], "stars": pd.Categorical(np.arange(400) % 5)})
+    model = sn.fit(table.to_numpy(), Y)
+    assert_array_equal(model.predict_proba(table), model.predict_proba(table.to_numpy()))

@@ -47,8 +47,10 @@ class Schema:
         if type(X) is not np.ndarray:
             X = as_frame(X, columns and (column.name for column in columns))
             if is_pandas(X, "DataFrame"):
-                columns = tuple(map(Column, X.columns)) if columns is None else columns
-                X, columns = encode_table(X, columns, first_row, unseen), None
+                if columns is None and any(is_pandas(t, "SparseDtype") for t in set(X.dtypes)):
+                    columns = tuple(map(Column, X.columns))  # NumPy would fill in the zeros
+                if columns is not None:
+                    X, columns = encode_table(X, columns, first_row, unseen), None
         if columns and any(column.levels is not None for column in columns):
             raise ValueError("X must be a DataFrame: the model has text or categorical columns.")
         matrix = as_matrix(X)
