@@ -131,16 +131,18 @@ def test_results_do_not_depend_on_the_thread_count(shape):
 
 
 def test_stopping_early_warns_with_the_gap(iris):
-    with pytest.warns(sn.ConvergenceWarning, match=r"2 iterations.*e-0\d.*max_iter") as caught:
-        model = sn.fit(*iris, max_iter=2)
+    with pytest.warns(sn.ConvergenceWarning, match=r"at most.*e-\d.*max_iter") as caught:
+        model = sn.fit(*iris, penalty=10, max_iter=5, tol=1e-14)
     assert not model.converged
     assert caught[0].filename == __file__
     assert "NOT converged" in repr(model)
 
 
-def test_a_tolerance_below_rounding_error_ends(iris):
-    with pytest.warns(sn.ConvergenceWarning, match="Rounding"):
-        assert sn.fit(*iris, tol=1e-200).n_iter < 100
+def test_a_tolerance_below_rounding_error_is_proven_at_rounding_level(iris):
+    model = sn.fit(*iris, tol=1e-200)
+    assert model.converged
+    assert model.gap <= 1e-12
+    assert model.n_iter < 20
 
 
 def test_init(iris):

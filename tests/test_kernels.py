@@ -4,68 +4,124 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from softmax_numba._core.algebra import descend_coordinates, solve_cholesky
-from softmax_numba._data import rows as rows_module
+from softmax_numba._core import algebra
+from softmax_numba._core.quadratic import descend_coordinates, descend_support
+from softmax_numba._data import curvature, passes
 from softmax_numba._data.basis import Basis
 from softmax_numba._data.rows import Rows
 from softmax_numba._data.summary import merge, summarise
 from softmax_numba._data.targets import Targets
+from softmax_numba._machine import threads
+from softmax_numba._machine.simd import MAX_LANES, register_file
+from softmax_numba._solver.curvature import Diagonal
 from softmax_numba._solver.objective import Objective
 from softmax_numba._solver.penalty import Penalty
 
 from .helpers import make_data
-from .test_core import problems
+
+# Either side of a vector, a tile (6 high), a block (48 rows) and a part.
+SHAPES = [(1, 1, 2), (7, 8, 3), (47, 5, 4), (49, 17, 9), (97, 3, 17), (130, 33, 5), (2003, 12, 7)]
+
+
+@pytest.fixture(params=[np.inf, 0], ids=["serial", "parallel"])
+def several_calls(request):
+    with (
+        mock.patch.object(threads, "PARALLEL_WORK", request.param),
+        mock.patch.object(passes, "CALL_WORK", 1e6),
+        mock.patch.object(curvature, "CALL_WORK", 1e6),
+    ):
+        yield
+
+
+def make_rows(shape, storage, precision=np.float64):
+    """Rows with weights and an offset, a basis, theta, and the terms and scores by NumPy."""
+    (n, d, K), rng = shape, np.random.default_rng(0)
+    X, shift = rng.normal(size=(n, d)), rng.normal(size=d)
+    if storage == "sparse":
+        X, shift = X * (X > 0), 0 * shift
+    basis = Basis(shift, rng.random(d) + 0.5, True, precision)
+    Z = np.column_stack([(X - shift) * basis.scale, np.ones(n)])
+    X = {"dense": X, "by column": np.asfortranarray(X), "sparse": sparse.csr_array(X)}[storage]
+    targets = Targets.of_labels(rng.integers(K, size=n), K)
+    if d % 2:
+        targets = Targets(rng.dirichlet(np.ones(K), n).T.copy(), K)
+    rows = Rows(X, targets, rng.random(n), offset=rng.normal(size=(n, K)))
+    theta = rng.normal(size=(d + 1, K)) / np.sqrt(d)
+    return rows, basis, theta, Z, Z @ theta + rows.offset
+
+
+@pytest.mark.parametrize("precision, atol", [(np.float64, 1e-10), (np.float32, 2e-3)])
+@pytest.mark.parametrize("storage", ["dense", "by column", "sparse"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sums_over_rows(shape, storage, precision, atol, several_calls):
+    rows, basis, theta, Z, scores = make_rows(shape, storage, precision)
+    (d, K), w, T = theta.shape, rows.weights[:, None], rows.targets.probabilities()
+    P = softmax(scores, axis=1)
+    loss, gradient = rows.loss_gradient(basis, theta)
+    assert_allclose(loss, -np.sum(w * T * log_softmax(scores, axis=1)), atol=atol)
+    assert_allclose(gradient, Z.T @ (w * (P - T)), atol=atol)
+
+    h = w * P * (1 - P)
+    assert_allclose(curvature.moments(rows, basis, theta), [Z.T @ h, (Z * Z).T @ h], atol=atol)
+    blocks, diagonal = curvature.class_blocks(rows, basis, theta, 1.0)
+    assert_allclose(np.tril(blocks[:, :, :d]), np.tril(Z.T * h.T[:, None] @ Z), atol=atol)
+    assert_allclose(diagonal, (Z * Z).T @ h, atol=atol)
+
+    W = w[:, :, None] * P[:, :, None] * (np.eye(K) - P[:, None, :])
+    expected = np.einsum("ikc,ij,il->kjcl", W, Z, Z, optimize=True)
+    objective = Objective(rows, summarise(rows, K), basis, None)
+    assert_allclose(objective.hessian(theta), expected, atol=atol)
+    some = curvature.Entries.of(theta > 0.2 / np.sqrt(d))
+    matrix, firmness = objective.hessian_on(theta, some)
+    part = expected[some.classes, some.terms][:, some.classes, some.terms]
+    assert_allclose(matrix[:, : len(part)], part, atol=atol)
+    assert_allclose(firmness, h.sum(axis=0), atol=atol)
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
-@given(problem=problems(budget=1e6))
-def test_sums_over_rows(storage, problem):
-    theta, X, y = problem
-    (n, d), K, rng = X.shape, len(theta), np.random.default_rng(0)
-    theta, shift, weights = (
-        np.vstack([theta.T / d, np.arange(K)]),
-        rng.normal(size=d),
-        rng.random(n),
-    )
-    T = rng.dirichlet(np.ones(K), n) if d % 2 else np.eye(K)[y]
-    if storage == "sparse":
-        X, shift = sparse.csr_array(X * (X > 0)), 0 * shift
-    rows = Rows(X, Targets(T.T.copy(), K) if d % 2 else Targets.of_labels(y, K), weights)
-    basis = Basis.of(shift, rng.random(d), True)
-    Z = basis.terms(X)
-    P = softmax(Z @ theta, axis=1)
-    h = weights[:, None] * P * (1 - P)
-
-    with mock.patch.object(rows_module, "CALL_WORK", 1e5):  # several calls for each sum
-        loss, gradient = rows.loss_gradient(basis, theta)
-        blocks = rows.class_grams(basis, theta, np.full(K, 1e100))
-    assert_allclose(loss, -weights @ (T * log_softmax(Z @ theta, axis=1)).sum(axis=1), atol=1e-10)
-    assert_allclose(gradient, Z.T @ (weights[:, None] * (P - T)), atol=1e-10)
-    assert_allclose(rows.moments(basis, theta), [Z.T @ h, (Z * Z).T @ h], atol=1e-10)
-    assert_allclose(np.tril(blocks[:, :, : d + 1]), np.tril(Z.T * h.T[:, None] @ Z), atol=1e-10)
-    W = weights[:, None, None] * P[:, :, None] * (np.eye(K) - P[:, None, :])
-    hessian = Objective(rows, None, basis, None).hessian(theta)
-    assert_allclose(hessian, np.einsum("ikc,ij,il->kjcl", W, Z, Z, optimize=True), atol=1e-10)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sums_that_are_always_in_float64(shape, storage, several_calls):
+    rows, basis, theta, Z, scores = make_rows(shape, storage)
+    w, T, P = rows.weights[:, None], rows.targets.probabilities(), softmax(scores, axis=1)
+    assert_allclose(curvature.gram(rows, basis), Z.T @ (w * Z), atol=1e-10)
+    assert_allclose(rows.weighted_sums(basis, P, 2), [Z.T @ P, (Z * Z).T @ P], atol=1e-10)
+    for step in (theta[::-1] / 2, theta[:1]):  # large enough for some of Q to need raising
+        moves = Z @ step if len(step) > 1 else step
+        Q = P * np.maximum(1 + moves - (P * moves).sum(axis=1, keepdims=True), 0.1)
+        Q /= Q.sum(axis=1, keepdims=True)
+        residuals = np.empty(P.shape)
+        divergence, (gradient, sizes) = rows.dual_gradient(basis, theta, step, True, residuals)
+        assert_allclose(divergence, np.sum(w * (Q - P) ** 2 / P), atol=1e-10)
+        assert_allclose(residuals, w * (Q - T), atol=1e-13)
+        assert_allclose(gradient, Z.T @ residuals, atol=1e-10)
+        assert_allclose(sizes, np.abs(Z).T @ (w * (np.abs(P - T) + P * (1 - P))), atol=1e-10)
 
 
-def test_sampled_blocks_are_close_despite_outliers_and_a_rare_column():
+def test_sampled_blocks_are_close_despite_outliers():
     X, y = make_data(20_000, 6, 3)
-    X[:5, 0], X[:, 1] = 300, np.arange(20_000) == 777
+    X[:5, 0] = 300
     rows = Rows(X, Targets.of_labels(y, 3), np.ones(len(y)))
     objective = Objective.unpenalised(rows, summarise(rows, 3), True)
-    sampled, exact = (
-        objective.class_blocks(objective.start(), 1000),
-        objective.hessian(objective.start()),
-    )
-    for k in range(3):
-        assert_allclose(
-            np.tril(sampled[k, :, :7]), np.tril(exact[k, :, k]), atol=0.15 * exact.max()
-        )
+    sampled = objective.class_blocks(objective.start(), 1000)[:, :, : X.shape[1] + 1]
+    exact = np.einsum("kjkl->kjl", objective.hessian(objective.start()))
+    assert_allclose(np.tril(sampled), np.tril(exact), atol=0.15 * exact.max())
+
+
+def test_a_column_that_the_sample_misses_keeps_its_curvature():
+    """Scaling makes a rare column's rows likely to be drawn, unless they are fitted already."""
+    X, y = make_data(20_000, 6, 3)
+    X[:, 1] = np.arange(20_000) == 777
+    rows = Rows(X, Targets.of_labels(y, 3), np.ones(len(y)))
+    objective = Objective.unpenalised(rows, summarise(rows, 3), True)
+    theta = objective.start()
+    theta[1, 0] = 14 / objective.basis.scale[1]
+    missed, diagonal = curvature.class_blocks(rows, objective.basis, theta, 0.05)
+    assert (missed[:, 1, 1] < diagonal[1] / 4).all()
+    assert_allclose(objective.class_blocks(theta, 1000)[:, 1, 1], diagonal[1])
 
 
 def test_summaries_merge_and_keep_the_digits_of_timestamps():
@@ -80,45 +136,83 @@ def test_summaries_merge_and_keep_the_digits_of_timestamps():
         )
 
 
-@pytest.mark.parametrize("size", [1, 7, 8, 33])
-def test_solve_cholesky(size):
-    rng = np.random.default_rng(size)
-    A, b = rng.normal(size=(3, size, 2 * size)), rng.normal(size=(3, size))
-    A, x = A @ A.transpose(0, 2, 1), b.copy()
-    solve_cholesky(np.linalg.cholesky(A), x)
-    assert_allclose(x, np.linalg.solve(A, b[:, :, None])[:, :, 0], rtol=1e-9)
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("precision, atol", [(np.float64, 1e-9), (np.float32, 1e-3)])
+@pytest.mark.parametrize("size, rank", [(1, 2), (7, 14), (8, 16), (33, 66), (40, 9)])
+def test_cholesky(size, rank, precision, atol, n_threads):
+    rng, line = np.random.default_rng(size), passes.padded(size, np.float32) + MAX_LANES
+    A = rng.normal(size=(3, size, rank))
+    A = A @ A.transpose(0, 2, 1) / rank
+    b = (A @ rng.normal(size=(3, size, 1)))[:, :, 0]
+    matrices, x = np.zeros((3, size, line), precision), np.zeros((3, line), precision)
+    matrices[:, :, :size], x[:, :size] = np.tril(A), b
+    threading = {"n_parts": 3, "n_threads": min(n_threads, threads.thread_count(np.inf))}
+    algebra.factorise(matrices, np.zeros((2, algebra.PANEL_ROWS * line), precision), **threading)
+    algebra.solve_factors(matrices, x, **threading)
+    assert_allclose((A @ x[:, :size, None])[:, :, 0], b, atol=atol)
 
 
-@pytest.mark.parametrize("width", [1, 3])
-def test_coordinate_descent_meets_the_optimality_conditions(width):
-    rng = np.random.default_rng(0)
-    A, U, slopes = rng.normal(size=(12, 40)), rng.normal(size=(12, 2)) / 2, rng.normal(size=12)
-    block, signs, n_groups = A @ A.T, np.array([1.0, -1.0]), 12 // width
-    matrix, entries = block + 0.5 * np.eye(12) + U * signs @ U.T, np.arange(12).reshape(-1, width)
-    model = block[None], entries, np.full(n_groups, 0.5), np.abs(matrix).sum(1)[entries], U, signs
-    x, gradient, projection, threshold = (
-        np.zeros(entries.shape),
-        slopes.copy(),
-        np.zeros(2),
-        0.4 * width + 0.3,
-    )
-    for _ in range(20):
-        descend_coordinates(
-            model,
-            np.full(n_groups, threshold),
-            100,
-            x,
-            gradient,
-            projection,
-            np.zeros(1),
-            np.empty(3),
-        )
+@pytest.mark.parametrize("shape", SHAPES[1:])
+def test_the_ridge_and_diagonal_curvature(shape):
+    rows, basis, theta, Z, scores = make_rows(shape, "dense")
+    ridge, P = np.linspace(2, 0, len(theta))[:, None], softmax(scores, axis=1)
+    gradient = np.ones(theta.shape)
+    assert_allclose(algebra.add_ridge(theta, ridge, gradient), np.sum(ridge * theta**2) / 2)
+    assert_allclose(gradient, 1 + ridge * theta)
+
+    diagonal = Diagonal(Objective(rows, None, basis, None), theta)
+    diagonal.factorise(ridge)
+    steps = []
+    for h, slopes in zip((rows.weights[:, None] * P * (1 - P)).T, gradient.T, strict=True):
+        means = np.append(h @ Z[:, :-1] / h.sum(), 0)
+        centring = np.eye(len(theta)) - np.outer(means, np.eye(len(theta))[-1])
+        steps.append(centring.T @ (centring @ slopes / (h @ (Z - means) ** 2 + ridge[:, 0])))
+    assert_allclose(diagonal.solve(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
+
+
+def assert_minimum(matrix, slopes, x, entries, threshold):
     slopes, norms = (slopes + matrix @ x.ravel())[entries], np.linalg.norm(x, axis=1)
-    assert 0 < np.count_nonzero(norms) < n_groups
+    assert 0 < np.count_nonzero(norms) < len(x)
     assert_allclose(
         slopes[norms > 0], -threshold * x[norms > 0] / norms[norms > 0, None], atol=1e-7
     )
     assert np.linalg.norm(slopes[norms == 0], axis=1).max() <= threshold
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
+    rng = np.random.default_rng(0)
+    A, U, slopes = rng.normal(size=(12, 40)), rng.normal(size=(12, 2)) / 2, rng.normal(size=12)
+    block, entries, threshold = A @ A.T, np.arange(12).reshape(-1, width), 0.4 * width + 0.3
+    matrix, thresholds = (
+        block + 0.5 * np.eye(12) + U * [1, -1] @ U.T,
+        np.full(12 // width, threshold),
+    )
+    problem = (
+        block[None],
+        entries,
+        thresholds,
+        np.full(len(entries), 0.5),
+        np.abs(matrix).sum(1)[entries],
+        U,
+    )
+    x, gradient, work = np.zeros(entries.shape), np.append(slopes, np.zeros(MAX_LANES)), np.zeros(5)
+    for _ in range(20):
+        descend_coordinates(*problem, 100, x, gradient, work)
+    assert_minimum(matrix, slopes, x, entries, threshold)
+
+    x += 0.01 * np.sign(-(slopes + matrix @ x.ravel()))[entries]  # so that some must be dropped
+    padded = np.pad(matrix, [(0, 0), (0, 20)])
+    gradient = np.append(slopes + matrix @ x.ravel(), np.zeros(20))
+    work = np.zeros((16 + algebra.PANEL_ROWS, padded.shape[1]))
+    assert descend_support(padded, entries, thresholds, x, gradient, work) > 0
+    assert_minimum(matrix, slopes, x, entries, threshold)
+    assert_allclose(gradient[:12], slopes + matrix @ x.ravel(), atol=1e-12)
+
+
+def test_arm_has_32_registers_whatever_features_are_listed():
+    assert register_file("arm64", "") == register_file("aarch64", "+neon") == (16, 32)
+    assert register_file("x86_64", "+avx,-avx512f") == (32, 16)
 
 
 @pytest.mark.parametrize("K", [2, 3, 4])

@@ -57,8 +57,9 @@ def test_no_writable_cache(tmp_path):
     shutil.copytree(
         ROOT / "softmax_numba", tmp_path / "softmax_numba", ignore=lambda *_: ["__pycache__"]
     )
-    blocked = tmp_path / "softmax_numba" / "_core" / "__pycache__"
-    blocked.touch()
+    for folder in ("_core", "_machine"):
+        blocked = tmp_path / "softmax_numba" / folder / "__pycache__"
+        blocked.touch()
     environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     output = run_code(
         f"import os; os.chdir({str(tmp_path)!r}){PREDICT}print(sn.__file__)", **environment

@@ -1,134 +1,166 @@
 """What `fit`, `fit_path` and `fit_cv` share: one problem, solved at each penalty."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from .._data.rows import Rows
 from .._errors import SeparationWarning, warn
 from .._inputs.options import Options, read_penalty_factors
 from .._inputs.problem import Problem
 from .._model.align import aligned_theta
-from .._model.file import State
 from .._model.model import Model
-from .._solver.minimise import Solution, Solver
-from .._solver.objective import Objective
+from .._model.state import State
+from .._solver.driver import Outcome, PathSolver, solve
+from .._solver.minimise import Goal
+from .._solver.objective import Objective, Point
 from .._solver.penalty import Penalty
-from .._solver.separation import Separation, find_separation, find_separation_by, floor_of
-from .._solver.working_set import WorkingSetSolver
 from .._types import Array
 from .progress import Progress
 
+_ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
+_SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
+_FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
+_LAST_RIDGE = 1e-4  # the smallest ridge, as a share of a typical direction's curvature
+
 
 class Fitter:
+    """Translates between the user's units and the solver's."""
+
     def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
+        factors = read_penalty_factors(options.penalty_factor, problem.schema)
+        problem = problem.without_idle_features(np.isinf(factors))
+        if problem.features is not None and isinstance(factors, np.ndarray):
+            factors = factors[problem.features]
+        self._weight_unit = 1.0
+        if not 1 / _ORDINARY_WEIGHT < problem.summary.weight < _ORDINARY_WEIGHT:
+            self._weight_unit = problem.summary.weight
+            problem = replace(problem, data=problem.data.map(_reweighted, self._weight_unit))
         self._problem, self._options, self._progress = problem, options, progress
-        self.loss = Objective.unpenalised(problem.data, problem.summary, options.fit_intercept)
-        self.unit = self._unit_penalty()
-        self._solver = WorkingSetSolver(options.tol, options.max_iter, progress.iteration)
+        self._loss = Objective.unpenalised(problem.data, problem.summary, options.fit_intercept)
+        self._unit = self._unit_penalty(factors)
 
     def fit(self, penalty: float, init: Model | None = None) -> Model:
         return next(self.path(np.array([penalty]), init))
 
     def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
         """A model for each penalty, each started from those before it."""
-        recent: list[Array] = []
-        for i, penalty in enumerate(penalties):
-            objective = self.loss.with_penalty(self.unit.scaled(penalty))
-            if not recent:
-                theta = self._first_start(objective, init)
-            else:
-                theta = _extrapolate(recent, penalties[max(i - 2, 0) : i + 1])
-            solution = self._solve(objective, objective.penalty.recentre(theta))
-            recent = [*recent[-1:], solution.point.theta]
+        goal = Goal(self._options.tol, self._options.max_iter)
+        solver = PathSolver(self._loss, self._unit, goal, self._progress.iteration)
+        for penalty in penalties.tolist():
+            strength = penalty / self._weight_unit
+            outcome, init = solver.solve(strength, self._start(init, strength)), None
+            self._warn_if_short(outcome)
             self._progress.finished_fit()
-            theta, problem = objective.to_user_units(solution.point.theta), self._problem
-            theta[-1] -= theta[-1].mean()  # only differences of intercepts matter
-            outcome = solution.point.value, solution.converged, solution.n_iter, solution.gap
-            yield Model(State(theta, problem.classes, problem.schema, *outcome))
+            yield Model(self._state(outcome))
 
     def largest_penalty(self) -> float:
-        """Where the lasso zeroes every penalised coefficient, or the ridge halves the firmest."""
-        theta, unit, is_free = self.loss.start(), self.unit, self.unit.is_free
-        if is_free.all():
-            raise ValueError(
-                "There is nothing to penalise: X has no columns, or penalty_factor is all zero."
-            )
-        if self._has_free_columns:
-            free = self.loss.restricted(np.flatnonzero(is_free))
-            solution = Solver().minimise(free, free.start(), 1e-14, 200, floor_of(free))
-            theta[is_free] = solution.point.theta
+        """Where the lasso zeroes every penalised coefficient, or a ridge nearly does."""
+        unit, point = self._unit, self._free_fit
+        is_penalised = ~unit.is_free
         if unit.is_smooth:
-            sizes, weights = self.loss.moments(theta)[1], unit.ridge
+            # Far out, the fit gains |gradient|^2 / (2 ridge), and a coefficient is shrunk by the
+            # ratio of its ridge to its curvature.
+            gain = (point.gradient[is_penalised] ** 2 / unit.ridge[is_penalised]).sum() / 2
+            largest = max(gain / (_FIRST_GAIN * point.value), 10 * self._curvatures.max())
         else:
-            sizes, weights = unit.sizes(self.loss.evaluate(theta).gradient), unit.lasso
-        # The slack keeps rounding error from letting a term in.
-        return float((sizes[~is_free] / weights[~is_free]).max()) * (1 + 1e-9) or 1.0
+            largest = (unit.sizes(point.gradient)[is_penalised] / unit.lasso[is_penalised]).max()
+        return float(largest) * _SLACK * self._weight_unit or 1.0
+
+    def smallest_ridge(self) -> float:
+        """Where a ridge barely acts on tall data, and wide data is nearly interpolated."""
+        curvatures = self._curvatures.mean(axis=1)
+        typical = np.median(curvatures[curvatures > 0]) if curvatures.any() else 1.0
+        width = max(1, len(curvatures) / self._problem.summary.n_rows)
+        return float(_LAST_RIDGE * typical * width * self._weight_unit)
 
     def check_init(self, init: Model | None) -> None:
         if init is not None:
             aligned_theta(init, self._problem.schema, self._problem.classes)
 
-    def _unit_penalty(self) -> Penalty:
-        """The penalty at strength one, for coefficients of the scaled terms."""
-        options, summary, basis = self._options, self._problem.summary, self.loss.basis
-        d, (factors, units) = basis.n_columns, np.zeros((2, basis.n_terms, 1))
-        factors[:d, 0] = read_penalty_factors(options.penalty_factor, self._problem.schema)
-        units[:d, 0] = basis.scale[:d]
-        if options.standardize:
-            deviation = np.sqrt(summary.spread / summary.weight)
-            units[:d, 0] *= np.where(deviation > 0, deviation, 1.0)
-        ratio = options.l1_ratio
-        return Penalty((1 - ratio) * factors * units**2, ratio * factors * units, options.grouped)
-
-    def _first_start(self, objective: Objective, init: Model | None) -> Array:
-        cold, schema = objective.start(), self._problem.schema
-        if init is None:
-            return cold
-        theta = aligned_theta(init, schema, self._problem.classes)
-        warm = objective.from_user_units(theta[:-1].T, theta[-1])
-        with np.errstate(all="ignore"):
-            is_better = objective.evaluate(warm).value <= objective.evaluate(cold).value
-        return warm if is_better else cold
-
-    @property
-    def _has_free_columns(self) -> bool:
-        return bool(self.unit.is_free[: self.loss.basis.n_columns].any())
+    @cached_property
+    def _free_fit(self) -> Point:
+        """The optimum with every penalised coefficient at zero."""
+        loss, is_free = self._loss, self._unit.is_free
+        if is_free.all():
+            raise ValueError(
+                "There is nothing to penalise: X has no columns, or penalty_factor is all zero."
+            )
+        theta = loss.start()
+        if is_free[: loss.basis.n_columns].any() or loss.summary.has_offset:
+            free = loss.restricted(np.flatnonzero(is_free))
+            theta[is_free] = solve(free, free.start(), 1e-14, 200).theta
+        return loss.evaluate(theta)
 
     @cached_property
-    def _separation_by_free_columns(self) -> Separation | None:
-        if not self._has_free_columns:
+    def _curvatures(self) -> Array:
+        """Each penalised coefficient's, over its ridge."""
+        is_penalised = ~self._unit.is_free
+        return (
+            (self._loss.moments(self._free_fit.theta)[1])[is_penalised]
+            / self._unit.ridge[is_penalised]
+        )
+
+    def _unit_penalty(self, factors: Array | float) -> Penalty:
+        """The penalty at strength one, for coefficients of the scaled terms."""
+        options, summary, basis = self._options, self._problem.summary, self._loss.basis
+        units, (ridge, lasso) = basis.scale, np.zeros((2, basis.n_terms, 1))
+        if options.standardize:
+            deviation = np.sqrt(summary.spread / summary.weight)
+            units = units * np.where(deviation > 0, deviation, 1.0)
+        ridge[: len(units), 0] = (1 - options.l1_ratio) * factors * units**2
+        lasso[: len(units), 0] = options.l1_ratio * factors * units
+        return Penalty(ridge, lasso, options.grouped)
+
+    def _start(self, init: Model | None, strength: float) -> Array | None:
+        """init's theta, unless it is worse than none."""
+        if init is None:
             return None
-        return find_separation_by(self.loss, np.flatnonzero(self.unit.is_free))
+        problem, objective = self._problem, self._loss.with_penalty(self._unit.scaled(strength))
+        theta = aligned_theta(init, problem.schema, problem.classes)
+        if problem.features is not None:
+            theta = theta[np.append(problem.features, -1)]
+        with np.errstate(all="ignore"):
+            warm = objective.penalty.recentre(objective.basis.from_user_units(theta))
+            is_better = (
+                objective.evaluate(warm).value <= objective.evaluate(objective.start()).value
+            )
+        return warm if is_better else None
 
-    def _solve(self, objective: Objective, theta: Array) -> Solution:
-        if objective.penalty.is_free.all():
-            solution = self._solver.minimise(objective, theta, floor_of(objective))
-            # A fit cut short says nothing of separation, and gets its own warning.
-            is_cut_short = solution.n_iter == self._options.max_iter and not solution.converged
-            separation = None if is_cut_short else find_separation(objective, solution.point)
-        else:
-            separation = self._separation_by_free_columns
-            floor = floor_of(objective) if separation else 0.0
-            solution = self._solver.minimise(objective, theta, floor)
-        if separation:
-            cause = separation.describe(self._problem.classes, self._problem.schema.feature_names)
+    def _state(self, outcome: Outcome) -> State:
+        problem, basis, features = self._problem, self._loss.basis, self._problem.features
+        if outcome.terms is not None:
+            columns = outcome.terms[: len(outcome.terms) - basis.has_intercept]
+            basis, features = (
+                basis.select(columns),
+                columns if features is None else features[columns],
+            )
+        theta = basis.to_user_units(outcome.theta)
+        theta[-1] -= theta[-1].sum() / theta.shape[1]  # only differences of intercepts matter
+        ending = outcome.value * self._weight_unit, outcome.converged, outcome.n_iter, outcome.gap
+        return State(
+            theta, problem.classes, problem.schema, *ending, features, problem.summary.has_offset
+        )
+
+    def _warn_if_short(self, outcome: Outcome) -> None:
+        problem = self._problem
+        if outcome.separation:
+            names = problem.schema.feature_names
+            names = names if problem.features is None else [names[j] for j in problem.features]
             advice = "Their coefficients are arbitrary. Use a penalty above zero on those columns."
-            warn(f"{cause} {advice}", SeparationWarning)
-            return solution._replace(converged=False)
-        advice = "Rounding error stops it: raise tol or the penalty, or drop near-duplicate terms."
-        if solution.n_iter >= self._options.max_iter:
-            advice = "Raise max_iter, or continue from this model with init=."
-        solution.warn_if_short(advice)
-        return solution
+            warn(
+                f"{outcome.separation.describe(problem.classes, names)} {advice}", SeparationWarning
+            )
+        elif outcome.n_iter >= self._options.max_iter:
+            outcome.warn_if_short("Raise max_iter, or continue from this model with init=.")
+        else:
+            outcome.warn_if_short(
+                "Rounding error stops it: raise tol or the penalty, or drop near-duplicate terms "
+                "and extreme values."
+            )
 
 
-def _extrapolate(recent: list[Array], penalties: Array) -> Array:
-    """Continue the path in a straight line, on a log scale, stopping coefficients at zero."""
-    if len(recent) < 2 or not penalties.all():
-        return recent[-1]
-    (before, last), (previous, upcoming) = recent, np.diff(np.log(penalties))
-    if not 0 < upcoming / (previous or np.inf) < 2:
-        return last
-    guess = last + upcoming / previous * (last - before)
-    return np.where(guess * last > 0, guess, 0.0)
+def _reweighted(rows: Rows, unit: float) -> Rows:
+    return replace(rows, weights=rows.weights / unit)

@@ -5,6 +5,7 @@ import time
 from typing import Any, Self
 
 from .._inputs.arguments import flag
+from .._machine.threads import while_compiling
 
 _DELAY = 2.0  # seconds
 
@@ -24,16 +25,23 @@ class Progress:
         self._bar: Any = None
 
     def __enter__(self) -> Self:
+        self._token = while_compiling.set(self._compiling)
         return self
 
     def __exit__(self, *_: object) -> None:
+        while_compiling.reset(self._token)
         if self._bar is not None:
             self._bar.close()
 
     def iteration(self, gap: float) -> None:
         self._advance(int(self._n_fits is None))
         if self._bar is not None:
-            self._bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            self._bar.set_postfix_str(f"estimated gap {gap:.1e}", refresh=False)
+
+    def _compiling(self) -> None:
+        self._advance(0)
+        if self._bar is not None:
+            self._bar.set_postfix_str("compiling, once")
 
     def finished_fit(self) -> None:
         self._advance(int(self._n_fits is not None))

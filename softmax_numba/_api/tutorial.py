@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._core import softmax
-from .._data.basis import Basis, for_kernels, predict, row_work
+from .._data.basis import Basis
 from .._data.batches import batches
-from .._data.rows import Rows, workspace
+from .._data.passes import row_work
+from .._data.rows import Rows
+from .._data.scoring import predict
 from .._data.targets import Targets
 from .._inputs.arguments import as_floats, flag, integer, number, require_length, require_same_index
 from .._inputs.arrays import as_matrix, require_finite
@@ -24,8 +26,7 @@ def h_theta(theta: Any, x: Any) -> Array:
     """The probability of each class: (K,) for one row, (m, K) for a matrix."""
     is_row = np.ndim(x) == 1
     X = as_matrix(as_floats("x", x)[None] if is_row else x, "x")
-    basis = Basis.plain(X.shape[1], False)
-    result = predict(X, basis, _read_theta(theta, X), softmax.PROBABILITIES)
+    result = predict(X, _read_theta(theta, X), softmax.PROBABILITIES)
     if result is None:
         raise _overflow(X)
     return result[0] if is_row else result
@@ -79,11 +80,10 @@ def gradient_descent(
 
 def _descend_compiled(theta: Array, rows: Rows, rates: Array, steps: int) -> None:
     """Many steps in one call: on little data, a step is quicker than a call from Python."""
-    (d, K), n = theta.shape, len(rows.weights)
-    basis = Basis.plain(d, False)
-    out, work = np.empty((K, len(basis.shift))), workspace(1, basis, K, softmax.GRADIENT)
-    inputs = for_kernels(rows.X, basis), rows.targets.values, rows.weights
-    softmax.descend(*inputs, rates / n, steps, theta, out, work)
+    passes, n = rows.passes(Basis.plain(len(theta), False)), len(rows.weights)
+    moving = passes.pad(theta)
+    passes.run(softmax.descend, moving, 1, rates / n, steps, np.empty_like(moving), rows=(0, n))
+    theta[:] = moving[:, : theta.shape[1]]
 
 
 def _cost_gradient(theta: Array, rows: Rows) -> tuple[float, Array]:
@@ -93,7 +93,7 @@ def _cost_gradient(theta: Array, rows: Rows) -> tuple[float, Array]:
         with np.errstate(over="ignore", invalid="ignore"):
             loss, total = rows.loss_gradient(Basis.plain(len(theta), False, dtype), theta)
         if np.isfinite(loss) and np.isfinite(total).all():
-            return loss / n, total / n
+            return loss / n, total.astype(float) / n
     raise _overflow(rows.X)
 
 

@@ -1,1 +1,1 @@
-"""All compiled code. Kernels trust their arguments: callers validate first."""
+"""The compiled mathematics. Start with `softmax.py`, beside `reference/softmax.py`."""

@@ -1,118 +1,106 @@
-"""Loops over model-sized arrays: triangular solves and coordinate descent."""
+"""Loops over model-sized arrays: Cholesky factors, and the arithmetic between two passes."""
 
-from typing import Any
+from .._machine.compile import Input, Output, Reals, kernel, parallel_kernel, routine
+from .._machine.simd import MAX_LANES, at, lanes, least, load, load_some, store, total, zeros
+from .._machine.tiles import TILE_HEIGHT, Strided, add_multiple, add_product, address, clear, dot
 
-from numba import prange
-
-from .._machine.compile import helper, inlined, kernel
-from .._machine.simd import at, lanes, load, load_some, store, store_some, total, zeros
-
-
-@inlined
-def _dot(x: Any, y: Any, count: int) -> float:
-    whole, sums = count - count % lanes(y), zeros(y)
-    for i in range(0, whole, lanes(y)):
-        sums += load(at(x, i)) * load(at(y, i))
-    left = count - whole
-    return total(sums + load_some(at(x, whole), left, y) * load_some(at(y, whole), left, y))
+PANEL_ROWS = TILE_HEIGHT + 1  # the rows of scratch that `cholesky` needs
 
 
-@inlined
-def _add_multiple(y: Any, factor: float, x: Any, count: int) -> None:
-    whole = count - count % lanes(y)
-    for i in range(0, whole, lanes(y)):
-        store(at(y, i), load(at(y, i)) + load(at(x, i)) * factor)
-    x, y, left = at(x, whole), at(y, whole), count - whole
-    store_some(y, left, load_some(y, left, y) + load_some(x, left, y) * factor)
+@routine
+def cholesky(matrix: Reals, line: int, size: int, work: Reals) -> None:
+    """Write U above the diagonal and on it, where U^T U is the matrix whose lower half was there.
 
-
-@kernel(n_outputs=1)
-def solve_cholesky(factors: Any, vectors: Any) -> None:
-    """Replace each vectors[g] by (L L^T)^-1 vectors[g], where L is the lower half of factors[g]."""
-    _, size, line = factors.shape
-    for g in prange(len(factors)):
-        lower, x = at(factors, g * size * line), at(vectors, g * size)
-        for i in range(size):
-            x[i] = (x[i] - _dot(at(lower, i * line), x, i)) / lower[i * line + i]
-        for i in range(size - 1, -1, -1):
-            x[i] /= lower[i * line + i]
-            _add_multiple(x, -x[i], at(lower, i * line), i)
-
-
-@helper
-def _shrink(pull: Any, bounds: Any, count: int, threshold: float) -> None:
-    """Replace `pull` by the x that minimises sum(bounds x^2 / 2 - pull x) + threshold |x|_2."""
-    strength = _dot(pull, pull, count) ** 0.5 if count > 1 else abs(pull[0])
-    if strength <= threshold:
-        for k in range(count):
-            pull[k] = 0.0
-    elif count == 1 or threshold == 0:
-        for k in range(count):
-            pull[k] *= (1 - threshold / strength) / bounds[k]
-    else:
-        # x = pull r / (bounds r + threshold), where r = |x|. Newton's method on the reciprocal
-        # of |x| / r, which is nearly linear in r, climbs to the root from below.
-        radius = 0.0
-        for _ in range(50):
-            square, slope = 0.0, 0.0
-            for k in range(count):
-                inverse = 1 / (bounds[k] * radius + threshold)
-                square += (pull[k] * inverse) ** 2
-                slope += (pull[k] * inverse) ** 2 * bounds[k] * inverse
-            step = (square**0.5 - 1) * square / slope
-            radius += step
-            if step <= 1e-9 * radius:
-                break
-        for k in range(count):
-            pull[k] *= radius / (bounds[k] * radius + threshold)
-
-
-@kernel(n_outputs=5)
-def descend_coordinates(
-    model: Any,
-    thresholds: Any,
-    sweeps: int,
-    x: Any,
-    gradient: Any,
-    projection: Any,
-    gained: Any,
-    work: Any,
-) -> bool:
-    """Minimise a quadratic plus sum_g thresholds[g] |x[g]|_2, one group x[g] at a time.
-
-    The quadratic's matrix is block-diagonal, plus a ridge, plus U diag(signs) U^T. x holds the
-    coordinates `entries` of the whole vector. On a group, diag(bounds) is at least the matrix.
-    The whole gradient is `gradient` + U `projection`; both are kept up to date.
-    gained[0] adds up the progress. Returns True once little is left to gain, and False once it
-    is clear that `sweeps` will not be enough.
+    The diagonal is raised as little as works. The rise is relative, so units do not matter.
+    Rows are `line` apart: whole vectors, with one to spare.
     """
-    blocks, entries, ridge, bounds, U, signs = model
-    (n_groups, width), (_, size, line), rank = x.shape, blocks.shape, len(signs)
-    previous = 0.0
-    for sweep in range(sweeps):
-        gain = 0.0
-        for g in range(n_groups):
-            for k in range(width):
-                low_rank = (
-                    _dot(at(U, (g * width + k) * rank), at(projection, 0), rank) if rank else 0.0
-                )
-                work[k] = bounds[g, k] * x[g, k] - gradient[entries[g, k]] - low_rank
-            _shrink(at(work, 0), at(bounds, g * width), width, thresholds[g])
-            for k in range(width):
-                change, entry = work[k] - x[g, k], entries[g, k]
-                if change != 0:
-                    x[g, k] = work[k]
-                    gain += bounds[g, k] * change * change / 2
-                    block = at(gradient, entry - entry % size)
-                    _add_multiple(block, change, at(blocks, entry * line), size)
-                    gradient[entry] += change * ridge[g]
-                    for r in range(rank):
-                        projection[r] += change * signs[r] * U[g * width + k, r]
-        gained[0] += gain
-        # If gains go on shrinking at this rate, gain / (1 - rate) is left.
-        rate, previous = gain / previous, gain
-        if gain <= 1e-9 * gained[0] or (sweep > 1 and gain <= 3e-4 * (1 - rate) * gained[0]):
-            return True
-        if sweep > 7 and gain * rate ** float(sweeps - sweep) > 3e-3 * (1 - rate) * gained[0]:
-            return False
-    return False
+    is_narrow = lanes(matrix) == MAX_LANES
+    rise, tiny = (1e-6, 1e-30) if is_narrow else (4e-15, 1e-290)
+    diagonal, first = at(work, TILE_HEIGHT * line), 0
+    for i in range(size):
+        # A term with no curvature has no gradient either, so any positive value serves.
+        diagonal[i] = matrix[i * line + i] if matrix[i * line + i] > tiny else 1.0
+    while first < size:
+        height = least(TILE_HEIGHT, size - first)
+        clear(work, TILE_HEIGHT * line)
+        left, right = Strided(at(matrix, first), 1, line), Strided(at(matrix, first), line, 1)
+        add_product(
+            Strided(work, line, 1), left, right, height, size - first, first, address(work), 0
+        )
+        for i in range(first, first + height):
+            known, row = at(work, (i - first) * line - first), at(matrix, i * line)
+            for above in range(first, i):
+                source = at(matrix, above * line + i)
+                add_multiple(at(known, i), 1.0 * source[0], source, size - i)
+            pivot = diagonal[i] * (1 + rise) - known[i]
+            if not pivot > diagonal[i] * rise / 4 and rise < size:
+                rise, first = 30 * rise, -height
+                break
+            row[i] = pivot**0.5
+            inverse = 1 / row[i]
+            for j in range(i + 1, size):
+                row[j] = (matrix[j * line + i] - known[j]) * inverse
+        first += height
+
+
+@routine
+def solve_upper(U: Reals, line: int, size: int, x: Reals) -> None:
+    """Replace x, which has a vector to spare, by (U^T U)^-1 x."""
+    for i in range(size):
+        x[i] /= U[i * line + i]
+        add_multiple(at(x, i + 1), -1.0 * x[i], at(U, i * line + i + 1), size - i - 1)
+    for i in range(size - 1, -1, -1):
+        x[i] = (x[i] - dot(at(U, i * line + i + 1), at(x, i + 1), size - i - 1)) / U[i * line + i]
+
+
+@parallel_kernel
+def factorise(part: int, thread: int, matrices: Output, work: Output) -> None:
+    _, size, line = matrices.shape
+    cholesky(at(matrices, part * size * line), line, size, at(work, thread * work.shape[1]))
+
+
+@parallel_kernel
+def solve_factors(part: int, _: int, factors: Input, vectors: Output) -> None:
+    _, size, line = factors.shape
+    solve_upper(at(factors, part * size * line), line, size, at(vectors, part * line))
+
+
+@kernel
+def add_ridge(theta: Input, ridge: Input, gradient: Output) -> float:
+    """Add the ridge's gradient, and return its value."""
+    (n_terms, K), value = theta.shape, 0.0
+    for j in range(n_terms):
+        row, target, strength = at(theta, j * K), at(gradient, j * K), at(ridge, j)[0]
+        value += strength * dot(row, row, K)
+        if j * K + K + lanes(row) <= theta.size:
+            add_multiple(target, strength, row, K)
+        else:
+            for k in range(K):
+                target[k] += strength * row[k]
+    return value / 2
+
+
+@kernel
+def solve_diagonal(
+    gradient: Input, means: Input, inverse: Input, work: Output, out: Output
+) -> None:
+    """out = (gradient - means * its last row) * inverse, with each row then centred.
+
+    work[k] gains sum_j means[j, k] out[j, k], before the centring. `out` has a vector to spare.
+    """
+    (n_terms, K), step, sums = gradient.shape, at(out, 0), at(work, 0)
+    last = at(gradient, (n_terms - 1) * K)
+    for j in range(0, n_terms * K, K):
+        row_sum = zeros(step)
+        for k in range(0, K, lanes(step)):
+            mean = load_some(at(means, j + k), K - k, step)
+            value = load_some(at(gradient, j + k), K - k, step) - mean * load_some(
+                at(last, k), K - k, step
+            )
+            value = value * load_some(at(inverse, j + k), K - k, step)
+            store(at(sums, k), load(at(sums, k)) + mean * value)
+            store(at(step, j + k), value)
+            row_sum += value
+        centre = total(row_sum) / K
+        for k in range(j, j + K, lanes(step)):
+            store(at(step, k), load(at(step, k)) - centre)

@@ -2,29 +2,21 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .._core import grams, softmax
-from .._core.storage import workspace_size
-from .._machine.simd import MAX_LANES
-from .._machine.threads import thread_count
+from .._core import softmax, sums
 from .._types import Array, Matrix
-from .basis import CALL_WORK, Basis, for_kernels, predict, row_work
+from .basis import Basis
 from .batches import batches
+from .passes import NO_ROWS, Passes
 from .targets import Targets
 
 T = TypeVar("T")
 
-# A dense sum is split by the problem's size alone, so any thread count gives the same bits.
-_MAX_PARTS = 128
-_MIN_PART_ROWS, _MIN_WIDE_PART_ROWS = 512, 128
-_WIDE = 2048  # columns; a few such rows are worth a thread
-_PARTS_BYTES = 32 << 20  # all parts' sums together, unless an eighth of X is more
 _SLAB_VALUES = 1 << 19
-_CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
 
 
 def add(left: Any, right: Any) -> Any:
@@ -59,12 +51,15 @@ class Rows:
     weights: Array
     first_row: int = 0  # where these rows start in the user's data, for error messages
     offset: Array | None = None  # (n, K), C-ordered float64: a known part of the scores
+    _passes: Passes | None = field(default=None, init=False, repr=False, compare=False)
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         return job(self, *args)
 
     def columns(self, columns: Array) -> Self:
-        return replace(self, X=_contiguous(self.X[:, columns]))
+        is_by_row = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
+        X = self.X.take(columns, axis=1) if is_by_row else self.X[:, columns]
+        return replace(self, X=_contiguous(X))
 
     def map(self, change: Callable[..., "Rows"], *args: Any) -> "Rows":
         return change(self, *args)
@@ -81,100 +76,39 @@ class Rows:
             scores = terms @ theta if part.offset is None else terms @ theta + part.offset
             yield Slab(terms, scores, part.targets.probabilities(), part.weights)
 
+    def passes(self, basis: Basis) -> Passes:
+        """Kept for the latest basis, since for sparse rows it holds a scaled copy of the values."""
+        passes = self._passes
+        if passes is None or passes.basis is not basis:
+            labels = self.targets.n_classes, self.targets.values, self.weights, self.offset
+            passes = self._passes = Passes(self.X, basis, *labels)
+        return passes
+
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
-        loss, (gradient,) = self._term_sums(softmax.GRADIENT, basis, theta, 1)
-        return loss, gradient
+        passes = self.passes(basis)
+        out = passes.new_sums(len(theta) * passes.width)
+        losses = np.zeros(len(out))
+        passes.run(softmax.gradient, passes.pad(theta), len(out), losses, out)
+        return sum(losses.tolist()), passes.add_parts(out, len(theta))[0]
 
-    def moments(self, basis: Basis, theta: Array) -> Array:
-        """Sums of h x and of h x^2, (2, terms, K), where h = weight * p * (1 - p)."""
-        return self._term_sums(softmax.MOMENTS, basis, theta, 2)[1]
-
-    def pair_grams(self, basis: Basis, theta: Array) -> Array:
-        """Sums of weight * p_k p_c x x^T for classes c < k: (terms, pairs, terms), lower halves."""
-        (d, K), line = theta.shape, len(basis.shift)
-        n_pairs = K * (K - 1) // 2
-        _, sums = self._sweep(softmax.HESSIAN, basis, theta, d * n_pairs * line)
-        return sums.reshape(d, n_pairs, line)[:, :, :d]
-
-    def class_grams(self, basis: Basis, theta: Array, rates: Array) -> Array:
-        """Estimates of the sums of h x x^T: (K, terms, padded terms), lower halves.
-
-        Class k samples each row with chance rates[k] * h * |x|^2.
-        """
-        (d, K), n, line = theta.shape, len(self.weights), len(basis.shift)
-        dtype, matrix = basis.shift.dtype, for_kernels(self.X, basis)
-        norms = predict(self.X, basis, np.ones((d, 1), dtype), softmax.SCORES_OF_SQUARES)
-        assert norms is not None
-        out, cost = np.zeros((K, d, line)), row_work(self.X, K)
-        for start, stop in batches(n, min(_CURVATURE_VALUES / K, CALL_WORK / cost)):
-            n_threads = thread_count((stop - start) * cost)
-            h = np.empty((K, stop - start))
-            inputs = self._inputs(basis, theta, softmax.CURVATURE)
-            outputs = np.zeros(n_threads), h, workspace(n_threads, basis, K, softmax.CURVATURE)
-            softmax.sweep(*inputs, start, stop, *outputs, n_threads=n_threads)
-            sizes = norms[start:stop, 0]
-            class_work = (
-                stop - start + min(np.mean(rates * (h @ sizes)), stop - start) * d * line / 2
-            )
-            n_threads = thread_count(K * class_work)
-            for first, last in batches(K, n_threads * max(1, CALL_WORK // class_work)):
-                work = np.empty((last - first, grams.gram_workspace_size(line)), dtype)
-                sample = h[first:last], sizes, rates[first:last], out[first:last], work
-                grams.add_sampled_grams(matrix, start, *sample, n_threads=n_threads)
-        return out
-
-    def _term_sums(self, job: int, basis: Basis, theta: Array, count: int) -> tuple[float, Array]:
-        """The loss, and `count` sums shaped like theta."""
-        (d, K), line = theta.shape, len(basis.shift)
-        if isinstance(self.X, np.ndarray):
-            loss, sums = self._sweep(job, basis, theta, count * K * line)
-            return loss, sums.reshape(count, K, line)[:, :, :d].transpose(0, 2, 1).copy()
-        # A sparse pass waits on memory, so its parts are no wider than its arithmetic.
-        size = count * (d * K + MAX_LANES)
-        loss, sums = self._sweep(job, basis, theta, size, basis.shift.dtype)
-        return loss, sums.reshape(count, -1)[:, : d * K].reshape(count, d, K)
-
-    def _inputs(self, basis: Basis, theta: Array, job: int) -> tuple[Any, ...]:
-        theta = np.ascontiguousarray(theta, basis.shift.dtype)
-        return for_kernels(self.X, basis), theta, self.targets.values, self.weights, job
-
-    def _sweep(
-        self, job: int, basis: Basis, theta: Array, size: int, dtype: Any = float
+    def dual_gradient(
+        self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
     ) -> tuple[float, Array]:
-        n, K = len(self.weights), theta.shape[1]
-        cost = row_work(self.X, K) + (size / 2 if job == softmax.HESSIAN else 0)
-        n_threads = thread_count(n * cost)
-        n_parts = self._count_parts(size + softmax.scores_size(K), n_threads)
-        losses, out = np.zeros(n_parts), np.zeros((n_parts, size), dtype)
-        inputs, work = self._inputs(basis, theta, job), workspace(n_parts, basis, K, job)
-        step = max(int(CALL_WORK / cost), 64 * n_parts)
-        for start in range(0, n, step):
-            stop = min(start + step, n)
-            softmax.sweep(
-                *inputs, start, stop, losses, out, work, n_threads=min(n_threads, n_parts)
-            )
-        for part in out[1:]:
-            out[0] += part
-        return sum(losses.tolist()), out[0].astype(float, copy=n_parts > 1)
+        """A bound on the divergence, and the gradient then any sizes: see the kernel."""
+        passes = self.passes(basis)
+        out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
+        divergences = np.zeros(len(out))
+        arguments = passes.pad(step), residuals, divergences, out
+        passes.run(sums.dual_gradient, passes.pad(theta), len(out), *arguments)
+        return sum(divergences.tolist()), passes.add_parts(out, len(theta))
 
-    def _count_parts(self, size: int, n_threads: int) -> int:
-        n, d = self.X.shape
-        fewest = _MIN_WIDE_PART_ROWS if d >= _WIDE else _MIN_PART_ROWS
-        if n < 2 * fewest:
-            return 1
-        if isinstance(self.X, np.ndarray):
-            affordable = max(_PARTS_BYTES, self.X.nbytes // 8) // (8 * size)
-            most = max(2, min(_MAX_PARTS, n // fewest, affordable))
-            return 1 << (most.bit_length() - 1)
-        # Clearing and adding a part costs as much as a pass over one value a column.
-        return min(n_threads, max(2, self.X.nnz // (4 * d + 1)))
-
-
-def workspace(n_parts: int, basis: Basis, n_classes: int, job: int) -> Array:
-    size = workspace_size(n_classes)
-    if job == softmax.HESSIAN:
-        size = max(size, grams.gram_workspace_size(len(basis.shift)))
-    return np.empty((n_parts, softmax.scores_size(n_classes) + size), basis.shift.dtype)
+    def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
+        """terms.T @ factors, and with two powers also (terms^2).T @ factors."""
+        passes = Passes(self.X, basis, factors.shape[1])
+        out = passes.new_sums(n_powers * basis.n_terms * passes.width)
+        shape_only = np.empty((basis.n_terms, 0), basis.precision)
+        passes.run(sums.weighted_rows, shape_only, len(out), factors, n_powers, out)
+        return passes.add_parts(out, basis.n_terms)
 
 
 def _contiguous(X: Matrix) -> Matrix:

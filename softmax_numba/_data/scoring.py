@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from .._core import softmax
 from .._core.softmax import LOG_PROBABILITIES, PROBABILITIES, SCORES
 from .._types import Array, Matrix
-from . import basis
+from .passes import Passes
 
 __all__ = ["LOG_PROBABILITIES", "PROBABILITIES", "SCORES", "predict"]
 
@@ -14,8 +15,7 @@ def predict(X: Matrix, theta: Array, output: int, offset: Array | None = None) -
 
     theta is (columns, K), or has a last row of intercepts. `offset` is as in `Rows`.
     """
-    plain = basis.Basis.plain(X.shape[1], len(theta) > X.shape[1])
-    if offset is None:
-        return basis.predict(X, plain, theta, output)
-    scores = basis.predict(X, plain, theta, SCORES)
-    return None if scores is None else predict(scores + offset, np.eye(theta.shape[1]), output)
+    passes = Passes(X, None, theta.shape[1], offset=offset)
+    poison, out = np.zeros(passes.threads()), np.empty((passes.n_rows, theta.shape[1]))
+    passes.run(softmax.predict, passes.pad(theta), len(poison), output, poison, out)
+    return None if any(poison.tolist()) else out

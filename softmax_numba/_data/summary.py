@@ -5,8 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .basis import Basis, row_work
+from .basis import Basis
+from .passes import row_work
 from .rows import Rows
+
+_QUANTILES = (np.arange(9) + 0.5) / 9  # of the running weight: the rows that show what is typical
+_REACH = 100  # a mean is typical within this many times the sample's nearest value to its median
 
 
 class Summary(NamedTuple):
@@ -17,9 +21,11 @@ class Summary(NamedTuple):
     lightest: float  # the smallest positive weight that a row gives to a class
     mean: Array
     spread: Array  # sum of squares about the mean
+    centre: Array  # the mean, or a typical value where outliers have dragged the mean away
     is_full: Array  # whether every row stores the column, so that it can be shifted
     pass_work: float
     n_bytes: int
+    has_offset: bool
 
     @property
     def weight(self) -> float:
@@ -32,33 +38,41 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
     class_weights = rows.targets.totals(weights)
     is_dense = isinstance(X, np.ndarray)
     is_full = np.full(d, True) if is_dense else np.bincount(X.indices, minlength=d) == n
-    mean, spread = _mean_and_spread(rows, is_full) if n else np.zeros((2, d))
+    mean, spread, centre = _column_moments(rows, is_full) if n else np.zeros((3, d))
     return Summary(
         n_rows=n,
         class_weights=class_weights,
         lightest=shares.min(where=shares > 0, initial=np.inf),
         mean=mean,
         spread=spread,
+        centre=centre,
         is_full=is_full,
         pass_work=n * row_work(X, n_classes),
         n_bytes=X.nbytes if is_dense else 12 * X.nnz,
+        has_offset=rows.offset is not None,
     )
 
 
-def _mean_and_spread(rows: Rows, is_full: Array) -> tuple[Array, Array]:
-    d, weight = len(is_full), rows.weights.sum() or 1.0
-    # Measuring from an actual row keeps the digits of a column such as a timestamp.
-    heaviest = rows.weights.argmax()
-    row = rows.X[heaviest : heaviest + 1]
-    origin = np.where(is_full, (row if isinstance(row, np.ndarray) else row.toarray())[0], 0.0)
+def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
+    """The mean, the spread and the centre."""
+    d, running = len(is_full), rows.weights.cumsum()
+    weight, origin, reach = running[-1] or 1.0, np.zeros(d), np.zeros(d)
     with np.errstate(all="ignore"):
-        # With two equally likely classes, h is a quarter of the weight.
-        moments = rows.moments(Basis.of(origin, np.ones(d), True), np.zeros((d + 1, 2)))
-        sums, squares = 4 * moments[:, :d, 0]
-        spread = squares - sums * (sums / weight)
+        if is_full.any():
+            # Measuring from a typical value keeps the digits of a column such as a timestamp.
+            sample = rows.X[running.searchsorted(running[-1] * _QUANTILES)]
+            sample = np.sort((sample if isinstance(sample, np.ndarray) else sample.toarray()).T).T
+            origin = np.where(is_full, sample[len(sample) // 2], origin)
+            distances = np.abs(sample - origin)
+            reach = _REACH * np.where(distances > 0, distances, np.inf).min(axis=0)
+        basis = Basis(origin, np.ones(d), False)
+        sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
+        shortfall = sums / weight
+        spread = squares - sums * shortfall
         spread[spread < 1e-14 * squares] = 0
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
-        return origin + sums / weight, spread
+        is_typical = (np.abs(shortfall) <= reach) & (reach < np.inf)
+        return origin + shortfall, spread, origin + shortfall * is_typical
 
 
 def merge(left: Summary, right: Summary) -> Summary:
@@ -67,6 +81,7 @@ def merge(left: Summary, right: Summary) -> Summary:
     with np.errstate(all="ignore"):
         difference = right.mean - left.mean
         mean = left.mean + share * difference if left.weight else right.mean
+        centre = left.centre + share * (right.centre - left.centre) if left.weight else right.centre
         spread = left.spread + right.spread + left.weight * share * difference**2
     return Summary(
         n_rows=left.n_rows + right.n_rows,
@@ -74,7 +89,9 @@ def merge(left: Summary, right: Summary) -> Summary:
         lightest=min(left.lightest, right.lightest),
         mean=mean,
         spread=spread,
+        centre=centre,
         is_full=left.is_full & right.is_full,
         pass_work=left.pass_work + right.pass_work,
         n_bytes=left.n_bytes + right.n_bytes,
+        has_offset=left.has_offset,
     )

@@ -10,9 +10,8 @@ from .._inputs.labels import factorise
 from .._inputs.problem import Problem
 from .._model.file import State
 from .._model.model import Model
-from .._solver.minimise import Solver
+from .._solver.driver import solve
 from .._solver.objective import Objective
-from .._solver.separation import find_separation, floor_of
 from .._types import Array
 from .covariance import clustered_meat, independent_meat, invert, sandwich
 from .design import plan_design, require_independent
@@ -35,10 +34,9 @@ class Estimate:
         )
         require_independent(loss, self.design.names)
         self.objective = FirthObjective.of(loss) if firth else loss
-        floor = 0.0 if firth else floor_of(loss)
-        solution = Solver().minimise(self.objective, loss.start(), _TOL, _MAX_ITER, floor)
-        self.point, hessian = solution.point, loss.hessian(solution.point.theta)
-        if not firth and (separation := find_separation(loss, self.point, hessian)):
+        solution = solve(self.objective, loss.start(), _TOL, _MAX_ITER)
+        self.point, hessian = self.objective.evaluate(solution.theta), loss.hessian(solution.theta)
+        if separation := solution.separation:
             raise SeparationError(
                 f"{separation.describe(self.classes, self.design.names)} Use firth=True for finite "
                 "estimates, drop or merge those terms or classes, or use fit with a penalty."
@@ -81,9 +79,9 @@ class Estimate:
         start = min(
             part.start(), self.point.theta[kept], key=lambda theta: part.evaluate(theta).value
         )
-        solution = Solver().minimise(part, start, _TOL, _MAX_ITER)
+        solution = solve(part, start, _TOL, _MAX_ITER)
         solution.warn_if_short(_ADVICE)
-        return max(0.0, 2 * (solution.point.value - self.point.value))
+        return max(0.0, 2 * (solution.value - self.point.value))
 
 
 def _read_clusters(cluster: Any, problem: Problem) -> Array:

@@ -27,6 +27,10 @@ class FirthObjective(Objective):
         ceiling = (K - 1) * (np.linalg.slogdet(loss.gram())[1] + 1)
         return cls(loss.data, loss.summary, loss.basis, loss.penalty, loss, np.arange(d), ceiling)
 
+    @property
+    def is_convex(self) -> bool:
+        return False
+
     def restricted(self, terms: Array) -> Self:
         part = self.whole.restricted(terms)
         return type(self)(

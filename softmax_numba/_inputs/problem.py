@@ -1,6 +1,8 @@
-"""X, y and weights, checked and ready to fit."""
+"""Rows that are ready to fit, and what their columns and classes are called."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -13,46 +15,79 @@ from .labels import Labels
 from .schema import Schema
 
 _BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
+_WIDE = 4096  # columns; among fewer, the empty ones cost less than looking for them
+_MOSTLY_USED = 0.9  # with more of the columns in use, a copy without the rest does not pay
+_REMEDY = "Check that y holds classes and that no text column is an identifier."
 
 
-class Problem(NamedTuple):
+@dataclass
+class Problem:
     data: Data
-    summary: Summary
     schema: Schema
     classes: Array
+    features: Array | None = None  # the schema's features that are in `data`, if not all
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Making it checks X's values."""
+        d, K = (
+            self.schema.n_features if self.features is None else len(self.features),
+            len(self.classes),
+        )
+        job = f"A model of {d:,} features by {K:,} classes"
+        require_memory(_BYTES_PER_PARAMETER * d * K, job, _REMEDY)
+        summary = self.data.total(summarise, K, combine=merge)
+        if not np.isfinite(summary.spread).all():
+            labels: list[str] | list[int] = self.schema.given_names or list(
+                range(self.schema.n_features)
+            )
+            names = labels if self.features is None else [labels[j] for j in self.features]
+            self.data.total(_require_finite, names)
+            raise ValueError(
+                f"Column {names[np.isfinite(summary.spread).argmin()]!r} of X has values, or "
+                "weights, too large or too small to square (beyond about 1e140 or 1e-140). "
+                "Rescale it."
+            )
+        return summary
+
+    def without_idle_features(self, is_excluded: Array | bool) -> Self:
+        """Leaves out the excluded features, and those that sparse rows never store."""
+        d, is_kept = self.schema.n_features, ~np.asarray(is_excluded)
+        if d > _WIDE:
+            is_used = self.data.total(_is_used, combine=np.logical_or)
+            is_kept = is_kept & (is_used if np.count_nonzero(is_used) < _MOSTLY_USED * d else True)
+        if is_kept.all():
+            return self
+        features = np.flatnonzero(is_kept)
+        return replace(self, data=self.data.columns(features), features=features)
+
+
+def pose(data: Data, schema: Schema, classes: Array) -> Problem:
+    d, K = schema.n_features, len(classes)
+    require_memory(8 * d * K, f"A model of {d:,} features by {K:,} classes", _REMEDY)
+    return Problem(data, schema, classes)
 
 
 def subproblem(problem: Problem, positions: Array) -> tuple[Problem, Array]:
     """An in-memory problem on some of its rows, and which of its classes they still hold."""
     assert isinstance(problem.data, Rows)
-    rows = problem.data.take(positions)
-    labels = Labels(np.arange(len(problem.classes)), rows.targets, rows.weights)
+    rows, classes = problem.data.take(positions), problem.classes
+    labels = Labels(np.arange(len(classes)), rows.targets, rows.weights)
     present = np.flatnonzero(labels.totals())
-    if 1 < len(present) < len(problem.classes):
+    if 1 < len(present) < len(classes):
         offset = None if rows.offset is None else rows.offset.take(present, axis=1)
         rows = Rows(rows.X, *labels.encode(present, np.ones(len(present))), offset=offset)
-        problem = problem._replace(classes=problem.classes[present])
-    return pose(rows, problem.schema, problem.classes), present
+        classes = classes[present]
+    return Problem(rows, problem.schema, classes), present
 
 
-def pose(data: Data, schema: Schema, classes: Array) -> Problem:
-    require_memory(
-        _BYTES_PER_PARAMETER * schema.n_features * len(classes),
-        f"A model of {schema.n_features:,} features by {len(classes):,} classes",
-        "Check that y holds classes and that no text column is an identifier.",
-    )
-    summary = data.total(summarise, len(classes), combine=merge)
-    if not np.isfinite(summary.spread).all():
-        names = schema.given_names
-        data.total(_require_finite, names)
-        column = int(np.isfinite(summary.spread).argmin())
-        raise ValueError(
-            f"Column {repr(names[column]) if names else column} of X has values, or weights, too "
-            "large or too small to square (beyond about 1e140 or 1e-140). Rescale it."
-        )
-    return Problem(data, summary, schema, classes)
+def _is_used(rows: Rows) -> Array:
+    is_used = np.full(rows.X.shape[1], isinstance(rows.X, np.ndarray))
+    if not isinstance(rows.X, np.ndarray):
+        is_used[rows.X.indices] = True
+    return is_used
 
 
-def _require_finite(rows: Rows, names: list[str] | None) -> int:
+def _require_finite(rows: Rows, names: list[str]) -> int:
     require_finite(rows.X, names, rows.first_row)
     return 0

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from .simd import CONTRACT, Vector
+from .simd import CONTRACT, Ir, Typed, Vector
 
 # log 2 in two parts; the first has so few bits that its product with an exponent is exact.
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469057e-4
@@ -17,24 +16,24 @@ _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469057e-4
 class _Emitter:
     """Writes arithmetic on one vector type; Python numbers become constants."""
 
-    def __init__(self, builder: Any, vector: Vector) -> None:
+    def __init__(self, builder: Ir, vector: Vector) -> None:
         self.builder = builder
         self.is_double = vector.dtype.bitwidth == 64
         self.mantissa_bits, self.bias = (52, 1023) if self.is_double else (23, 127)
         self.floats = vector.ir
         self.integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
 
-    def number(self, value: Any) -> Any:
+    def number(self, value: Ir) -> Ir:
         return self.floats([value] * self.floats.count) if isinstance(value, float) else value
 
-    def integer(self, value: int) -> Any:
+    def integer(self, value: int) -> Ir:
         return self.integers([value] * self.integers.count)
 
-    def multiply_add(self, x: Any, y: Any, z: Any = -0.0) -> Any:
+    def multiply_add(self, x: Ir, y: Ir, z: Ir = -0.0) -> Ir:
         product = self.builder.fmul(self.number(x), self.number(y), flags=CONTRACT)
         return self.builder.fadd(product, self.number(z), flags=CONTRACT)
 
-    def polynomial(self, x: Any, coefficients: Sequence[float]) -> Any:
+    def polynomial(self, x: Ir, coefficients: Sequence[float]) -> Ir:
         value = coefficients[-1]
         for coefficient in reversed(coefficients[:-1]):
             value = self.multiply_add(value, x, coefficient)
@@ -42,10 +41,10 @@ class _Emitter:
 
 
 @intrinsic
-def exp(_: Any, x: Any) -> Any:
+def exp(_: Typed, x: Typed) -> Typed:
     """exp(x) for x <= 0. Results near the subnormal range, which is slow, become zero."""
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
         e = _Emitter(builder, x)
         vanishes = builder.fcmp_ordered("<", args[0], e.number(-708.0 if e.is_double else -69.0))
         value = builder.select(vanishes, e.number(0.0), args[0])
@@ -63,10 +62,10 @@ def exp(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def log1p(_: Any, x: Any) -> Any:
+def log1p(_: Typed, x: Typed) -> Typed:
     """log(1 + x) for x >= 0."""
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
         e = _Emitter(builder, x)
         # 1 + x = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
         stretched = e.multiply_add(args[0], math.sqrt(2), math.sqrt(2))
@@ -86,10 +85,10 @@ def log1p(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def finite_below(_: Any, x: Any) -> Any:
+def finite_below(_: Typed, x: Typed) -> Typed:
     """x, with minus infinity raised to the lowest finite number."""
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
         lowest = _Emitter(builder, x).number(float(np.finfo(str(x.dtype)).min))
         return builder.select(builder.fcmp_ordered("<", args[0], lowest), lowest, args[0])
 

@@ -2,32 +2,50 @@
 
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
+
+T = TypeVar("T")
 
 # Work is counted in multiply-adds. Below this much, waking threads costs more than it saves.
 PARALLEL_WORK = 3e6
+_FORKED_WITHOUT_EXEC = 0x40  # a flag in Linux's /proc/self/stat
+_HEARTBEAT = 0.2  # seconds between calls of `while_compiling`
 
 _requested: ContextVar[int | None] = ContextVar("n_threads", default=None)
+while_compiling: ContextVar[Callable[[], None]] = ContextVar("waiting", default=lambda: None)
+
+
+def _inherits_openmp() -> bool:
+    """GNU OpenMP kills a forked child that enters its parent's pool."""
+    try:
+        if sys.platform != "linux" or numba.threading_layer() != "omp":
+            return False
+    except ValueError:  # no pool has been started
+        return False
+    flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    return bool(flags & _FORKED_WITHOUT_EXEC)
 
 
 class _Process:
     """What the threads of one process share."""
 
-    def __init__(self, pool_is_usable: bool = True) -> None:
-        self.pool_is_usable = pool_is_usable
+    def __init__(self) -> None:
+        self.pool_is_usable = not _inherits_openmp()
         self.pool_lock = threading.Lock()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
-        self.blas_limit: Any = None
+        self.blas_counts: list[tuple[LibController, int]] = []  # as they were
 
 
 _process = _Process()
@@ -36,38 +54,47 @@ _process = _Process()
 def _reset_in_child() -> None:
     global _process
     if _process.blas_holders:
-        _process.blas_limit.restore_original_limits()
-    try:
-        # GNU OpenMP kills a forked child that enters its parent's pool.
-        _process = _Process(pool_is_usable=numba.threading_layer() != "omp")
-    except ValueError:  # the parent never started a pool
-        _process = _Process()
+        _set_counts(_process.blas_counts)
+    _process = _Process()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_in_child)
 
 
+def _openmp_limit() -> int | None:
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # Numba itself ignores it
+    return max(1, int(limit)) if limit.isdecimal() else None
+
+
 @cache
 def _start_pool() -> None:
-    """Start Numba's pool, which fixes multiprocessing's start method as a side effect."""
+    """Starting Numba's pool fixes multiprocessing's start method, and OpenMP's thread count."""
+
+    def openmp() -> list[LibController]:
+        return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
     was_unset = multiprocessing.get_start_method(allow_none=True) is None
+    counts = {library.filepath: library.num_threads for library in openmp()}
     numba.get_num_threads()
+    for library in openmp():
+        library.set_num_threads(
+            counts.get(library.filepath, _openmp_limit() or library.num_threads)
+        )
     if was_unset:
         multiprocessing.set_start_method(None, force=True)
 
 
 def thread_count(work: float) -> int:
     """How many threads a job of this size should use."""
+    if work < PARALLEL_WORK:
+        return 1
     requested = _requested.get()
-    if work < PARALLEL_WORK or requested == 1 or not _process.pool_is_usable:
+    limit = requested or _openmp_limit() or numba.config.NUMBA_NUM_THREADS
+    if limit == 1 or not _process.pool_is_usable:
         return 1
     _start_pool()
-    if requested is not None:
-        return min(requested, numba.config.NUMBA_NUM_THREADS)
-    limit = os.environ.get("OMP_NUM_THREADS", "")  # Numba itself ignores it
-    available = numba.get_num_threads()
-    return max(1, min(int(limit), available)) if limit.isdecimal() else available
+    return int(min(limit, numba.config.NUMBA_NUM_THREADS if requested else numba.get_num_threads()))
 
 
 @contextmanager
@@ -87,7 +114,7 @@ def borrow_pool(count: int) -> Iterator[bool]:
 
 
 def for_each(task: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
-    """Run NumPy tasks, which release the GIL, on as many threads as a kernel would use."""
+    """Run tasks that release the GIL on as many threads as a kernel would use."""
     count = thread_count(work)
     if count == 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
         for item in items:
@@ -100,40 +127,68 @@ def for_each(task: Callable[[Any], None], items: Iterable[Any], work: float) -> 
         pool.shutdown(cancel_futures=True)
 
 
-def interruptibly(job: Callable[[], Any]) -> Any:
-    """Run a job off the main thread: LLVM's callbacks would swallow a Ctrl-C that lands in them."""
+def interruptibly(job: Callable[[], T], heartbeat: Callable[[], None] = lambda: None) -> T:
+    """Run a long job off the main thread, which can then hear Ctrl-C."""
     main = threading.main_thread()
     if threading.current_thread() is not main or not main.is_alive():
         return job()
     pool = ThreadPoolExecutor(1)
     try:
-        return pool.submit(job).result()
+        future = pool.submit(copy_context().run, job)
+        while not wait([future], _HEARTBEAT).done:
+            heartbeat()
+        return future.result()
     finally:
         pool.shutdown(wait=False)
 
 
+def compiling(job: Callable[[], T]) -> T:
+    """LLVM's callbacks would swallow a Ctrl-C that landed in them."""
+    return interruptibly(job, while_compiling.get())
+
+
 @cache
-def _blas() -> ThreadpoolController:
+def _blas(is_shared: bool) -> list[LibController]:
+    """The BLAS libraries with one limit for the process, or those with one for each thread."""
     import scipy.linalg  # noqa: F401  (the controller sees only libraries already loaded)
 
-    return ThreadpoolController().select(user_api="blas")
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [
+        library
+        for library in libraries
+        if is_shared == (getattr(library, "threading_layer", "") in ("pthreads", "disabled", ""))
+    ]
+
+
+def _set_counts(counts: list[tuple[LibController, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+        # From threadpoolctl 3.8, the thread that sets a limit owns it until it lets go.
+        getattr(library, "clear_controlling_thread", bool)()
+
+
+def _hold_to_one(is_shared: bool) -> list[tuple[LibController, int]]:
+    counts = [(library, n) for library in _blas(is_shared) if (n := library.num_threads) != 1]
+    _set_counts([(library, 1) for library, _ in counts])
+    return counts
 
 
 @contextmanager
 def using_threads(n_threads: int | None) -> Iterator[None]:
     """Give kernels `n_threads`, and BLAS one: its idle threads spin and starve the kernels."""
-    process = _process
+    process, own_counts = _process, _hold_to_one(is_shared=False)
     with process.blas_lock:
         # Counted, because overlapping limits would restore each other's value of one.
         if process.blas_holders == 0:
-            process.blas_limit = _blas().limit(limits=1)
+            process.blas_counts = _hold_to_one(is_shared=True)
         process.blas_holders += 1
     token = _requested.set(n_threads)
     try:
         yield
     finally:
         _requested.reset(token)
+        _set_counts(own_counts)
         with process.blas_lock:
             process.blas_holders -= 1
             if process.blas_holders == 0:
-                process.blas_limit.restore_original_limits()
+                _set_counts(process.blas_counts)

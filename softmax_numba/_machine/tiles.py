@@ -1,115 +1,159 @@
-"""Matrix product and transpose for blocks that are already in cache."""
+"""Matrix products and transposes for blocks that are already in cache."""
 
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compile import helper
+from .compile import Reals, routine
 from .simd import (
     CONTRACT,
     I32,
+    POINTER,
     VECTOR_REGISTERS,
+    Ir,
+    Typed,
     Vector,
     at,
     emit_broadcast,
-    emit_convert,
     emit_load,
+    emit_prefetch,
     emit_store,
     lanes,
+    least,
+    load,
+    load_some,
+    store,
+    total,
+    zeros,
 )
-
-ROWS = 64  # data rows in a block: a multiple of every tile's width
+from .unstable import alloca_once_value, for_range, unpack_tuple
 
 # A tile's sums, one row of B and one value of A together fill the registers.
-_HEIGHT = 6
-_VECTORS = VECTOR_REGISTERS // 8
+TILE_HEIGHT = 6
+_WIDTHS = (4, 2, 1) if VECTOR_REGISTERS == 32 else (2, 1)  # in vectors
+_WIDEST = _WIDTHS[0]
+_STRIP = 2 * TILE_HEIGHT  # rows of a triangle done at a time
 
 
-def _emit_tile(builder: Any, vector: Vector, height: int, n_vectors: int, args: Any) -> None:
-    C, c_row, A, a_row, a_column, B, b_row, depth = args
+class Strided(NamedTuple):
+    """A matrix whose entry (i, j) is `row` * i + `column` * j places past `start`."""
 
-    def address(base: Any, step: Any, row: int, column: int = 0) -> Any:
-        offset = builder.mul(step, step.type(row))
-        return builder.gep(base, [builder.add(offset, step.type(column * vector.lanes))])
+    start: Reals
+    row: int
+    column: int
 
-    cells = product(range(height), range(n_vectors))
-    sums = {cell: cgutils.alloca_once_value(builder, vector.ir(None)) for cell in cells}
-    with cgutils.for_range(builder, depth) as loop:
-        a = builder.gep(A, [builder.mul(loop.index, a_column)])
-        b = builder.gep(B, [builder.mul(loop.index, b_row)])
+
+def _emit_tile(builder: Ir, vector: Vector, n_vectors: int, operands: Ir) -> None:
+    C, c_row, A, a_row, a_column, B, b_row, height, depth, upcoming, advance = operands
+    word = height.type
+
+    def past(base: Ir, step: Ir, count: Ir) -> Ir:
+        return builder.gep(base, [builder.mul(step, count)], source_etype=vector.element)
+
+    cells = product(range(TILE_HEIGHT), range(n_vectors))
+    sums = {cell: alloca_once_value(builder, vector.ir(None)) for cell in cells}
+    # One shape serves every height: rows past the last repeat the first, and are not stored.
+    exists = [builder.icmp_signed("<", word(row), height) for row in range(TILE_HEIGHT)]
+    rows = [past(A, a_row, builder.select(e, word(r), word(0))) for r, e in enumerate(exists)]
+    with for_range(builder, depth) as loop:
+        ahead = builder.add(upcoming, builder.mul(advance, loop.index))
+        emit_prefetch(builder, builder.inttoptr(ahead, POINTER))
+        b = past(B, b_row, loop.index)
         right = [
-            emit_load(builder, address(b, b_row, 0, v), vector.lanes) for v in range(n_vectors)
+            emit_load(builder, past(b, word(v), word(vector.lanes)), vector.ir)
+            for v in range(n_vectors)
         ]
-        for row in range(height):
-            left = emit_broadcast(builder, builder.load(address(a, a_row, row)), vector.lanes)
+        for row, start in enumerate(rows):
+            left = emit_load(builder, past(start, a_column, loop.index), vector.element)
+            left = emit_broadcast(builder, left, vector.lanes)
             for v in range(n_vectors):
                 term = builder.fmul(left, right[v], flags=CONTRACT)
-                running = builder.load(sums[row, v])
+                running = emit_load(builder, sums[row, v], vector.ir)
                 builder.store(builder.fadd(running, term, flags=CONTRACT), sums[row, v])
-    for cell, running in sums.items():
-        target = address(C, c_row, *cell)
-        term = emit_convert(builder, builder.load(running), C.type.pointee)
-        emit_store(builder, target, builder.fadd(emit_load(builder, target, vector.lanes), term))
+    for row in range(TILE_HEIGHT):
+        with builder.if_then(exists[row], likely=True):
+            for v in range(n_vectors):
+                target = past(past(C, c_row, word(row)), word(v), word(vector.lanes))
+                both = [emit_load(builder, source, vector.ir) for source in (target, sums[row, v])]
+                emit_store(builder, target, builder.fadd(*both))
 
 
 @intrinsic
-def _add_tile(_: Any, height: Any, is_wide: Any, operands: Any) -> Any:
-    """Jump to the unrolled loop for one tile shape."""
+def _add_tile(_: Typed, n_vectors: Typed, operands: Typed) -> Typed:
+    """Jump to the unrolled loop for one width."""
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        values = cgutils.unpack_tuple(builder, args[2])
-        done = builder.append_basic_block()
-        switch = builder.switch(builder.select(args[1], builder.neg(args[0]), args[0]), done)
-        for rows, wide in product(range(1, _HEIGHT + 1), (False, True)):
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> None:
+        values, done = unpack_tuple(builder, args[1]), builder.append_basic_block()
+        switch = builder.switch(args[0], done)
+        for width in _WIDTHS:
             case = builder.append_basic_block()
-            switch.add_case(-rows if wide else rows, case)
+            switch.add_case(width, case)
             builder.position_at_end(case)
-            _emit_tile(builder, Vector(operands[5].dtype), rows, _VECTORS if wide else 1, values)
+            _emit_tile(builder, Vector(operands[0].dtype), width, values)
             builder.branch(done)
         builder.position_at_end(done)
 
-    return types.void(types.intp, types.boolean, operands), emit
-
-
-@helper
-def add_product(
-    C: Any, c_row: int, A: Any, a_steps: Any, B: Any, b_row: int, shape: tuple[int, int, int]
-) -> None:
-    """C += A @ B, where `shape` is C's height and width and then the depth of the sum.
-
-    A may have any (row, column) steps. Rows of B and C are padded to whole vectors.
-    C may be float64 when A and B are float32.
-    """
-    height, width, depth = shape
-    a_row, a_column = a_steps
-    n_tiles = (height + _HEIGHT - 1) // _HEIGHT
-    tallest = (height + n_tiles - 1) // n_tiles  # 10 rows run faster as 5 + 5 than as 6 + 4
-    column = 0
-    while column < width:
-        is_wide = width - column > (_VECTORS - 1) * lanes(B)
-        row = 0
-        while row < height:
-            c, a, b = at(C, row * c_row + column), at(A, row * a_row), at(B, column)
-            rows = tallest if row + tallest < height else height - row
-            _add_tile(rows, is_wide, (c, c_row, a, a_row, a_column, b, b_row, depth))
-            row += rows
-        column += lanes(B) * (_VECTORS if is_wide else 1)
+    return types.void(types.intp, operands), emit
 
 
 @intrinsic
-def transpose_square(_: Any, source: Any, source_row: Any, target: Any, target_row: Any) -> Any:
+def address(_: Typed, pointer: Typed) -> Typed:
+    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
+        return builder.ptrtoint(args[0], context.get_value_type(types.intp))
+
+    return types.intp(pointer), emit
+
+
+@routine
+def add_product(
+    C: Strided, A: Strided, B: Strided, height: int, width: int, depth: int, ahead: int, span: int
+) -> None:
+    """C += A @ B. The rows of B and C are contiguous, and padded to whole vectors.
+
+    Meanwhile it fetches the `span` bytes at address `ahead`, so that memory does not stand idle.
+    """
+    size = lanes(B.start)
+    n_tiles = (height // TILE_HEIGHT + 1) * ((width - 1) // (_WIDEST * size) + 1)
+    advance, column, n_vectors = span // (n_tiles * depth + 1) + (span > 0), 0, _WIDEST
+    while column < width:
+        while width - column <= (n_vectors - 1) * size:
+            n_vectors //= 2
+        b = at(B.start, column)
+        for row in range(0, height, TILE_HEIGHT):
+            c, a = at(C.start, row * C.row + column), at(A.start, row * A.row)
+            _add_tile(
+                n_vectors,
+                (c, C.row, a, A.row, A.column, b, B.row, height - row, depth, ahead, advance),
+            )
+            ahead += advance * depth
+        column += n_vectors * size
+
+
+@routine
+def add_triangle(C: Strided, A: Strided, B: Strided, size: int, depth: int) -> None:
+    """The lower half of C += A @ B. What lies above the diagonal is spoiled."""
+    for row in range(0, size, _STRIP):
+        height = least(_STRIP, size - row)
+        c = Strided(at(C.start, row * C.row), C.row, C.column)
+        a = Strided(at(A.start, row * A.row), A.row, A.column)
+        add_product(c, a, B, height, row + height, depth, address(B.start), 0)
+
+
+@intrinsic
+def _transpose_square(_: Typed, source: Typed, step: Typed, target: Typed, leap: Typed) -> Typed:
     """Transpose a square one vector wide, in registers."""
-    size = Vector(source.dtype).lanes
+    vector = Vector(source.dtype)
+    size = vector.lanes
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        def line(base: Any, step: Any, index: int) -> Any:
-            return builder.gep(base, [builder.mul(step, step.type(index))])
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> None:
+        def line(base: Ir, step: Ir, index: int) -> Ir:
+            offset = builder.mul(step, step.type(index))
+            return builder.gep(base, [offset], source_etype=vector.element)
 
-        lines = [emit_load(builder, line(args[0], args[1], i), size) for i in range(size)]
+        lines = [emit_load(builder, line(args[0], args[1], i), vector.ir) for i in range(size)]
         # Each round exchanges one bit of the row number with that bit of the column number.
         for bit in (1 << power for power in range(size.bit_length() - 1)):
             low = [size + j - bit if j & bit else j for j in range(size)]
@@ -123,3 +167,35 @@ def transpose_square(_: Any, source: Any, source_row: Any, target: Any, target_r
             emit_store(builder, line(args[2], args[3], i), value)
 
     return types.void(source, types.intp, target, types.intp), emit
+
+
+@routine
+def transpose(source: Reals, step: int, target: Reals, leap: int, height: int, width: int) -> None:
+    """Rows of `source` are `step` apart, and of `target` `leap`. Both are padded to vectors."""
+    for i in range(0, height, lanes(source)):
+        for j in range(0, width, lanes(source)):
+            _transpose_square(at(source, i * step + j), step, at(target, j * leap + i), leap)
+
+
+@routine
+def clear(target: Reals, count: int) -> None:
+    """Zero `count` values, rounded up to whole vectors."""
+    for i in range(0, count, lanes(target)):
+        store(at(target, i), zeros(target))
+
+
+@routine
+def dot(x: Reals, y: Reals, count: int) -> float:
+    even, odd, size = zeros(x), zeros(x), lanes(x)
+    for i in range(0, count, 2 * size):
+        left, j = count - i, i + size
+        even += load_some(at(x, i), left, x) * load_some(at(y, i), left, x)
+        odd += load_some(at(x, j), left - size, x) * load_some(at(y, j), left - size, x)
+    return total(even + odd)
+
+
+@routine
+def add_multiple(y: Reals, factor: float, x: Reals, count: int) -> None:
+    """y += factor * x. y is padded by a vector, whose values stay as they are."""
+    for i in range(0, count, lanes(y)):
+        store(at(y, i), load(at(y, i)) + load_some(at(x, i), count - i, y) * factor)

@@ -1,17 +1,25 @@
-"""Three views of the Hessian, from cheap to exact. Each starts the solvers' quasi-Newton model."""
+"""Three views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
 
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
-from .._core.algebra import solve_cholesky
-from .._machine.threads import for_each, thread_count
+from .._core import algebra
+from .._data.batches import batches
+from .._data.passes import CALL_WORK
+from .._machine.simd import MAX_LANES
+from .._machine.threads import thread_count
 from .._types import Array
 from .objective import Objective
 
 MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C for over a second
 _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as much as X
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
+_SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
+# Where every row is fitted with certainty, a free term has no curvature, yet a step meets some at
+# once. So the approximations give it at least this share of the objective.
+_SATURATED = 1e-4
 
 
 class Curvature(Protocol):
@@ -20,14 +28,11 @@ class Curvature(Protocol):
     def __init__(self, objective: Objective, theta: Array) -> None: ...
 
     @staticmethod
-    def cost(objective: Objective) -> float:
+    def cost(objective: Objective, n_moving: int) -> float:
         """Multiply-adds to build it, or infinity if it is too large."""
 
-    def blocks(self) -> Array:
-        """The loss's curvature as symmetric diagonal blocks, over theta.T flattened."""
-
     def factorise(self, ridge: Array) -> None:
-        """Add the ridge and prepare `solve`. This uses up `blocks`."""
+        """Add the ridge and prepare `solve`."""
 
     def solve(self, gradient: Array) -> Array:
         """Inverse curvature times a gradient whose rows sum to zero; so do the result's."""
@@ -37,31 +42,38 @@ class Diagonal:
     """Each coefficient's own curvature, and its coupling to the intercept."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        precision = objective.basis.shift.dtype
-        self._sums, self._squares = objective.moments(theta).astype(precision, copy=False)
-        self._has_intercept = objective.has_intercept
+        self._sums, self._squares = objective.moments(theta).astype(theta.dtype, copy=False)
+        self._has_intercept = objective.basis.has_intercept
 
     @staticmethod
-    def cost(objective: Objective) -> float:
-        return 2 * objective.summary.pass_work + 12 * _MEMORY_COST * _size(objective)
+    def cost(objective: Objective, n_moving: int) -> float:
+        d, K = objective.shape
+        return 2 * objective.summary.pass_work + 12 * _MEMORY_COST * d * K
 
     def blocks(self) -> Array:
+        """The loss's curvature as symmetric diagonal blocks, over theta.T flattened."""
         return np.ascontiguousarray(self._squares.T).reshape(-1, 1, 1)
 
     def factorise(self, ridge: Array) -> None:
         # Centring each column on its mean under the class's weights removes that coupling.
-        totals = self._squares[-1] if self._has_intercept else np.full_like(self._sums[-1], np.inf)
-        self._means = self._sums / positive(totals)
+        sums, squares = self._sums, self._squares
+        totals = squares[-1] + squares.dtype.type(ridge[-1, 0])
+        self._means = sums / positive(totals) if self._has_intercept else np.zeros_like(sums)
         self._means[-1] = 0
-        centred = np.maximum(self._squares - self._means * self._sums, 1e-6 * self._squares)
-        self._inverse = 1 / positive(centred + ridge.astype(centred.dtype))
+        sums *= self._means
+        np.minimum(sums, (1 - 1e-5) * squares, out=sums)  # leave more than rounding error
+        squares -= sums
+        squares += ridge.astype(squares.dtype)
+        self._inverse = np.reciprocal(positive(squares))
 
     def solve(self, gradient: Array) -> Array:
-        step = self._means * gradient[-1]
-        np.subtract(gradient, step, out=step)
-        step *= self._inverse
-        step[-1] -= np.einsum("jk,jk->k", self._means, step)
-        return _centred(step)
+        gradient, K = gradient.astype(self._means.dtype, copy=False), gradient.shape[1]
+        flat = np.empty(gradient.size + MAX_LANES, gradient.dtype)
+        coupling = np.zeros(K + MAX_LANES, gradient.dtype)
+        algebra.solve_diagonal(gradient, self._means, self._inverse, coupling, flat)
+        step = flat[: gradient.size].reshape(gradient.shape)
+        step[-1] -= coupling[:K] - coupling.sum() / K
+        return step
 
 
 class ClassBlocks:
@@ -72,106 +84,104 @@ class ClassBlocks:
 
     @staticmethod
     def _sample_size(n_terms: int) -> int:
-        return max(4 * n_terms, 1000)
+        return max(_SAMPLE_PER_TERM * n_terms, _SMALLEST_SAMPLE)
 
     @staticmethod
-    def cost(objective: Objective) -> float:
+    def cost(objective: Objective, n_moving: int) -> float:
         (d, K), summary = objective.shape, objective.summary
         if d > MAX_FACTOR_SIZE or 8 * K * d * d > max(_BLOCKS_BYTES, summary.n_bytes):
             return np.inf
         rows = min(summary.n_rows, ClassBlocks._sample_size(d))
-        return 4 * summary.pass_work + K * (rows * d * (d + 16) / 2 + cholesky_cost(d))
+        return 2 * summary.pass_work + K * (rows * d * (d + 32) / 2 + cholesky_cost(d))
 
     def blocks(self) -> Array:
+        """As for `Diagonal`."""
         d = self._blocks.shape[1]
         for block in self._blocks[:, :, :d]:
             block[:] = np.tril(block) + np.tril(block, -1).T
         return self._blocks
 
     def factorise(self, ridge: Array) -> None:
-        K, d, _ = self._blocks.shape
-        square = self._blocks[:, :, :d]
-        np.einsum("kjj->jk", square)[:] += ridge
-
-        def factorise_some(blocks: Array) -> None:
-            blocks[:] = cholesky(blocks)
-
-        work = K * cholesky_cost(d)
-        for_each(factorise_some, np.array_split(square, min(K, 1 + int(work // 3e7))), work)
+        np.einsum("kjj->jk", self._blocks[:, :, : len(ridge)])[:] += ridge
+        _factorise(self._blocks)
 
     def solve(self, gradient: Array) -> Array:
-        step = np.array(gradient.T, dtype=float, order="C")
+        K, d, line = self._blocks.shape
+        step = np.zeros((K, line), self._blocks.dtype)
+        step[:, :d] = gradient.T
         n_threads = thread_count(_MEMORY_COST * self._blocks.size)
-        solve_cholesky(self._blocks, step, n_threads=n_threads)
-        return _centred(step.T.copy())
+        algebra.solve_factors(self._blocks, step, n_parts=K, n_threads=n_threads)
+        return _centred(np.array(step[:, :d].T, gradient.dtype, order="C"))
 
 
 class Exact:
-    """The whole Hessian. Rebuilt at every step, it gives Newton's method."""
+    """The whole Hessian, on all terms or those chosen. Rebuilt at every step, it is Newton's."""
 
-    def __init__(self, objective: Objective, theta: Array) -> None:
-        self._hessian = objective.hessian(theta)
+    def __init__(self, objective: Objective, theta: Array, is_chosen: Array | None = None) -> None:
+        self._reduced = objective.reduced_hessian(theta, is_chosen)
+        self._n_classes = theta.shape[1]
 
     @staticmethod
-    def cost(objective: Objective) -> float:
-        (d, K), summary = objective.shape, objective.summary
-        if d * K > MAX_FACTOR_SIZE:
+    def cost(objective: Objective, n_moving: int) -> float:
+        (_, K), summary = objective.shape, objective.summary
+        if n_moving > MAX_FACTOR_SIZE:
             return np.inf
-        grams = summary.n_rows * K * (K - 1) / 2 * d * (d + 16) / 2
-        return summary.pass_work + grams + cholesky_cost(d * (K - 1)) + 100 * (d * K) ** 2
-
-    def blocks(self) -> Array:
-        K, d = self._hessian.shape[:2]
-        return self._hessian.reshape(1, K * d, K * d)
+        gram = n_moving * (n_moving * (1 + 1 / K) / 2 + 40)
+        return summary.pass_work + summary.n_rows * gram + cholesky_cost(n_moving)
 
     def factorise(self, ridge: Array) -> None:
-        # Adding one vector to every class changes nothing, so one class stands still: the one
-        # with most curvature. A nearly separated class then keeps the digits of its own.
-        K, d = self._hessian.shape[:2]
-        still = np.einsum("kjkj->k", self._hessian).argmax()
-        self._moving = np.arange(K) != still
-        reduced = self._hessian.compress(self._moving, axis=0).compress(self._moving, axis=2)
-        np.einsum("kjcj->jkc", reduced)[:] += ridge[:, :, None] * (np.eye(K - 1) - 1 / K)
-        self._factor = cholesky(reduced.reshape(1, (K - 1) * d, (K - 1) * d))
+        self._factor = self._reduced.matrix[None].copy()
+        if np.count_nonzero(ridge):
+            cells, shares = _ridge_cells(len(ridge), self._n_classes, self._factor.shape[2])
+            self._factor.ravel()[cells] += ridge * shares
+        _factorise(self._factor)
 
     def solve(self, gradient: Array) -> Array:
-        moving = gradient.T.compress(self._moving, axis=0)
-        solve_cholesky(self._factor, moving)
-        step = np.zeros(gradient.shape)
-        step[:, self._moving] = moving.T
-        return _centred(step)
+        classes = self._reduced.entries.classes[:: len(gradient)]
+        flat = np.zeros((1, self._factor.shape[2]))
+        moving = flat[0, : len(classes) * len(gradient)].reshape(len(classes), -1)
+        moving[:] = gradient.T[classes]
+        algebra.solve_factors(self._factor, flat)
+        return moving.T @ _centring(self._n_classes)[classes]
 
 
-def cholesky(matrices: Array) -> Array:
-    """Factors of a stack of lower halves, whose diagonals are raised, in place, as little as works.
+def least_curvature(objective: Objective, value: float) -> Array:
+    """The ridge, with some on the free terms too, for a curvature that is not exact."""
+    penalty = objective.penalty
+    return penalty.ridge + penalty.is_free[:, None] * (_SATURATED * value / objective.shape[1])
 
-    The rise is relative, so the columns' units do not matter.
-    """
-    diagonal = np.einsum("gjj->gj", matrices)
-    diagonal[:] = positive(diagonal)
-    for rise in (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2):
-        diagonal *= 1 + rise
-        try:
-            return np.linalg.cholesky(matrices)
-        except np.linalg.LinAlgError:
-            continue
-    return np.sqrt(diagonal)[:, :, None] * np.eye(matrices.shape[1])
+
+@lru_cache(maxsize=4)
+def _ridge_cells(n_terms: int, n_classes: int, line: int) -> tuple[Array, Array]:
+    """Where each term's ridge falls in a reduced matrix, given that steps are centred."""
+    first = np.arange(n_classes - 1) * n_terms
+    cells = np.arange(n_terms)[:, None] * (line + 1) + np.add.outer(first * line, first).ravel()
+    return cells, _centring(n_classes)[1:, 1:].ravel()
+
+
+@lru_cache(maxsize=1)
+def _centring(n_classes: int) -> Array:
+    return np.eye(n_classes) - 1 / n_classes
+
+
+def _factorise(matrices: Array) -> None:
+    count, size, line = matrices.shape
+    n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
+    work = np.zeros((n_threads, algebra.PANEL_ROWS * line), matrices.dtype)
+    for first, last in batches(count, n_threads * max(1, CALL_WORK // cholesky_cost(size))):
+        algebra.factorise(matrices[first:last], work, n_parts=last - first, n_threads=n_threads)
 
 
 def cholesky_cost(size: int) -> float:
-    return size**2 * (size / 3 + 150)
+    return size**2 * (size / 3 + 60)
 
 
 def positive(curvature: Array) -> Array:
     """A term with no curvature has no gradient either, so any positive value serves."""
-    return np.where(curvature > np.finfo(curvature.dtype).tiny ** 0.7, curvature, 1.0)
+    return np.where(curvature > (1e-30 if curvature.itemsize == 4 else 1e-290), curvature, 1)
 
 
 def _centred(step: Array) -> Array:
     K = step.shape[1]
     step -= step @ np.full((K, 1), 1 / K, step.dtype)  # faster than a mean along short rows
     return step
-
-
-def _size(objective: Objective) -> int:
-    return objective.shape[0] * objective.shape[1]

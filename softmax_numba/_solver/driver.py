@@ -1,11 +1,23 @@
 """Solve, then check that there was an optimum to find."""
 
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from .._errors import ConvergenceWarning, warn
 from .._types import Array
-from .minimise import Solver
-from .objective import Objective
-from .separation import Separation, find_separation, floor_of
+from .minimise import Goal, Report, Solution, Solver, relative_gap
+from .objective import Objective, Point
+from .penalty import Penalty
+from .proof import is_provable, prove
+from .row_span import RowSpan, span_cost
+from .separation import Separation, find_separation, find_separation_by, floor_of
+from .trail import Trail
+from .working_set import WorkingSet
+
+_NARROW = 1000  # parameters; up to here a lasso needs no working set
+_USUAL_PASSES = 60  # of a wide ridge on X itself; the span is set up at once if it costs less
 
 
 class Outcome(NamedTuple):
@@ -15,11 +27,108 @@ class Outcome(NamedTuple):
     n_iter: int
     converged: bool
     separation: Separation | None
+    terms: Array | None = None  # those of theta's rows, if not all; the rest are zero
+
+    @classmethod
+    def of(cls, solution: Solution, separation: Separation | None) -> "Outcome":
+        (theta, value, _), converged = solution.point, solution.converged and not separation
+        return cls(theta, value, solution.gap, solution.n_iter, converged, separation)
+
+    def warn_if_short(self, advice: str) -> None:
+        if not self.converged:
+            bound = f"at most {self.gap:.1e} (relative)" if self.gap < 1 else "an unknown way"
+            warn(
+                f"The fit stopped after {self.n_iter} iterations, {bound} above the optimal "
+                f"objective. {advice}",
+                ConvergenceWarning,
+            )
 
 
-def solve(objective: Objective, theta: Array, tol: float, max_iter: int) -> Outcome:
+def solve(
+    objective: Objective, theta: Array, tol: float, max_iter: int, report: Report = lambda _: None
+) -> Outcome:
     """Minimise an unpenalised objective from `theta`."""
-    floor = floor_of(objective) if objective.is_convex else 0.0
-    point, gap, n_iter, converged = Solver().minimise(objective, theta, tol, max_iter, floor)
-    separation = find_separation(objective, point) if objective.is_convex else None
-    return Outcome(point.theta, point.value, gap, n_iter, converged, separation)
+    if not objective.is_convex:
+        return Outcome.of(Solver(report).minimise(objective, theta, Goal(tol, max_iter)), None)
+    verdicts: list[Separation | None] = []
+
+    def is_separated(point: Point) -> bool:
+        if not verdicts:
+            verdicts.append(find_separation(objective, point))
+        return verdicts[0] is not None
+
+    goal = Goal(tol, max_iter, floor_of(objective), is_separated)
+    solution = Solver(report).minimise(objective, theta, goal)
+    if solution.point.value <= goal.floor and not any(verdicts):
+        verdicts.clear()
+    # A fit cut short says nothing of separation.
+    if solution.converged or solution.n_iter < max_iter:
+        is_separated(solution.point)
+    return Outcome.of(solution, verdicts[0] if verdicts else None)
+
+
+class PathSolver:
+    """Minimises loss + strength * unit for one strength after another, each from those before."""
+
+    def __init__(self, loss: Objective, unit: Penalty, goal: Goal, report: Report) -> None:
+        self._loss, self._unit, self._goal, self._report = loss, unit, goal, report
+        self._solver, self._trail = Solver(report), Trail()
+        is_wide = not unit.is_smooth and np.prod(loss.shape) > _NARROW
+        self._working_set = WorkingSet(loss, unit, self._solver) if is_wide else None
+        self._span: tuple[RowSpan, PathSolver] | None = None
+        self._passes_left = span_cost(loss, unit) if unit.is_smooth else np.inf
+
+    def solve(self, strength: float, start: Array | None = None) -> Outcome:
+        """`start` is for the first fit."""
+        loss, goal = self._loss, self._goal
+        if strength == 0 or self._unit.is_free.all():
+            theta = loss.start() if start is None else start
+            return solve(loss, theta, goal.tol, goal.max_iter, self._report)
+        separation = self._separation_by_free_columns
+        if separation:
+            goal = goal._replace(floor=floor_of(loss), is_hopeless=lambda _: True)
+        if self._working_set is None:
+            return Outcome.of(self._minimise(strength, start, goal), separation)
+        terms, solution = self._working_set.solve(strength, start, goal)
+        return Outcome.of(solution, separation)._replace(terms=terms)
+
+    @cached_property
+    def _separation_by_free_columns(self) -> Separation | None:
+        is_free = self._unit.is_free
+        if not is_free[: self._loss.basis.n_columns].any():
+            return None
+        return find_separation_by(self._loss, np.flatnonzero(is_free))
+
+    def _minimise(self, strength: float, start: Array | None, goal: Goal) -> Solution:
+        objective, n_iter = self._loss.with_penalty(self._unit.scaled(strength)), 0
+        if self._passes_left > _USUAL_PASSES or start is not None:
+            theta = self._trail.guess(strength, not (self._unit.is_smooth or self._unit.grouped))
+            if theta is None:
+                theta = objective.start() if start is None else start
+            most = int(min(goal.max_iter, max(self._passes_left, 1)))
+            solution = self._solver.minimise(objective, theta, goal._replace(max_iter=most))
+            self._trail.add(strength, solution.point.theta)
+            n_iter = solution.n_iter
+            self._passes_left -= n_iter
+            if solution.converged or n_iter >= goal.max_iter or self._passes_left == np.inf:
+                return solution
+        self._passes_left = 0
+        solution = self._in_row_span(
+            objective, strength, goal._replace(max_iter=goal.max_iter - n_iter)
+        )
+        return solution._replace(n_iter=n_iter + solution.n_iter)
+
+    def _in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
+        if self._span is None:
+            span = RowSpan(self._loss, self._unit)
+            self._span = span, PathSolver(span.loss, span.unit, goal, self._report)
+        span, inner = self._span
+        small = inner._minimise(strength, None, goal)
+        point = objective.evaluate(span.expand(small.point.theta))
+        if is_provable(objective):
+            proof = prove(objective, point)
+            if relative_gap(point, proof) <= goal.gap:
+                return Solution(point, small.n_iter, True, proof)
+        rest = goal._replace(max_iter=goal.max_iter - small.n_iter)
+        solution = self._solver.minimise(objective, point.theta, rest)
+        return solution._replace(n_iter=small.n_iter + solution.n_iter)

@@ -3,61 +3,86 @@
 import numpy as np
 
 from .._types import Array
-from .curvature import Curvature
-from .objective import Objective, Point
+from .curvature import Curvature, Exact, least_curvature
+from .objective import LARGE_MODEL, Objective, Point
 
-_SMALL = 200_000  # parameters; past this, the history is short and in float32 to spare bandwidth
+_HISTORY, _SHORT_HISTORY = 20, 5  # steps remembered; a large model's would take too long to read
+_STALE = 1e-4  # a scale this small shows that the curvature has grown far past what was built
 
 
 class LBFGS:
     """The two-loop recursion in matrix form (Byrd, Nocedal and Schnabel, 1994).
 
-    With steps S and gradient changes Y, R is the upper triangle of S Y^T in order of age.
-    The history is a ring, and an empty place in it is all zeros.
+    With steps S, gradient changes Y and inverse curvature H, R is the upper triangle of S Y^T in
+    order of age. Only H Y is kept of Y, so an iteration solves with H once and reads the history
+    twice. The history is a ring.
     """
 
-    is_full = False  # the ring never fills
-
-    def __init__(self, objective: Objective, curvature: Curvature) -> None:
-        size = objective.shape[0] * objective.shape[1]
-        length, dtype = (20, np.float64) if size <= _SMALL else (5, np.float32)
-        self._steps, self._changes = np.zeros((2, length, size), dtype)
-        self._inverse = np.zeros((length, length))  # of R
-        self._products = np.zeros(length)  # the diagonal of R
+    def __init__(self, objective: Objective, point: Point, kind: type[Curvature]) -> None:
+        self._curvature = kind(objective, point.theta)
+        ridge = objective.penalty.ridge
+        self._curvature.factorise(
+            ridge if kind is Exact else least_curvature(objective, point.value)
+        )
+        self._point, self._solved = point, self._curvature.solve(point.gradient)
         self._count = 0
         self._scale = 1.0
-        self._curvature = curvature
-        curvature.factorise(objective.penalty.ridge)
+
+    @property
+    def is_spent(self) -> bool:
+        return self._scale < _STALE
 
     def direction(self, objective: Objective, point: Point) -> Array:
+        if point is not self._point:
+            self._move_to(point)
         if self._count == 0:
-            return -self._curvature.solve(point.gradient)
-        used, shape = min(self._count, len(self._products)), point.theta.shape
-        S, Y, inverse = self._steps[:used], self._changes[:used], self._inverse[:used, :used]
-        gradient = point.gradient.ravel().astype(S.dtype, copy=False)
-        alpha = inverse @ (S @ gradient)
-        remainder = alpha.astype(S.dtype) @ Y
-        remainder -= gradient
-        step = self._curvature.solve(remainder.reshape(shape)).ravel().astype(S.dtype, copy=False)
-        step *= self._scale
-        beta = (self._products[:used] * alpha + Y @ step) @ inverse
-        step -= beta.astype(S.dtype) @ S
-        return step.reshape(shape).astype(float, copy=False)
+            return -self._solved
+        used = min(self._count, len(self._products))
+        inverse, slopes = self._inverse[:used, :used], self._slopes
+        alpha = inverse @ slopes[::2]
+        seen = self._scale * (self._bends[:used, :used] @ alpha - slopes[1::2])
+        mix = np.empty(2 * used + 1, self._history.dtype)
+        mix[0], mix[2::2] = -self._scale, self._scale * alpha
+        mix[1::2] = -(self._products[:used] * alpha + seen) @ inverse
+        return (mix @ self._history[: len(mix)]).reshape(point.theta.shape)
 
     def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        step, change = np.empty((2, *after.theta.shape), self._steps.dtype)
-        np.subtract(after.theta, before.theta, out=step)
-        np.subtract(after.gradient, before.gradient, out=change)
-        product = float(np.vdot(step, change))
-        if not product > 1e-30:
+        if self._count == 0:
+            self._allocate(before.gradient)
+        step, dtype = after.theta - before.theta, self._history.dtype
+        change = after.gradient - before.gradient
+        solved = self._curvature.solve(after.gradient)
+        solved_change = solved - self._solved
+        product, bend = float(np.vdot(step, change)), float(np.vdot(solved_change, change))
+        if not min(product, bend) > 1e-30 * after.value:
             return
-        self._scale = product / float(np.vdot(change, self._curvature.solve(change)))
-        new = self._count % len(self._products)
+        new, earlier = self._count % len(self._products), self._slopes
+        self._history[2 * new + 1] = step.ravel().astype(dtype, copy=False)
+        self._history[2 * new + 2] = solved_change.ravel()
         self._count += 1
-        self._steps[new], self._changes[new] = step.ravel(), change.ravel()
-        self._products[new] = product
+        self._move_to(after, solved)
+        # Products with the gradient's change are the changes in the products with the gradient.
+        differences = self._slopes[: len(earlier)] - earlier
+        known = len(earlier) // 2
         self._inverse[new] = self._inverse[:, new] = 0
-        used = min(self._count, len(self._products))
-        products = self._steps[:used] @ self._changes[new]
-        self._inverse[:, new] = self._inverse[:, :used] @ products / -product
-        self._inverse[new, new] = 1 / product
+        self._inverse[:, new] = self._inverse[:, :known] @ differences[::2] / -product
+        self._bends[new, :known] = self._bends[:known, new] = differences[1::2]
+        self._inverse[new, new], self._bends[new, new] = 1 / product, bend
+        self._products[new], self._scale = product, product / bend
+
+    def _allocate(self, like: Array) -> None:
+        length = _SHORT_HISTORY if like.size > LARGE_MODEL else _HISTORY
+        # H times the gradient, and then each step beside its H y.
+        self._history = np.empty((2 * length + 1, like.size), like.dtype)
+        self._slopes = np.empty(0)  # the history's products with the gradient
+        self._inverse = np.zeros((length, length))  # of R
+        self._bends = np.zeros((length, length))  # Y H Y^T
+        self._products = np.zeros(length)  # the diagonal of R
+
+    def _move_to(self, point: Point, solved: Array | None = None) -> None:
+        self._point = point
+        self._solved = self._curvature.solve(point.gradient) if solved is None else solved
+        if self._count:
+            self._history[0] = self._solved.ravel()
+            gradient = point.gradient.ravel().astype(self._history.dtype, copy=False)
+            self._slopes = (self._history[1 : 2 * self._count + 1] @ gradient).astype(float)

@@ -1,18 +1,27 @@
-"""Loss plus penalty, over centred and scaled terms. Solvers see this and never the data."""
+"""Loss plus penalty, over centred and scaled terms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._core.algebra import add_ridge
+from .._data import curvature
 from .._data.basis import Basis
+from .._data.curvature import Entries
 from .._data.rows import Data, Rows
 from .._data.summary import Summary
 from .._types import Array
 from .penalty import Penalty
 
-_FLOAT32_WORK = 1e7  # a pass with less work than this gains nothing from float32
+LARGE_MODEL = 200_000  # parameters; arithmetic on more than this waits on memory
+_FLOAT32_WORK = 1e7  # a pass with less work than this gains too little from float32
+_FLOAT32_RIDGE = 1e-8  # of the rows' weight: a weaker ridge is lost in float32's rounding
+_FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
+_FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
+_FIRM = 1e-2  # the still class has at least this share of the firmest class's curvature
+_FIXED_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
 
 
 class Point(NamedTuple):
@@ -21,22 +30,34 @@ class Point(NamedTuple):
     gradient: Array  # of the loss and the ridge
 
 
+class Reduced(NamedTuple):
+    """The loss's Hessian with one class held still, over [class, term] flattened."""
+
+    theta: Array
+    entries: Entries
+    still: int
+    matrix: Array  # with padded rows
+
+
 @dataclass
 class Objective:
     data: Data
     summary: Summary
     basis: Basis
     penalty: Penalty
+    _latest: Reduced | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
         """The loss alone, over terms whose weighted mean square is about one."""
-        shift = np.where(summary.is_full & fit_intercept, summary.mean, 0.0)
+        shift = np.where(summary.is_full & fit_intercept, summary.centre, 0.0)
         size = np.hypot(np.sqrt(summary.spread / summary.weight), summary.mean - shift)
-        # Short binary fractions give the same terms in float32 as in float64.
+        # Powers of two add no rounding error, and short shifts are the same in float32.
         scale = np.ldexp(1.0, -np.frexp(np.where(size > 1e-150, size * 0.7, 0.7))[1])
-        shift = np.where(size > 0, np.round(shift * scale * 1024) / 1024 / scale, shift)
-        basis = Basis.of(shift, scale, fit_intercept)
+        fraction, exponent = np.frexp(shift)
+        short = np.ldexp(fraction.astype(np.float32), exponent, dtype=float)
+        shift = np.where(np.abs(shift) < _FLOAT32_SHIFT * size, short, shift)
+        basis = Basis(shift, scale, fit_intercept)
         return cls(data, summary, basis, Penalty.none(basis.n_terms))
 
     @property
@@ -49,29 +70,22 @@ class Objective:
         return True
 
     @property
-    def has_intercept(self) -> bool:
-        return self.basis.n_terms > self.basis.n_columns
-
-    @property
     def is_float32(self) -> bool:
-        return bool(self.basis.shift.dtype == np.float32)
+        return self.basis.precision is np.float32
 
     def in_float32_if_safe(self) -> Self:
         """About twice as fast. Safe where the ridge outweighs the curvature's rounding error."""
-        d, summary = self.basis.n_columns, self.summary
+        basis, summary, d = self.basis, self.summary, self.basis.n_columns
         if summary.pass_work < _FLOAT32_WORK or not self.penalty.is_smooth or d == 0:
             return self
-        shift, scale = self.basis.shift[:d], self.basis.scale[:d]
-        magnitudes = np.append(scale, [summary.lightest, summary.weight])
+        magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
         is_safe = (
-            self.penalty.ridge[:d].min() > 1e-7 * summary.weight
-            and np.abs(shift * scale).max() < 100
-            and np.abs(np.log10(magnitudes)).max() < 12
+            self.penalty.ridge[:d].min() > _FLOAT32_RIDGE * summary.weight
+            and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
+            and 1 / _FLOAT32_RANGE < magnitudes.min() <= magnitudes.max() < _FLOAT32_RANGE
+            and self.penalty.ridge.max() < _FLOAT32_RANGE**2
         )
-        return replace(self, basis=self.basis.select(slice(None), np.float32)) if is_safe else self
-
-    def in_float64(self) -> Self:
-        return replace(self, basis=self.basis.select(slice(None)))
+        return replace(self, basis=basis._replace(precision=np.float32)) if is_safe else self
 
     def with_penalty(self, penalty: Penalty) -> Self:
         return replace(self, penalty=penalty)
@@ -79,7 +93,7 @@ class Objective:
     def restricted(self, terms: Array) -> Self:
         """The objective with only these terms, which are sorted and include any intercept."""
         columns, summary = terms[terms < self.basis.n_columns], self.summary
-        share = (len(columns) + 25) / (self.basis.n_columns + 25)
+        share = (len(columns) + _FIXED_COLUMNS) / (self.basis.n_columns + _FIXED_COLUMNS)
         return type(self)(
             self.data.columns(columns),
             summary._replace(pass_work=share * summary.pass_work),
@@ -88,88 +102,90 @@ class Objective:
         )
 
     def start(self) -> Array:
-        """The best theta without coefficients."""
+        """The best theta without coefficients, if there is no offset."""
         theta = np.zeros(self.shape)
-        if self.has_intercept:
+        if self.basis.has_intercept:
             log_weights = np.log(self.summary.class_weights)
             theta[-1] = log_weights - log_weights.mean()
         return theta
 
     def to_user_units(self, theta: Array) -> Array:
         """Coefficients of the user's columns, then a row of intercepts. Linear in theta."""
-        d = self.basis.n_columns
-        result = np.zeros((d + 1, theta.shape[1]))
-        result[: len(theta)] = theta
-        result[:d] *= self.basis.scale[:d, None]
-        result[d] -= self.basis.shift[:d] @ result[:d]
-        return result
-
-    def from_user_units(self, coef: Array, intercept: Array) -> Array:
-        d, theta = self.basis.n_columns, np.empty(self.shape)
-        theta[:d] = (coef / self.basis.scale[:d]).T
-        theta[d:] = intercept + coef @ self.basis.shift[:d]
-        return theta
+        return self.basis.to_user_units(theta)
 
     def evaluate(self, theta: Array) -> Point:
-        return self.point(theta, *self.data.total(Rows.loss_gradient, self.basis, theta))
+        is_narrow = self.is_float32 and theta.size > LARGE_MODEL
+        theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
+        loss, gradient = self.data.total(Rows.loss_gradient, self.basis, theta)
+        return self._point(theta, loss, gradient.astype(theta.dtype, copy=False))
 
-    def point(self, theta: Array, loss: float, loss_gradient: Array) -> Point:
-        gradient = self.penalty.ridge * theta
-        value = loss + float(np.vdot(gradient, theta)) / 2 + self.penalty.lasso_value(theta)
-        gradient += loss_gradient
-        return Point(theta, value, gradient)
+    def _point(self, theta: Array, loss: float, gradient: Array) -> Point:
+        """The loss's gradient becomes the point's."""
+        penalty = self.penalty
+        ridge = add_ridge(theta, penalty.ridge, gradient) if penalty.has_ridge else 0.0
+        return Point(theta, loss + ridge + penalty.lasso_value(theta), gradient)
 
     def recentre(self, point: Point) -> Point:
         """The point with the same probabilities and the least penalty. Costs no pass."""
-        penalty = self.point(point.theta, 0.0, np.zeros(self.shape))
+        penalty = self._point(point.theta, 0.0, np.zeros(self.shape))
         loss, loss_gradient = point.value - penalty.value, point.gradient - penalty.gradient
-        return self.point(self.penalty.recentre(point.theta), loss, loss_gradient)
-
-    def gap_bound(self, point: Point) -> float:
-        """How far above the optimum the point can be, given the ridge's curvature alone."""
-        d = self.basis.n_columns
-        ridge, gradient = self.penalty.ridge[:d, 0], point.gradient[:d]
-        if not self.penalty.is_smooth or not ridge.all():
-            return np.inf
-        return float(np.einsum("jk,jk->j", gradient, gradient) @ (0.5 / ridge))
+        return self._point(self.penalty.recentre(point.theta), loss, loss_gradient)
 
     def moments(self, theta: Array) -> Array:
         """The loss Hessian's entries (term, intercept) and (term, term), for each class."""
-        return self.data.total(Rows.moments, self.basis, theta)
+        return self.data.total(curvature.moments, self.basis, theta)
 
     def class_blocks(self, theta: Array, sample_size: int) -> Array:
         """The lower half of each class's block of the loss Hessian, from a sample of rows."""
-        diagonal = self.moments(theta)[1]
-        rates = sample_size / np.maximum(diagonal.sum(axis=0), 1e-100)
-        if self.summary.n_rows <= sample_size:
-            rates[:] = 1e100
-        blocks = self.data.total(Rows.class_grams, self.basis, theta, rates)
+        share = sample_size / self.summary.n_rows
+        blocks, diagonal = self.data.total(curvature.class_blocks, self.basis, theta, share)
         # A term that the sample all but missed would look flat, and invite a huge step.
         sampled = np.einsum("kjj->jk", blocks[:, :, : len(theta)])
         np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
         return blocks
 
-    def hessian(self, theta: Array) -> Array:
-        """The loss Hessian, indexed [class, term, class, term].
+    def hessian_on(self, theta: Array, entries: Entries) -> tuple[Array, Array]:
+        """The loss Hessian on some entries, with padded rows, and each class's curvature."""
+        return self.data.total(curvature.hessian_sums, self.basis, theta, entries)
 
-        diag(p) - p p^T is the sum over pairs of p_k p_c (e_k - e_c)(e_k - e_c)^T. So a pair's
-        sum, negated, is an off-diagonal block, and each row of blocks adds up to zero.
+    def reduced_hessian(self, theta: Array, is_chosen: Array | None = None) -> Reduced:
+        """On all terms, or on those chosen. Do not modify the matrix: it may be asked for again.
+
+        Adding one vector to every class changes nothing, so one class stands still: one with much
+        curvature. A nearly separated class then keeps the digits of its own.
         """
-        is_lower, pair_of, classes = _hessian_layout(*theta.shape)
-        pairs = self.data.total(Rows.pair_grams, self.basis, theta).transpose(1, 0, 2)
-        blocks = np.where(is_lower, pairs, pairs.transpose(0, 2, 1))[pair_of]
-        blocks[classes, classes] = 0
-        blocks[classes, classes] = -blocks.sum(axis=1)
-        return np.negative(blocks.transpose(0, 2, 1, 3), order="C")
+        latest = self._latest
+        if is_chosen is None and latest is not None and latest.theta is theta:
+            return latest
+        still = int(self.summary.class_weights.argmax()) if latest is None else latest.still
+        while True:
+            if is_chosen is None:
+                entries = _all_entries(*theta.shape, still)
+            else:
+                entries = Entries.of(is_chosen[:, None] & (np.arange(theta.shape[1]) != still))
+            matrix, firmness = self.hessian_on(theta, entries)
+            firmest = int(firmness.argmax())
+            if not firmness[still] < _FIRM * firmness[firmest]:
+                break
+            still = firmest
+        reduced = Reduced(theta, entries, still, matrix)
+        if is_chosen is None:
+            self._latest = reduced
+        return reduced
+
+    def hessian(self, theta: Array) -> Array:
+        """The loss Hessian, indexed [class, term, class, term]. Rows of blocks add up to zero."""
+        (d, K), reduced = theta.shape, self.reduced_hessian(theta)
+        blocks = reduced.matrix[:, : d * (K - 1)].reshape(K - 1, d, K - 1, d)
+        for axis in (0, 2):
+            blocks = np.insert(blocks, [reduced.still], -blocks.sum(axis, keepdims=True), axis)
+        return blocks
 
     def gram(self) -> Array:
         """The weighted sum of x x^T."""
-        return 4 * self.hessian(np.zeros((self.basis.n_terms, 2)))[0, :, 0]
+        return self.data.total(curvature.gram, self.basis)
 
 
-@lru_cache(maxsize=4)
-def _hessian_layout(n_terms: int, n_classes: int) -> tuple[Array, Array, Array]:
-    classes = np.arange(n_classes)
-    high, low = np.maximum.outer(classes, classes), np.minimum.outer(classes, classes)
-    pair_of = np.where(high > low, high * (high - 1) // 2 + low, 0)
-    return np.tri(n_terms, dtype=bool), pair_of, classes
+@lru_cache(maxsize=8)
+def _all_entries(n_terms: int, n_classes: int, still: int) -> Entries:
+    return Entries.of(np.tile(np.arange(n_classes) != still, (n_terms, 1)))

@@ -1,7 +1,6 @@
 """The elastic-net penalty on theta, whose rows are terms and whose columns are classes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,25 +8,25 @@ import numpy as np
 from .._types import Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class Penalty:
-    """sum_j ridge_j |theta_j|_2^2 / 2 + lasso_j |theta_j|, the last norm L2 if grouped, else L1."""
+    """sum_j ridge_j |theta_j|_2^2 / 2 + lasso_j |theta_j|, the last norm L2 if grouped, else L1.
+
+    All penalised terms have the same mix of the two.
+    """
 
     ridge: Array  # (terms, 1)
     lasso: Array  # (terms, 1)
     grouped: bool = False
 
+    def __post_init__(self) -> None:
+        self.has_ridge = np.count_nonzero(self.ridge) > 0
+        self.is_smooth = np.count_nonzero(self.lasso) == 0
+        self.is_free = (self.ridge + self.lasso)[:, 0] == 0
+
     @classmethod
     def none(cls, n_terms: int) -> Self:
         return cls(np.zeros((n_terms, 1)), np.zeros((n_terms, 1)))
-
-    @cached_property
-    def is_smooth(self) -> bool:
-        return not self.lasso.any()
-
-    @cached_property
-    def is_free(self) -> Array:
-        return (self.ridge + self.lasso)[:, 0] == 0
 
     def scaled(self, factor: float) -> Self:
         return type(self)(factor * self.ridge, factor * self.lasso, self.grouped)
@@ -37,10 +36,12 @@ class Penalty:
 
     def sizes(self, values: Array) -> Array:
         """The magnitudes that the lasso weighs: one an entry, or one a term if grouped."""
-        return np.linalg.norm(values, axis=1, keepdims=True) if self.grouped else np.abs(values)
+        if self.grouped:
+            return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
+        return np.abs(values)
 
     def lasso_value(self, theta: Array) -> float:
-        return 0.0 if self.is_smooth else float((self.lasso * self.sizes(theta)).sum())
+        return 0.0 if self.is_smooth else sum((self.lasso[:, 0] @ self.sizes(theta)).tolist())
 
     def lasso_change(self, theta: Array, step: Array) -> float:
         if self.is_smooth:
@@ -48,7 +49,7 @@ class Penalty:
         before, after = self.sizes(theta), self.sizes(theta + step)
         # |a| - |b| = (a - b).(a + b) / (|a| + |b|) keeps its digits for a tiny step.
         change = step * (2 * theta + step) / np.maximum(before + after, 1e-300)
-        return float((self.lasso * change).sum())
+        return sum((self.lasso[:, 0] @ change).tolist())
 
     def recentre(self, theta: Array) -> Array:
         """Shift each term by the same amount in every class, to where its penalty is least.

@@ -1,36 +1,129 @@
-"""Search directions for a lasso: the minimum of a quadratic model plus the penalty itself."""
+"""Search directions for a lasso: the minimum of a quadratic approximation plus the penalty itself.
+
+A group is one entry of theta, or one term's K entries if the lasso is grouped.
+"""
 
 import numpy as np
 
+from .._core.algebra import PANEL_ROWS
+from .._core.quadratic import descend_coordinates, descend_support
+from .._data.curvature import Entries
+from .._machine.simd import MAX_LANES
 from .._types import Array
-from .curvature import Curvature, positive
+from .curvature import ClassBlocks, Diagonal, least_curvature, positive
 from .objective import Objective, Point
-from .quadratic import Quadratic, dense_part, minimise_quadratic, times_blocks
 
-_MAX_RANK = 40
+_MAX_RANK = 40  # of the BFGS corrections to blocks
+_MAX_ROUNDS = 30  # of coordinate descent, then Newton steps
+_FEW_SWEEPS = 3  # enough to find most zeros
+_MAX_SWEEPS = 300
+_NEGLIGIBLE = 1e-14  # share of a step's gain that is not worth another round
+_NO_CORRECTIONS = np.empty((0, 0))
+
+
+def is_near(objective: Objective, point: Point, share: float) -> Array:
+    """Which groups are nonzero, or have a gradient of at least this share of their threshold."""
+    penalty = objective.penalty
+    is_steep = penalty.sizes(point.gradient) >= share * penalty.lasso
+    return is_steep | (
+        point.theta.any(axis=1, keepdims=True) if penalty.grouped else point.theta != 0
+    )
+
+
+class ProximalNewton:
+    """The exact Hessian on some groups, then its BFGS updates. Other groups stay at zero."""
+
+    is_spent = False
+
+    def __init__(self, objective: Objective, point: Point, is_moving: Array) -> None:
+        K, self._is_still = point.theta.shape[1], ~is_moving
+        width = K if objective.penalty.grouped else 1
+        entries = Entries.of(is_moving.repeat(width, axis=1))
+        self._matrix = objective.hessian_on(point.theta, entries)[0]
+        self._cells = entries.terms * K + entries.classes  # of theta, flattened
+        self._groups = np.arange(len(self._cells)).reshape(width, -1).T.copy()
+        self._terms = entries.terms[: len(self._groups)].copy()
+        self._is_updated = False
+
+    def learn(self, objective: Objective, before: Point, after: Point) -> None:
+        step, size = after.theta - before.theta, len(self._cells)
+        change = (after.gradient - before.gradient - objective.penalty.ridge * step).take(
+            self._cells
+        )
+        step = step.take(self._cells)
+        expected = step @ self._matrix
+        observed, modelled = step @ change, step @ expected[:size]
+        if observed > 1e-8 * modelled > 0:
+            right = np.array([expected, expected])
+            right[0, :size] = change
+            self._matrix += (right[:, :size].T / [observed, -modelled]) @ right
+        self._is_updated = True
+
+    def direction(self, objective: Objective, point: Point) -> Array | None:
+        """None if a group that stays at zero needs to move."""
+        penalty, groups, matrix = objective.penalty, self._groups, self._matrix
+        if self._is_updated and (is_near(objective, point, 1.0) & self._is_still).any():
+            return None
+        theta, (size, line) = point.theta.copy(), matrix.shape
+        if size == 0:
+            return 0 * theta
+        if penalty.has_ridge:
+            matrix = matrix.copy()
+            matrix.ravel()[groups * (line + 1)] += penalty.ridge[self._terms]
+        # A symmetric matrix is at most the diagonal of its rows' absolute sums.
+        bounds = np.abs(matrix[groups[:, :, None], groups[:, None, :]]).sum(axis=2)
+        cells, thresholds = self._cells[groups], penalty.lasso.take(self._terms)
+        x, gradient = theta.take(cells), np.zeros(line)
+        gradient[:size] = point.gradient.take(self._cells)
+        problem = matrix[None], groups, thresholds, np.zeros(len(x)), positive(bounds)
+        # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
+        # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
+        sweeps, gained = _FEW_SWEEPS + self._is_updated * size // 10, 0.0
+        for _ in range(_MAX_ROUNDS):
+            work = np.zeros(x.shape[1])
+            gain = descend_coordinates(*problem, _NO_CORRECTIONS, sweeps, x, gradient, work)
+            if (self._is_updated and gain >= 0) or abs(gain) < _NEGLIGIBLE * gained:
+                break
+            support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
+            moving = x[support]
+            work = np.empty((moving.size + 4 + PANEL_ROWS, line))
+            work[:4] = 0
+            gained += abs(gain) + descend_support(
+                matrix, groups[support], thresholds[support], moving, gradient, work
+            )
+            x[support], sweeps = moving, 1 if not self._is_updated else sweeps
+            if gained == 0:
+                break
+        theta.ravel()[cells] = x
+        # Rounding error alone decides a move that is the same in every class.
+        centred = slice(None) if penalty.grouped else penalty.is_free
+        theta[centred] -= theta[centred].sum(axis=1, keepdims=True) / theta.shape[1]
+        return theta - point.theta
 
 
 class ProximalBFGS:
-    """Models the loss's Hessian as real curvature plus BFGS corrections, U diag(signs) U^T.
+    """Diagonal blocks of curvature plus BFGS corrections. Vectors here are theta.T flattened."""
 
-    Vectors here are theta.T flattened. A group is one entry, or one term's K entries if grouped.
-    """
-
-    def __init__(self, objective: Objective, curvature: Curvature) -> None:
-        self._blocks = curvature.blocks()
-        self._corrections = np.empty((_MAX_RANK, objective.shape[0] * objective.shape[1]))
-        self._signs = np.resize([1.0, -1.0], _MAX_RANK)
+    def __init__(
+        self, objective: Objective, point: Point, kind: type[Diagonal] | type[ClassBlocks]
+    ) -> None:
+        self._blocks = kind(objective, point.theta).blocks()
+        self._corrections = np.empty((_MAX_RANK, point.theta.size))  # raising, lowering, raising...
         self._rank = 0
 
     @property
-    def is_full(self) -> bool:
+    def is_spent(self) -> bool:
         return self._rank == _MAX_RANK
 
     def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        step = after.theta - before.theta
+        step, size = after.theta - before.theta, self._blocks.shape[1]
         change = (after.gradient - before.gradient - objective.penalty.ridge * step).T.ravel()
         step, U = step.T.ravel(), self._corrections[: self._rank]
-        expected = times_blocks(self._blocks, step) + (self._signs[: self._rank] * (U @ step)) @ U
+        if size == 1:
+            expected = self._blocks.ravel() * step
+        else:
+            expected = (self._blocks[:, :, :size] @ step.reshape(-1, size, 1)).ravel()
+        expected += (np.resize([1, -1], self._rank) * (U @ step)) @ U
         observed, modelled = step @ change, step @ expected
         if observed > 1e-8 * modelled > 0:
             self._corrections[self._rank] = change / np.sqrt(observed)
@@ -38,39 +131,21 @@ class ProximalBFGS:
             self._rank += 2
 
     def direction(self, objective: Objective, point: Point) -> Array:
-        (d, K), penalty = objective.shape, objective.penalty
-        # Screening: a zero group whose gradient is well inside its threshold sits this step out.
-        is_near = penalty.sizes(point.gradient) >= 0.95 * penalty.lasso
-        terms, classes = np.nonzero(is_near | (penalty.sizes(point.theta) > 0))
+        (d, K), penalty, (_, size, line) = objective.shape, objective.penalty, self._blocks.shape
+        terms, classes = is_near(objective, point, 0.95).nonzero()
         entries = terms[:, None] + d * (np.arange(K) if penalty.grouped else classes[:, None])
-        theta = point.theta.T.flatten()
-        if len(terms):
-            model = self._restrict(entries, penalty.ridge[terms, 0])
-            slopes = point.gradient.T.ravel()[entries]
-            theta[entries] = minimise_quadratic(
-                model, penalty.lasso[terms, 0], theta[entries], slopes
-            )
-        return theta.reshape(K, d).T - point.theta
-
-    def _restrict(self, entries: Array, ridge: Array) -> Quadratic:
-        (n_blocks, size, line), (n_groups, width) = self._blocks.shape, entries.shape
+        ridge = least_curvature(objective, point.value)[terms, 0]
         U = np.ascontiguousarray(self._corrections[: self._rank, entries.ravel()].T)
-        signs = self._signs[: self._rank]
         diagonal = self._blocks.reshape(-1, line)[entries, entries % size]
-        model = Quadratic(self._blocks, entries, ridge, diagonal, U, signs)
-        # Bounds: a symmetric matrix is at most the diagonal of its rows' absolute sums.
-        if n_blocks == 1:  # one small matrix can hold everything
-            matrix = dense_part(model, np.arange(n_groups))
-            own = np.einsum("gkgc->gkc", matrix.reshape(n_groups, width, n_groups, width))
-            bounds, positions = np.abs(own).sum(axis=2), np.arange(entries.size).reshape(-1, width)
-            model = Quadratic(
-                matrix[None], positions, 0 * ridge, bounds, U[:, :0].copy(), signs[:0]
-            )
-        elif width == 1:
-            bounds = diagonal + (U * U @ signs + ridge)[:, None]
+        if penalty.grouped:
+            raising = np.abs(U[:, ::2]).reshape(*entries.shape, self._rank // 2)
+            corrections = np.einsum("gkr,gr->gk", raising, raising.sum(axis=1))
         else:
-            raising = np.abs(U[:, ::2]).reshape(n_groups, width, self._rank // 2)
-            bounds = (
-                np.einsum("gkr,gr->gk", raising, raising.sum(axis=1)) + diagonal + ridge[:, None]
-            )
-        return model._replace(bounds=positive(np.maximum(bounds, 1e-12 * diagonal)))
+            corrections = (U * U @ np.resize([1.0, -1.0], self._rank))[:, None]
+        bounds = positive(np.maximum(diagonal + corrections + ridge[:, None], 1e-12 * diagonal))
+        theta = point.theta.T.flatten()
+        x, gradient = theta[entries], np.append(point.gradient.T, np.zeros(MAX_LANES))
+        problem = self._blocks, entries, penalty.lasso[terms, 0], ridge, bounds, U
+        descend_coordinates(*problem, _MAX_SWEEPS, x, gradient, np.zeros(K + self._rank))
+        theta[entries] = x
+        return np.subtract(theta.reshape(K, d).T, point.theta, order="C")

@@ -5,58 +5,75 @@ import math
 from .curvature import ClassBlocks, Curvature, Diagonal, Exact
 from .objective import Objective
 
-_OVERHEAD = 2e6  # Python's share of an iteration, in multiply-adds
+_OVERHEAD = 1.5e6  # Python's share of an iteration, in multiply-adds
 _VECTOR_COST = 200  # the same for each parameter
-_HARD = 200  # iterations; a problem that takes more needs Newton's method, whatever it costs
+_HARD = 150  # passes; a fit that takes more needs Newton's method, whatever it costs
+_HARD_WAIT = 5  # passes between a hard fit's Hessians
 _ADVANCE = 6  # iterations' worth of work that the first curvature may cost
+_RECENT = 4  # estimates that show the present rate of progress
+_KINDS: tuple[type[Curvature], ...] = (Exact, ClassBlocks, Diagonal)
 
 
 class Schedule:
     """Counts work in iterations. It estimates from shapes, not clocks, so fits are reproducible."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self) -> None:
+        self.kind: type[Curvature] = Diagonal
+        self._costs: dict[type[Curvature], float] = {}
+        self._spent = self._spent_on_fit = self._age = 0
+        self._estimates: list[float] = []
+
+    def price(self, objective: Objective, n_moving: int) -> None:
+        """`n_moving` is the number of entries that an exact Hessian would cover."""
         d, K = objective.shape
         iteration = objective.summary.pass_work + _VECTOR_COST * d * K + _OVERHEAD
-        kinds: tuple[type[Curvature], ...] = (Exact, ClassBlocks, Diagonal)
-        self._costs = {kind: kind.cost(objective) / iteration for kind in kinds}
-        self._kind: type[Curvature] = Diagonal
-        self._spent = 0
-        self._age = 0
-        self._gaps: list[float] = []
+        self._costs = {kind: kind.cost(objective, n_moving) / iteration for kind in _KINDS}
+
+    @property
+    def exact_cost(self) -> float:
+        return self._costs[Exact]
 
     def build(self) -> type[Curvature]:
         """The kind to build now, which is then counted as built."""
-        self._kind, self._age, self._gaps = self._affordable(), 0, []
-        return self._kind
+        self.kind, self._age, self._estimates = self._affordable(), 0, []
+        return self.kind
 
-    def record(self, gap: float, passes: int) -> None:
+    def record(self, estimate: float, passes: int) -> None:
         self._spent += passes
+        self._spent_on_fit += passes
         self._age += passes
-        self._gaps.append(gap)
+        self._estimates.append(estimate)
 
     def restart(self) -> None:
-        """A new objective: the gaps so far say nothing of its progress."""
-        self._gaps = []
+        """A new objective: the estimates so far say nothing of its progress."""
+        self._estimates, self._spent_on_fit = [], 0
+
+    def spare_no_cost(self) -> bool:
+        """Treat the fit as hard. Returns whether that allows better curvature than the last."""
+        self._spent_on_fit += _HARD
+        return self._affordable() is Exact and self.kind is not Exact
 
     def is_due(self, target: float) -> bool:
         """Whether reaching `target` at the present rate would cost well over new curvature."""
         kind = self._affordable()
-        cost, recent = self._costs[kind], self._gaps[-4:]
-        if kind is Exact and self._spent > _HARD:
-            cost = min(cost, 8)
+        cost, recent = self._costs[kind], self._estimates[-_RECENT:]
+        if kind is Exact and cost < 1:
+            return True
+        if kind is Exact and self._spent_on_fit >= _HARD:
+            cost = min(cost, _HARD_WAIT)
         wait = 1.5 * cost
-        if kind is Exact and self._kind is not Exact:
+        if kind is Exact and self.kind is not Exact:
             wait = cost / 2  # it gains so much that it is worth having early
-        elif kind is self._kind and kind is not Exact:
+        elif kind is self.kind and kind is not Exact:
             # An approximation gains less each time it is redone, so the waits between them double.
-            wait = max(wait, self._spent / 2)
-        if self._age < wait:
+            wait = max(wait, self._spent_on_fit / 2)
+        if self._age < wait or len(recent) < 2:
             return False
-        if len(recent) == 1:
-            return cost < 1
         rate = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
         return math.log(recent[-1] / target) > rate * 2 * cost
 
     def _affordable(self) -> type[Curvature]:
+        if self._spent_on_fit >= _HARD and self._costs[Exact] < math.inf:
+            return Exact
         budget = _ADVANCE + self._spent
         return next((kind for kind, cost in self._costs.items() if cost <= budget), Diagonal)

@@ -4,6 +4,7 @@ It does not exactly when some direction v separates the classes (Albert and Ande
 v, no row scores another class above its own, and some row scores its own above another.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from .._data.rows import Rows
 from .._inputs.arguments import listing
 from .._types import Array
 from .curvature import MAX_FACTOR_SIZE
-from .minimise import Solver
+from .minimise import Goal, Solver
 from .objective import Objective, Point
 
 _TIE = 1e-8  # a margin this small, for a direction of size one, counts as zero
-_NEW_CONSTRAINTS = 300
+_NEW_CONSTRAINTS = 300  # taken on in one round of the search
+_MAX_ITER = 1000
+_ROW_TIE = 1e-7  # the same as `_TIE`, relative to what a row's own margin adds up
 _SUSPECT_PARAMETERS = 300  # examined when the whole model is too large to examine
 
 
@@ -43,11 +46,9 @@ def floor_of(objective: Objective) -> float:
     return 1e-3 * objective.summary.lightest
 
 
-def find_separation(
-    objective: Objective, point: Point, hessian: Array | None = None
-) -> Separation | None:
-    """`point` is the end of an unpenalised fit; `hessian` is its Hessian, if already known."""
-    if point.value <= floor_of(objective):
+def find_separation(objective: Objective, point: Point) -> Separation | None:
+    """`point` is the end of an unpenalised fit."""
+    if point.value <= floor_of(objective) and _holds_on_every_row(objective, point.theta):
         return Separation(point.theta, is_complete=True)
     if objective.basis.n_columns == 0:
         return None
@@ -64,10 +65,8 @@ def find_separation(
     noise = 1e-15 * sizes[-1] / sizes[independent][0] + 1e-10
     for attempt in range(2):
         if attempt:
-            point = Solver().minimise(objective, point.theta, 1e-12, 200, floor_of(objective)).point
-        if attempt or hessian is None:
-            hessian = objective.hessian(point.theta)
-        white = _whitened(hessian, whiten)
+            point = _near_optimum(objective, point.theta, 1e-12)
+        white = _whitened(objective.hessian(point.theta), whiten)
         curvatures, directions = np.linalg.eigh(white)
         slopes = (point.gradient[:, 1:].T @ whiten).ravel() @ directions
         decrement = np.sum(slopes**2 / np.maximum(curvatures, 1e-15))
@@ -82,7 +81,7 @@ def find_separation(
         flattest = directions.T[:count].reshape(count, -1, whiten.shape[1])
         space[:, :, 1:] = whiten @ flattest.swapaxes(1, 2)
         direction = _search(objective, space * np.sqrt(objective.summary.weight))
-        if direction is not None:
+        if direction is not None and _holds_on_every_row(objective, direction):
             return Separation(direction, is_complete=False)
     return None
 
@@ -91,13 +90,17 @@ def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
     """Whether these terms alone, which include any intercept, separate the classes."""
     part = objective.restricted(terms)
     part = part.with_penalty(part.penalty.scaled(0))
-    solution = Solver().minimise(part, part.start(), 1e-8, 1000, floor_of(part))
-    found = find_separation(part, solution.point)
+    found = find_separation(part, _near_optimum(part, part.start(), 1e-8))
     if found is None:
         return None
     direction = np.zeros(objective.shape)
     direction[terms] = found.direction
     return found._replace(direction=direction)
+
+
+def _near_optimum(objective: Objective, theta: Array, tol: float) -> Point:
+    goal = Goal(tol, _MAX_ITER, floor_of(objective), is_hopeless=lambda _: True)
+    return Solver().minimise(objective, theta, goal).point
 
 
 def _whitened(hessian: Array, whiten: Array) -> Array:
@@ -125,7 +128,8 @@ def _search(objective: Objective, space: Array) -> Array | None:
     from scipy.optimize import linprog
 
     flat = space.reshape(len(space), -1)
-    costs = flat @ objective.evaluate(np.zeros(objective.shape)).gradient.ravel()
+    plain = replace(objective, data=objective.data.map(_without_offset))
+    costs = flat @ plain.evaluate(np.zeros(objective.shape)).gradient.ravel()
     costs /= np.abs(costs).max() or 1.0
     constraints = np.zeros((1, len(space)))
     while True:
@@ -149,10 +153,37 @@ def _search(objective: Objective, space: Array) -> Array | None:
         constraints = np.vstack([constraints, new])
 
 
+def _without_offset(rows: Rows) -> Rows:
+    return replace(rows, offset=None)
+
+
+def _holds_on_every_row(objective: Objective, direction: Array) -> bool:
+    """The search's ties are absolute, so one huge cell makes the rest of its column look tied."""
+    size = np.abs(direction).max()
+    relative = direction - direction[:, :1]
+    cleaned = np.where(np.ptp(relative, axis=1, keepdims=True) > _ROW_TIE * size, relative, 0.0)
+    return any(
+        objective.data.total(_count_violations, objective.basis, candidate) == 0
+        for candidate in (relative, cleaned)
+    )
+
+
+def _count_violations(rows: Rows, basis: Basis, direction: Array) -> int:
+    count, spans = 0, np.ptp(direction, axis=1)
+    for terms, _, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
+        scores = terms @ direction
+        own_scores = np.where(targets * weights[:, None] > 0, scores, np.inf).min(axis=1)
+        count += np.count_nonzero(
+            scores.max(axis=1) - own_scores > _ROW_TIE * np.abs(terms) @ spans
+        )
+    return count
+
+
 def _broken(rows: Rows, basis: Basis, direction: Array) -> Array:
     """The rows that most prefer a rival class, as [margin, own class, rival class, terms...]."""
     found = np.empty((0, len(direction) + 3))
-    for terms, scores, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
+    for terms, _, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
+        scores = terms @ direction  # without any offset
         is_own = targets * weights[:, None] > 0
         own_scores = np.where(is_own, scores, np.inf)
         margins = own_scores.min(axis=1) - scores.max(axis=1)

@@ -1,0 +1,188 @@
+"""Minimises a quadratic plus sum_g thresholds[g] |x[g]|_2: the inner problem of a lasso's step.
+
+x is (groups, width), and holds the coordinates `entries` of the vector that the matrix acts on.
+`gradient` is the quadratic's, over that whole vector and one vector more, and is kept up to date.
+"""
+
+from .._machine.compile import Input, Ints, Output, Reals, kernel, routine
+from .._machine.simd import at
+from .._machine.tiles import add_multiple, clear, dot
+from .algebra import cholesky, solve_upper
+
+_SETTLED = 3e-4  # the share of the gain that coordinate descent may leave
+_GROUP_STEPS = 30  # Newton steps on groups, beside those that drop one
+
+
+@routine
+def _shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
+    """Replace `pull` by the x that minimises sum(bounds x^2 / 2 - pull x) + threshold |x|_2."""
+    strength, radius = dot(pull, pull, count) ** 0.5, 0.0
+    if strength <= threshold:
+        for k in range(count):
+            pull[k] = 0.0
+        return
+    # x = pull r / (bounds r + threshold), where r = |x|. Newton's method on the reciprocal of
+    # |x| / r, which is nearly linear in r, climbs to the root from below.
+    for _ in range(50 if threshold > 0 else 0):
+        square, slope = 0.0, 0.0
+        for k in range(count):
+            inverse = 1 / (bounds[k] * radius + threshold)
+            part = pull[k] * inverse * pull[k] * inverse
+            square += part
+            slope += part * bounds[k] * inverse
+        step = (square**0.5 - 1) * square / slope
+        radius += step
+        if step <= 1e-12 * radius:
+            break
+    for k in range(count):
+        pull[k] /= bounds[k] + (threshold / radius if threshold > 0 else 0.0)
+
+
+@kernel
+def descend_coordinates(
+    blocks: Input,
+    entries: Input,
+    thresholds: Input,
+    ridge: Input,
+    bounds: Input,
+    U: Input,
+    sweeps: int,
+    x: Output,
+    gradient: Output,
+    work: Output,
+) -> float:
+    """Move one group at a time. Returns the gain, negated if much may still be left.
+
+    The matrix is block-diagonal, plus a ridge, plus U diag(1, -1, 1, -1...) U^T. On a group,
+    diag(bounds) is at least the matrix. U's share of the gradient stays in `work`, which is zero.
+    """
+    (n_groups, width), (_, size, line), rank = x.shape, blocks.shape, U.shape[1]
+    pull, projection = at(work, 0), at(work, width)
+    values, slopes, places, firm = at(x, 0), at(gradient, 0), at(entries, 0), at(bounds, 0)
+    gained, previous = 0.0, 0.0
+    for sweep in range(sweeps):
+        gain = 0.0
+        for g in range(n_groups):
+            first, threshold = g * width, at(thresholds, g)[0]
+            for i in range(first, first + width):
+                low_rank = dot(at(U, i * rank), projection, rank) if rank else 0.0
+                pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
+            if width > 1:
+                _shrink(pull, at(firm, first), width, threshold)
+            else:
+                beyond = abs(pull[0]) - threshold
+                pull[0] = (beyond if pull[0] > 0 else -beyond) / firm[first] if beyond > 0 else 0.0
+            for i in range(first, first + width):
+                change, entry = pull[i - first] - values[i], places[i]
+                if change != 0:
+                    values[i] = pull[i - first]
+                    gain += firm[i] * change * change / 2
+                    if size > 1:
+                        block = at(slopes, entry - entry % size)
+                        add_multiple(block, change, at(blocks, entry * line), size)
+                    slopes[entry] += change * (
+                        at(ridge, g)[0] + (size == 1) * at(blocks, entry * line)[0]
+                    )
+                    for r in range(0, rank, 2):
+                        projection[r] += change * at(U, i * rank)[r]
+                        projection[r + 1] -= change * at(U, i * rank)[r + 1]
+        gained += gain
+        # If gains go on shrinking at this rate, gain / (1 - rate) is left.
+        rate, previous = gain / previous, gain
+        if gain <= 1e-9 * gained or (sweep > 1 and gain <= _SETTLED * (1 - rate) * gained):
+            return gained
+    return -gained
+
+
+@routine
+def _factor_support(
+    matrix: Reals, line: int, chosen: Ints, size: int, width: int, x: Reals, bends: Reals, U: Reals
+) -> None:
+    """Factorise the matrix on the chosen coordinates. A norm bends across its own direction."""
+    for a in range(size):
+        source, row = at(matrix, chosen[a] * line), at(U, a * line)
+        for b in range(a + 1):
+            row[b] = source[chosen[b]]
+        first = a - a % width
+        if width > 1 and bends[a] > 0:
+            square = dot(at(x, first), at(x, first), width)
+            for b in range(first, a + 1):
+                row[b] += bends[a] * ((a == b) - x[a] * x[b] / square)
+    cholesky(U, line, size, at(U, size * line))
+
+
+@routine
+def _delete(U: Reals, line: int, size: int, dropped: int) -> None:
+    """Take one coordinate out of a factor, by rotating its row into the rows below."""
+    spare = at(U, dropped * line)
+    for i in range(dropped):
+        U[i * line + dropped] = 0
+    for i in range(dropped + 1, size):
+        row = at(U, i * line)
+        inverse = (row[i] * row[i] + spare[i] * spare[i]) ** -0.5
+        cosine, sine = row[i] * inverse, spare[i] * inverse
+        for j in range(i, size):
+            row[j], spare[j] = cosine * row[j] + sine * spare[j], cosine * spare[j] - sine * row[j]
+        spare[i] = 0
+
+
+@kernel
+def descend_support(
+    matrix: Input, chosen: Input, thresholds: Input, x: Output, gradient: Output, work: Output
+) -> float:
+    """Newton steps on nonzero or free groups, whose entries are `chosen`. Returns the gain.
+
+    A group that reaches zero stays there: coordinate descent would revive it, and zigzag.
+    `work` has a row for each entry, four more, and those that `cholesky` needs.
+    """
+    (n_groups, width), (n_entries, line), size = x.shape, matrix.shape, x.size
+    values, slopes, places, weights = at(x, 0), at(gradient, 0), at(chosen, 0), at(thresholds, 0)
+    step, move, bends, change = at(work, 0), at(work, line), at(work, 2 * line), at(work, 3 * line)
+    U, gained, steps_left = at(work, 4 * line), 0.0, _GROUP_STEPS
+    while steps_left > 0:
+        for g in range(n_groups):
+            norm = dot(at(values, g * width), at(values, g * width), width) ** 0.5
+            for a in range(g * width, (g + 1) * width):
+                bends[a] = weights[g] / norm if norm > 0 else 0.0
+                is_dropped = norm == 0 and weights[g] > 0
+                step[a] = 0.0 if is_dropped else -slopes[places[a]] - bends[a] * values[a]
+        if width > 1 or gained == 0:
+            _factor_support(at(matrix, 0), line, places, size, width, values, bends, U)
+            for a in range(size):
+                if bends[a] == 0 and weights[a // width] > 0:
+                    _delete(U, line, size, a)
+        solve_upper(U, line, size, step)
+        length, blocking = 1.0, -1
+        for g in range(n_groups):
+            here = at(values, g * width)
+            inward, square = -dot(here, at(step, g * width), width), dot(here, here, width)
+            if weights[g] > 0 and inward * length > square:
+                length, blocking = square / inward, g
+        for _ in range(40):
+            clear(change, n_entries)
+            for a in range(size):
+                move[a] = -values[a] if a // width == blocking else length * step[a]
+                add_multiple(change, move[a], at(matrix, places[a] * line), n_entries)
+            gain = 0.0
+            for g in range(n_groups):
+                before, after, growth = 0.0, 0.0, 0.0
+                for a in range(g * width, (g + 1) * width):
+                    gain -= move[a] * (slopes[places[a]] + change[places[a]] / 2)
+                    before += values[a] * values[a]
+                    after += (values[a] + move[a]) * (values[a] + move[a])
+                    growth += move[a] * (2 * values[a] + move[a])
+                gain -= weights[g] * growth / (before**0.5 + after**0.5 + 1e-300)
+            if gain > 0 or width == 1:
+                break
+            length, blocking = length / 2, -1
+        if not (gain > 0 or (width == 1 and blocking >= 0)):
+            break
+        gained += abs(gain) + 1e-300
+        add_multiple(slopes, 1.0, change, n_entries)
+        for a in range(size):
+            values[a] += move[a]
+        if blocking < 0:
+            steps_left = 0 if width == 1 or gain < 1e-12 * gained else steps_left - 1
+        elif width == 1:
+            _delete(U, line, size, blocking)
+    return gained

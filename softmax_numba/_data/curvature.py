@@ -1,0 +1,117 @@
+"""Sums over rows that make the Hessian, or an estimate of its diagonal blocks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import hessian
+from .._core.blocks import ROWS
+from .._machine.simd import CACHE_LINE, MAX_LANES
+from .._machine.threads import thread_count
+from .._types import Array
+from .basis import Basis
+from .batches import batches
+from .passes import CALL_WORK, Passes, padded, zeros
+from .rows import Rows
+
+_CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
+
+
+class Entries(NamedTuple):
+    """Some entries of theta, in order of class."""
+
+    terms: Array
+    classes: Array
+    layout: hessian.Layout
+
+    @classmethod
+    def of(cls, is_chosen: Array) -> "Entries":
+        """`is_chosen` is shaped like theta."""
+        classes, terms = is_chosen.T.nonzero()
+        is_used = is_chosen.any(axis=1)
+        counts = is_used.cumsum()
+        slots, line = counts * is_used - 1, padded(len(terms), np.float32) + MAX_LANES
+        starts = classes.searchsorted(np.arange(is_chosen.shape[1] + 1))
+        step = line + padded(int(counts[-1]), np.float32)
+        layout = hessian.Layout(slots, int(counts[-1]), slots[terms], starts, line, step)
+        return cls(terms, classes, layout)
+
+
+def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> tuple[Array, Array]:
+    """The Hessian on some entries, with padded rows, and each class's sum of w p (1 - p)."""
+    passes, layout, K = rows.passes(basis), entries.layout, theta.shape[1]
+    size, more_work = len(entries.terms), len(entries.terms) * layout.step / 2
+    end = size * layout.step
+    sums = passes.new_sums(end + padded(K, np.float32), more_work)
+    length = (layout.n_slots + 3 * layout.line) * ROWS + 2 * CACHE_LINE
+    work: Array = np.zeros((passes.threads(more_work), length), passes.precision)
+    arguments = passes.pad(theta), len(sums), layout, work, sums
+    passes.run(hessian.add_hessian, *arguments, more_work=more_work)
+    matrix = zeros(size, layout.line, np.float64)
+    hessian.assemble(sums, layout.starts, layout.line, layout.step, matrix)
+    return matrix, sums[:, end : end + K].sum(axis=0, dtype=float)
+
+
+def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
+    """Sums of h x and of h x^2, (2, terms, K), where h = w p (1 - p)."""
+    passes = rows.passes(basis)
+    sums, nothing = (
+        passes.new_sums(2 * len(theta) * passes.width),
+        np.empty((0, 0), basis.precision),
+    )
+    arguments = nothing.ravel(), nothing, sums
+    passes.run(hessian.add_moments, passes.pad(theta), len(sums), *arguments)
+    return passes.add_parts(sums, len(theta))
+
+
+def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
+    """Estimates of each class's sum of h x x^T, and the true diagonals, (terms, K).
+
+    Each class samples about `share` of the rows, those with most h |x|^2 most often. The
+    estimates are (K, terms, padded terms), and only their lower halves are complete.
+    """
+    passes, (n_terms, K) = rows.passes(basis), theta.shape
+    sums = passes.new_sums(2 * n_terms * passes.width)
+    blocks = _new_blocks(K, passes)
+    most_rows = min(_CURVATURE_VALUES / K, CALL_WORK / passes.row_work)
+    for start, stop in batches(passes.n_rows, most_rows):
+        norms: Array = np.empty(stop - start, basis.precision)
+        h: Array = np.empty((K, stop - start), basis.precision)
+        arguments = passes.pad(theta), len(sums), norms, h, sums
+        passes.run(hessian.add_moments, *arguments, rows=(start, stop))
+        rates = share * (stop - start) / np.maximum(h @ norms, 1e-100, dtype=float)
+        _add_grams(
+            passes, start, h, norms, rates if share < 1 else np.full(K, np.inf), blocks, share
+        )
+    return blocks, passes.add_parts(sums, n_terms)[1]
+
+
+def gram(rows: Rows, basis: Basis) -> Array:
+    """The sum of w x x^T."""
+    passes, size = rows.passes(basis), basis.n_terms
+    sums = _new_blocks(1, passes)
+    for start, stop in batches(passes.n_rows, CALL_WORK / passes.line**2):
+        weights = rows.weights[None, start:stop]
+        _add_grams(passes, start, weights, np.ones(stop - start), np.full(1, np.inf), sums, 1.0)
+    lower = np.tril(sums[0, :, :size])
+    return lower + np.tril(lower, -1).T
+
+
+def _new_blocks(count: int, passes: Passes) -> Array:
+    assert passes.basis is not None
+    size = passes.basis.n_terms
+    return zeros(count * size, passes.line + MAX_LANES, passes.precision).reshape(count, size, -1)
+
+
+def _add_grams(
+    passes: Passes, start: int, weights: Array, norms: Array, rates: Array, out: Array, share: float
+) -> None:
+    K, size, line = out.shape
+    class_work = len(norms) * (10 + min(share, 1) * size * line / 2)
+    n_threads = thread_count(K * class_work)
+    work = np.zeros((n_threads, 2 * hessian.SAMPLED_ROWS * line + CACHE_LINE), out.dtype)
+    for first, last in batches(K, n_threads * max(1, CALL_WORK // class_work)):
+        sample = weights[first:last], norms, rates[first:last], work, out[first:last]
+        hessian.add_sampled_grams(
+            passes.stored, start, *sample, n_parts=last - first, n_threads=n_threads
+        )

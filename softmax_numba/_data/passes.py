@@ -1,0 +1,159 @@
+"""Puts a matrix in the form that kernels take, and runs them over it in parts."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import ROWS, Task, work_size
+from .._core.dense import Dense
+from .._core.products import Stored
+from .._core.sparse import Sparse
+from .._machine.compile import ParallelKernel
+from .._machine.simd import CACHE_LINE, VECTOR_BYTES
+from .._machine.threads import thread_count
+from .._types import Array, Matrix
+from .basis import Basis
+
+CALL_WORK = 4e9  # multiply-adds in one kernel call: Python sees Ctrl-C only between calls
+# Costs in multiply-adds of a dense product.
+_SOFTMAX_COST = 40  # one row's softmax, for each class
+_SPARSE_COST = 5  # one stored value, for each class
+_UNPACK_COST = 6  # reading and centring a dense value, in classes
+
+# A dense sum is split by the problem's size alone, so any thread count gives the same bits.
+_MAX_PARTS = 128
+_PART_ROWS = 10 * ROWS  # with fewer, clearing and adding a part's sum would show
+_PARTS_BYTES = 16 << 20  # all parts' sums together, unless a sixteenth of X is more
+_WORTH_ALIGNING = 2000  # values
+
+NO_ROWS = np.empty((0, 0))
+
+
+def padded(count: int, precision: type) -> int:
+    """`count`, rounded up to whole vectors."""
+    lanes = VECTOR_BYTES // (4 if precision is np.float32 else 8)
+    return -(-count // lanes) * lanes
+
+
+def zeros(n_rows: int, length: int, precision: type) -> Array:
+    """A matrix that starts on a cache line, if it is large enough to gain by that."""
+    size = n_rows * length
+    if size < _WORTH_ALIGNING:
+        return np.zeros((n_rows, length), precision)
+    flat: Array = np.zeros(size + CACHE_LINE, precision)
+    first = -flat.ctypes.data % CACHE_LINE // flat.itemsize
+    return flat[first : first + size].reshape(n_rows, length)
+
+
+def row_work(X: Matrix, n_classes: int) -> float:
+    """Multiply-adds, or their equivalent in time, for one row of a pass."""
+    if isinstance(X, np.ndarray):
+        products = 2 * X.shape[1] * (n_classes + _UNPACK_COST)
+    else:
+        products = 2 * X.nnz / max(X.shape[0], 1) * (n_classes + 12) * _SPARSE_COST
+    return float(products + (n_classes + 4) * _SOFTMAX_COST)
+
+
+def _pad_basis(basis: Basis) -> tuple[Array, Array]:
+    d = basis.n_columns
+    shift, scale = np.zeros((2, padded(d + 1, basis.precision)), basis.precision)
+    shift[:d], scale[:d] = basis.shift, basis.scale
+    shift[d], scale[d] = -1, basis.has_intercept
+    return shift, scale
+
+
+@lru_cache(maxsize=8)
+def _pad_plain(n_columns: int) -> tuple[Array, Array]:
+    return _pad_basis(Basis.plain(n_columns, True))
+
+
+def _stored(X: Matrix, basis: Basis | None) -> Stored:
+    d = X.shape[1]
+    if isinstance(X, np.ndarray):
+        shift, scale = _pad_plain(d) if basis is None else _pad_basis(basis)
+        is_transposed = not X.flags.c_contiguous
+        return Dense(shift, X.T if is_transposed else X, scale, is_transposed)
+    values, precision = X.data, np.float64 if basis is None else basis.precision
+    if basis is not None and basis.shift.any():
+        values = values - basis.shift[X.indices]
+    if basis is not None and (basis.scale != 1).any():
+        values = values * basis.scale.take(X.indices)
+    indices = X.indices.astype(np.int32 if d < 2**31 else np.int64, copy=False)
+    values, indptr = values.astype(precision, copy=False), X.indptr.astype(np.intp)
+    return Sparse(values, indices, indptr, d, padded(d + 1, precision))
+
+
+class Passes:
+    """Passes over X's terms in one basis, or over its plain columns, for K classes."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        basis: Basis | None,
+        n_classes: int,
+        targets: Array = NO_ROWS,
+        weights: Array = NO_ROWS.ravel(),  # noqa: B008
+        offset: Array | None = None,
+    ) -> None:
+        self.basis, self.stored, self.n_rows = basis, _stored(X, basis), X.shape[0]
+        self.precision = np.float64 if basis is None else basis.precision
+        self.width = padded(n_classes, self.precision)
+        self.line = padded(X.shape[1] + 1, self.precision)
+        self.row_work = row_work(X, n_classes)
+        self._labels = n_classes, targets, weights, NO_ROWS if offset is None else offset
+        self._is_dense = isinstance(X, np.ndarray)
+        self._work_size = work_size(self.width, self._is_dense * min(ROWS, self.n_rows) * self.line)
+
+    def pad(self, theta: Array) -> Array:
+        """theta as a `Task` holds it."""
+        if not self._is_dense:
+            return np.ascontiguousarray(theta, self.precision)
+        result = zeros(len(theta), self.width, self.precision)
+        result[:, : theta.shape[1]] = theta
+        return result
+
+    def threads(self, more_work: float = 0.0) -> int:
+        """How many threads to use, if each row takes this much beside the usual pass."""
+        return thread_count(self.n_rows * (self.row_work + more_work))
+
+    def new_sums(self, size: int, more_work: float = 0.0) -> Array:
+        """Zeros, with a row of this size for each part."""
+        work, values = self.n_rows * (self.row_work + more_work), self.stored.values
+        if work < 1e6 or self.n_rows < 2 * ROWS:  # too little for any thread
+            n_parts = 1
+        elif self._is_dense:
+            affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
+            most = max(2, min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable))
+            n_parts = 1 << (most.bit_length() - 1)
+        else:  # clearing and adding a part costs as much as a pass over one value a column
+            n_parts = min(self.threads(more_work), max(2, len(values) // (4 * self.line)))
+        return zeros(n_parts, size, self.precision)
+
+    def add_parts(self, sums: Array, n_terms: int) -> Array:
+        """The sum of the parts, as (any number of) arrays shaped like theta."""
+        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)[
+            ..., : self._labels[0]
+        ]
+        if len(parts) > 2:
+            return parts.sum(axis=0, dtype=float).astype(self.precision, copy=False)
+        return parts[0] + parts[1] if len(parts) == 2 else parts[0].copy()
+
+    def run(
+        self,
+        kernel: ParallelKernel,
+        theta: Array,
+        n_parts: int,
+        *args: Any,
+        more_work: float = 0.0,
+        rows: tuple[int, int] | None = None,
+    ) -> None:
+        """Call a kernel over all the rows, or over (start, stop) in one call. theta is padded."""
+        n_threads = min(self.threads(more_work), n_parts)
+        work: Array = np.empty((n_threads, self._work_size), self.precision)
+        step = max(int(CALL_WORK / (self.row_work + more_work)), ROWS * n_parts)
+        first, last = rows or (0, self.n_rows)
+        for start in range(first, last, last - first if rows else step):
+            stop = last if rows else min(start + step, last)
+            task = Task(theta, *self._labels, start, stop, n_parts, work)
+            kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)

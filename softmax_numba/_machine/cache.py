@@ -1,0 +1,50 @@
+"""Compiles a function for one signature, through Numba's disk cache."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from numba import config, njit
+
+from .simd import CPU, Typed
+
+
+@cache
+def _sources() -> str:
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("_core/*.py"), *package.glob("_machine/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def unique_name(function: Callable[..., Any], signature: Typed) -> str:
+    """Numba names cache files after the function, and watches only that function's own file.
+
+    A name for each signature and CPU keeps processes and machines apart, and the hash of the
+    sources retires stale code.
+    """
+    identity = f"{_sources()} {CPU} {function.__module__} {signature}"
+    return f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def compiled(
+    function: Callable[..., Any], signature: Typed, decorator: Typed = njit, **options: Any
+) -> Typed:
+    if config.DISABLE_JIT:
+        raise RuntimeError(
+            "softmax_numba cannot run with NUMBA_DISABLE_JIT set: its kernels use vector "
+            "instructions that Python cannot interpret. Unset the variable."
+        )
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = unique_name(function, signature)
+    jit = partial(decorator, signature, **options)
+    try:
+        try:
+            return jit(cache=True)(twin)
+        except Exception:  # a damaged entry, which can raise anything: clear it
+            njit(cache=True)(twin).recompile()
+            return jit(cache=True)(twin)
+    except (OSError, RuntimeError):  # nowhere to write
+        return jit()(twin)
