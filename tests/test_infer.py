@@ -1,12 +1,17 @@
 """`infer` against statsmodels, Stata, brglm2 and plain loops."""
 
+import pickle
+import typing
 from unittest import mock
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import softmax
 from scipy.stats import chi2
 
@@ -32,10 +37,12 @@ def test_matches_statsmodels(anes):
     model = sm.MNLogit(y, sm.add_constant(X))
     ours, theirs = sn.infer(X, y), model.fit(disp=False)
     table = ours.table(level=0.9)
-    for column, values in (("coef", theirs.params), ("se", theirs.bse), ("p", theirs.pvalues)):
+    for column, values in (("coef", theirs.params), ("se", theirs.bse), ("z", theirs.tvalues)):
         assert_allclose(table[column], np.ravel(values, "F"), rtol=1e-6)
+    assert_allclose(table["p"], np.ravel(theirs.pvalues, "F"), rtol=1e-4)  # some are 1e-30
     assert_allclose(table[["lower", "upper"]], theirs.conf_int(0.1), rtol=1e-6)
-    assert_allclose(table["odds_ratio"], np.exp(table["coef"]))
+    odds = table[["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]]
+    assert_allclose(odds, np.exp(table[["coef", "lower", "upper"]]))
     assert_allclose(ours.covariance, theirs.cov_params(), rtol=1e-5)
     assert_allclose(
         [ours.loglik, ours.loglik_null, ours.aic, ours.bic, ours.pseudo_r2, ours.lr_test.chi2],
@@ -238,11 +245,12 @@ def test_refusals():
     X, y = make_table()
     for table, options, message in (
         (X.assign(twice=2 * X["age"] + 1), {}, "terms: 'age', 'twice'\\."),
-        (X.assign(one=1.0), {}, "terms: 'one'"),
+        (X.assign(one=1.0), {}, "terms: 'one'. It is constant.*Drop it"),
         (X.assign(one="a"), {}, "'one' has one level"),
         (np.zeros((400, 5000)), {}, "15,003 parameters.*GB"),
         (X, {"baseline": "tram"}, "baseline"),
         (X, {"cov": "HC3"}, "cov"),
+        (X, {"n_threads": 0}, "n_threads"),
         (X, {"cluster": np.zeros(400)}, "cluster has only one"),
         (X, {"cluster": [1]}, "cluster must have"),
     ):
@@ -250,3 +258,70 @@ def test_refusals():
             sn.infer(table, y, **options)
     with pytest.raises(ValueError, match="level"):
         sn.infer(X, y).table(level=95)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_powers_of_a_year_equal_powers_of_its_distance_from_2010(form, options):
+    other, y = make_data(600, 1)
+    year = 2000.0 + np.arange(600)[:, None] % 21
+    Xs = [np.hstack([x**3, other * (other > 0), x, x**2]) for x in (year, year - 2010)]
+    raw, centred = (sn.infer(form(X), y, **options) for X in Xs)
+    for term in ("x0", "x1"):
+        assert_allclose(*[r.table().xs(term, level=1) for r in (raw, centred)], rtol=1e-5)
+    for terms in (["x0"], ["x1"], ["x0", "x2", "x3"]):
+        assert_allclose(raw.test(terms), centred.test(terms), rtol=1e-5)
+    assert_allclose(raw.predict_interval(Xs[0]), centred.predict_interval(Xs[1]), rtol=1e-5)
+    assert_allclose(*[r.predictions({"x1": 1}) for r in (raw, centred)], rtol=1e-5)
+    assert_allclose(*[r.marginal_effects().xs("x1", level=1) for r in (raw, centred)], rtol=1e-5)
+
+
+def test_real_dependence_is_refused_through_rounding():
+    X, y = make_data(300, 4)
+    a, b, c, year = *X.T[:3], 2000.0 + np.arange(300) % 21
+    shares = softmax(X[:, :3], axis=1)
+    for columns, culprits in (
+        ([a, b, a / 3 + b / 7, c], "'x0', 'x1', 'x2'"),
+        ([a + 1.7e9, b, a + 1.7e9 + b], "'x0', 'x1', 'x2'"),
+        ([c, *shares.T.astype(np.float32)], "'x1', 'x2', 'x3'"),
+        ([c, shares.sum(axis=1)], "'x1'"),
+        ([year, c, year**2, year**3, (year - 2010) ** 3], "'x0', 'x2', 'x3', 'x4'"),
+        ([c, a > 0, a <= 0], "'x1', 'x2'"),
+    ):
+        for form in (np.asarray, sparse.csr_array):
+            with pytest.raises(ValueError, match=f"Collinear terms: {culprits}\\."):
+                sn.infer(form(np.column_stack(columns)), y)
+
+
+def test_an_inverse_in_several_parts():
+    X, y = make_data(300, 6, 4)
+    with mock.patch("softmax_numba._inference.covariance._COLUMNS_AT_ONCE", 4):
+        parts = sn.infer(X, y).covariance
+    assert_allclose(parts, sn.infer(X, y).covariance, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])
+def test_printing_computes_nothing_on_dask(options):
+    X, y = make_data(100, 1, 2)
+    X = np.hstack([X, X + 1e-5 * X**2])
+    result = sn.infer(da.from_array(X, 50), y, **options)
+    with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError)):
+        assert str(result).splitlines()[:4] == str(sn.infer(X, y, **options)).splitlines()[:4]
+
+
+def test_no_columns():
+    result = sn.infer(np.empty((10, 0)), [0] * 2 + [1] * 8)
+    assert_allclose(
+        result.predictions()[["probability", "se"]], [[0.2, 0.016**0.5], [0.8, 0.016**0.5]]
+    )
+    assert result.test_terms().empty and result.marginal_effects().empty
+    assert "LR chi2(0) 0, p = 1" in str(result)
+
+
+def test_the_result_is_public_typed_and_picklable():
+    result = sn.infer(*make_table())
+    assert typing.get_type_hints(sn.infer)["return"] is sn.Inference is type(result)
+    for name, method in vars(sn.Inference).items():
+        if callable(method) and not name.startswith("_"):
+            assert "return" in typing.get_type_hints(method)
+    assert_allclose(pickle.loads(pickle.dumps(result)).predictions(), result.predictions())

@@ -1,50 +1,66 @@
 """`infer`."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import Literal
 
-from .._inputs.arguments import choice, flag, is_dask, listing, require_same_index
-from .._inputs.reading import read_problem
+import softmax_numba
+
+from .._inputs.arguments import choice, flag, integer
 from .._machine.threads import using_threads
-
-if TYPE_CHECKING:
-    from .._inference.result import Inference
+from .._types import Features, Offset, Outcome, PerRow
+from .progress import Progress
 
 
 def infer(
-    X: Any,
-    y: Any,
+    X: Features,
+    y: Outcome,
     *,
-    baseline: Any = None,
-    sample_weight: Any = None,
-    cov: str = "model",
-    cluster: Any = None,
+    baseline: Hashable | None = None,
+    sample_weight: PerRow | None = None,
+    sampling_weight: PerRow | None = None,
+    cov: Literal["model", "robust"] = "model",
+    cluster: PerRow | None = None,
+    strata: PerRow | None = None,
     firth: bool = False,
-) -> "Inference":
+    offset: Offset | None = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> "softmax_numba.Inference":
     """Fit the unpenalised model, with an intercept, and give standard errors and tests.
 
+    Any argument with a value for each row may instead name a column of X.
+
     Args:
-        X, y: As for `fit`. A factor's first level is its reference.
+        X: An array, a sparse matrix, or a pandas, Polars, Arrow or Dask table. Text and
+            categorical columns are factors, whose first level is the reference.
+        y: A label for each row, or a (rows, classes) matrix of counts.
         baseline: The class that the others are compared with. By default, the first.
         sample_weight: Frequencies: a weight of 2 is two observations.
+        sampling_weight: A survey's weights, on any scale. With these or `strata`, errors and
+            degrees of freedom follow the design. Zero marks a row outside the subpopulation.
         cov: "model" for the inverse information, or "robust" for the HC0 sandwich.
-        cluster: A label for each row. It makes the errors cluster-robust, whatever `cov` is.
+        cluster: A label for each row: the errors are then cluster-robust, whatever `cov` is.
+            In a survey, the primary sampling unit.
+        strata: A survey's stratum for each row.
         firth: Use Firth's bias-reduced estimates, which are finite even under separation.
+        offset: A known (rows, classes) part of the scores.
+        n_threads: The most threads to use, here and in the result's methods.
+        progress: Force a progress bar on or off. By default it appears after two seconds,
+            on a terminal or in a notebook.
 
     Raises:
         SeparationError: No maximum-likelihood estimate exists.
         ValueError: Columns are collinear, or there are too many parameters.
     """
     from .._inference.estimate import Estimate  # these load pandas and much of SciPy
-    from .._inference.result import Inference
+    from .._inference.result import Inference, class_position
+    from .._inference.study import read_study
 
     robust, firth = choice("cov", cov, "model", "robust") == "robust", flag("firth", firth)
-    if cluster is not None and is_dask(X):
-        raise ValueError("cluster does not work with Dask data. Use cov='robust', or X.compute().")
-    require_same_index(X=X, y=y, cluster=cluster)
-    with using_threads(None):
-        problem = read_problem(X, y, sample_weight)
-        classes = list(problem.classes)
-        if baseline is not None and baseline not in classes:
-            raise ValueError(f"baseline is {baseline!r}, but y's classes are {listing(classes)}.")
-        position = 0 if baseline is None else classes.index(baseline)
-        return Inference(Estimate(problem, robust, cluster, firth), position)
+    n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)
+    design = {"sampling_weight": sampling_weight, "cluster": cluster, "strata": strata}
+    with Progress(progress) as bar, using_threads(n_threads):
+        study = read_study(X, y=y, sample_weight=sample_weight, offset=offset, **design)
+        classes = study.problem.classes
+        position = 0 if baseline is None else class_position("baseline", baseline, classes)
+        return Inference(Estimate(study, robust, firth, bar.iteration), position, n_threads)

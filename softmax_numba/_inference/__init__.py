@@ -1,5 +1,5 @@
 """Standard errors, tests and marginal effects. docs/inference.md gives the formulas.
 
-Inside, parameters belong to the centred and scaled terms, and a covariance is indexed
-[class, term, class, term], with zeros for the class that is held still.
+Inside, a covariance is indexed [class, term, class, term], with zeros for the class that is held
+still. A product or factorisation of that size runs `interruptibly`: it can take seconds.
 """

@@ -1,13 +1,20 @@
 """The covariance of the estimates."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_solve
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from .._data.basis import Basis
+from .._data.batches import batches
 from .._data.rows import Rows
+from .._machine.threads import interruptibly
 from .._types import Array
+from .study import Sampling
+
+_COLUMNS_AT_ONCE = 256  # of an inverse: SciPy holds the GIL, so Ctrl-C waits for each call
 
 
 def invert(hessian: Array) -> tuple[Array, float]:
@@ -19,16 +26,18 @@ def invert(hessian: Array) -> tuple[Array, float]:
     K, d = hessian.shape[:2]
     moving = np.repeat(np.arange(K) != np.einsum("kjkj->k", hessian).argmax(), d)
     cells = np.ix_(moving, moving)
-    lower = np.linalg.cholesky(hessian.reshape(K * d, K * d)[cells])
-    half = lapack.dpotri(lower, lower=True)[0]
-    inverse = np.zeros((K * d, K * d))
-    inverse[cells] = half + np.tril(half, -1).T
+    lower = interruptibly(lambda: np.linalg.cholesky(hessian.reshape(K * d, K * d)[cells]))
+    half, inverse = np.zeros_like(lower), np.zeros((K * d, K * d))
+    for start, stop in batches(len(lower), _COLUMNS_AT_ONCE):
+        identity = np.eye(len(lower) - start, stop - start)
+        half[start:, start:stop] = cho_solve((lower[start:, start:], True), identity)
+    inverse[cells] = np.tril(half) + np.tril(half, -1).T
     return inverse.reshape(hessian.shape), 2 * float(np.log(lower.diagonal()).sum())
 
 
 def sandwich(inverse: Array, meat: Array) -> Array:
     bread = inverse.reshape(meat.shape)
-    return (bread @ meat @ bread).reshape(inverse.shape)
+    return interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
 
 
 def row_products(per_class: Array, terms: Array) -> Array:
@@ -58,8 +67,18 @@ def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
     return meat
 
 
-def clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> Array:
-    """The same with gradients summed within clusters, times G / (G - 1) for G clusters."""
+def sampled_meat(rows: Rows, basis: Basis, theta: Array, sampling: Sampling) -> Array:
+    """Over strata of m units with gradients u: the sum of m / (m - 1) (u - mean)(u - mean)^T."""
+    weights = rows.weights / np.sqrt(np.maximum(sampling.n_peers - 1, 1))
+    scaled = replace(rows, weights=weights * np.sqrt(sampling.n_peers))
+    meat = _clustered_meat(scaled, basis, theta, sampling.units)
+    if sampling.strata is not None:
+        meat -= _clustered_meat(replace(rows, weights=weights), basis, theta, sampling.strata)
+    return meat
+
+
+def _clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> Array:
+    """The sum over clusters of gradient gradient^T."""
     order = np.argsort(clusters, kind="stable")
     clusters, start = clusters[order], 0
     meat, unfinished = np.zeros((theta.size, theta.size)), np.zeros(theta.size)
@@ -73,5 +92,4 @@ def clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> A
         sums[0] += unfinished
         meat += sums[:-1].T @ sums[:-1]
         unfinished, start = sums[-1], start + n
-    n_clusters = len(np.unique(clusters[rows.weights[order] > 0]))
-    return (meat + np.outer(unfinished, unfinished)) * n_clusters / (n_clusters - 1)
+    return meat + np.outer(unfinished, unfinished)

@@ -1,5 +1,7 @@
 """Marginal effects and intervals for probabilities, by the delta method."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
@@ -9,64 +11,56 @@ from .._types import Array
 from .covariance import row_products, score_covariances
 
 
-def sum_effects(
-    rows: Rows, basis: Basis, theta: Array, factors: list[range]
-) -> tuple[Array, Array]:
-    """Weighted sums of each column's effect on each class, (K, columns), and of its Jacobian.
+def sum_probabilities(rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float]) -> Array:
+    """The weighted sum of p_k, then of its derivative by theta[l, c]: p_k (1{k = c} - p_c) x_l.
 
-    `factors` lists the dummy columns of each factor or boolean. Their effect is the change from
-    the reference level; any other column's is the derivative.
+    The result is (K, 1 + K * terms). In every row, the `fixed` columns take the given values.
     """
-    (d, K), n_columns = theta.shape, basis.n_columns
-    effects, jacobian = np.zeros((K, n_columns)), np.zeros((K, n_columns, K, d))
-    numeric = np.setdiff1d(np.arange(n_columns), [j for dummies in factors for j in dummies])
-    off, on = -basis.shift * basis.scale, (1 - basis.shift) * basis.scale
-    for terms, scores, _, weights in rows.slabs(basis, theta, theta.size):
-        slopes, by_theta = _derivatives(terms, softmax(scores, axis=1), weights, theta, numeric)
-        effects[:, numeric] += slopes * basis.scale[numeric]
-        jacobian[:, numeric] += by_theta * basis.scale[numeric, None, None]
-        for dummies in factors:
-            changed = terms.copy()
-            changed[:, dummies] = off[dummies]
-            reference, reference_by_theta = _probabilities(changed, weights, theta)
-            for j in dummies:
-                changed[:, j] = on[j]
-                level, level_by_theta = _probabilities(changed, weights, theta)
-                effects[:, j] += level - reference
-                jacobian[:, j] += level_by_theta - reference_by_theta
-                changed[:, j] = off[j]
-    return effects, jacobian
+    d, K = theta.shape
+    sums, by_theta = np.zeros(K), np.zeros((K, K, d))
+    for terms, p, weighted in _slabs(rows, basis, theta, fixed):
+        sums += weighted.sum(axis=0)
+        by_theta -= (weighted.T @ row_products(p, terms)).reshape(K, K, d)
+        np.einsum("kkl->kl", by_theta)[:] += weighted.T @ terms
+    return np.column_stack([sums, by_theta.reshape(K, -1)])
 
 
-def _probabilities(terms: Array, weights: Array, theta: Array) -> tuple[Array, Array]:
-    """The sum of p_k, and of its derivative by theta[l, c]: p_k (1{k = c} - p_c) x_l."""
-    (d, K), p = theta.shape, softmax(terms @ theta, axis=1)
-    weighted = p * weights[:, None]
-    by_theta = -(weighted.T @ row_products(p, terms)).reshape(K, K, d)
-    np.einsum("kkl->kl", by_theta)[:] += weighted.T @ terms
-    return weighted.sum(axis=0), by_theta
-
-
-def _derivatives(
-    terms: Array, p: Array, weights: Array, theta: Array, columns: Array
-) -> tuple[Array, Array]:
-    """The sum of e_kj = p_k (theta_jk - p.theta_j), and of its derivative by theta[l, c]:
+def sum_slopes(
+    rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float], columns: list[int]
+) -> Array:
+    """The same, for each column j, of e_kj = p_k (theta_jk - p.theta_j), whose derivative is
 
     (1{k = c} e_kj - e_kj p_c - e_cj p_k) x_l + 1{j = l} p_k (1{k = c} - p_c)
     """
-    (d, K), m, weighted = theta.shape, len(columns), p * weights[:, None]
-    e = weighted[:, :, None] * (theta[columns].T - (p @ theta[columns].T)[:, None, :])
-    flat = e.reshape(len(e), K * m)
-    crossed = (flat.T @ row_products(p, terms)).reshape(K, m, K, d)
-    by_theta = -crossed - crossed.transpose(2, 1, 0, 3)
-    np.einsum("kjkl->kjl", by_theta)[:] += (flat.T @ terms).reshape(K, m, d)
-    by_theta[:, np.arange(m), :, columns] += np.diag(weighted.sum(axis=0)) - weighted.T @ p
-    return e.sum(axis=0), by_theta
+    (d, K), m = theta.shape, len(columns)
+    sums, by_theta = np.zeros((K, m, 1)), np.zeros((K, m, K, d))
+    for terms, p, weighted in _slabs(rows, basis, theta, fixed):
+        e = weighted[:, :, None] * (theta[columns].T - (p @ theta[columns].T)[:, None, :])
+        sums[:, :, 0] += e.sum(axis=0)
+        flat = e.reshape(len(e), K * m)
+        crossed = (flat.T @ row_products(p, terms)).reshape(K, m, K, d)
+        by_theta -= crossed + crossed.transpose(2, 1, 0, 3)
+        np.einsum("kjkl->kjl", by_theta)[:] += (flat.T @ terms).reshape(K, m, d)
+        by_theta[:, np.arange(m), :, columns] += np.diag(weighted.sum(axis=0)) - weighted.T @ p
+    both = np.dstack([sums, by_theta.reshape(K, m, K * d)])
+    return both.swapaxes(0, 1) * basis.scale[columns, None, None]
 
 
-def probability_limits(terms: Array, theta: Array, covariance: Array, z: float) -> Array:
+def _slabs(
+    rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float]
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Terms, probabilities, and weighted probabilities."""
+    columns = list(fixed)
+    values = (np.array(list(fixed.values())) - basis.shift[columns]) * basis.scale[columns]
+    for terms, offset, _, weights in rows.slabs(basis, 0 * theta, theta.size):
+        terms[:, columns] = values
+        p = softmax(terms @ theta + offset, axis=1)
+        yield terms, p, p * weights[:, None]
+
+
+def probability_limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:
     """Lower and upper limits, (2, rows, K), found on the logit scale so as to stay in [0, 1]."""
-    scores, own = terms @ theta, np.eye(theta.shape[1])
+    own = np.eye(scores.shape[1])
     others = np.where(own, -np.inf, scores[:, None, :])
     logits, by_scores = scores - logsumexp(others, axis=2), own - softmax(others, axis=2)
     variances = (by_scores @ score_covariances(terms, covariance) * by_scores).sum(axis=2)

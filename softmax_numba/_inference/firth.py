@@ -1,6 +1,6 @@
 """Firth's bias reduction: the loss less half the log-determinant of its Hessian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -13,40 +13,33 @@ from .._types import Array
 from .covariance import invert, score_covariances
 
 
-@dataclass
+@dataclass(kw_only=True)
 class FirthObjective(Objective):
     """The determinant is always the whole model's, so that tests compare like with like."""
 
     whole: Objective
-    terms: Array  # of the whole model, that this one may move
+    embedding: Array  # turns this model's theta into the whole model's
     ceiling: float  # above any log-determinant; it keeps the value positive
 
     @classmethod
-    def of(cls, loss: Objective) -> Self:
-        d, K = loss.shape
-        ceiling = (K - 1) * (np.linalg.slogdet(loss.gram())[1] + 1)
-        return cls(loss.data, loss.summary, loss.basis, loss.penalty, loss, np.arange(d), ceiling)
+    def of(cls, part: Objective, whole: Objective, embedding: Array) -> Self:
+        ceiling = (whole.shape[1] - 1) * (np.linalg.slogdet(whole.gram())[1] + 1)
+        inherited = {f.name: getattr(part, f.name) for f in fields(Objective) if f.init}
+        return cls(**inherited, whole=whole, embedding=embedding, ceiling=ceiling)
 
     @property
     def is_convex(self) -> bool:
         return False
 
-    def restricted(self, terms: Array) -> Self:
-        part = self.whole.restricted(terms)
-        return type(self)(
-            part.data, part.summary, part.basis, part.penalty, self.whole, terms, self.ceiling
-        )
-
     def evaluate(self, theta: Array) -> Point:
-        loss, whole_theta = super().evaluate(theta), np.zeros(self.whole.shape)
-        whole_theta[self.terms] = theta
+        loss, whole_theta = super().evaluate(theta), self.embedding @ theta
         try:
             inverse, log_determinant = invert(self.whole.hessian(whole_theta))
         except np.linalg.LinAlgError:  # a trial step has made some probabilities vanish
             return loss._replace(value=np.inf)
         slope = self.whole.data.total(_determinant_gradient, self.whole.basis, whole_theta, inverse)
         value = loss.value + (self.ceiling - log_determinant) / 2
-        return Point(theta, value, loss.gradient - slope[self.terms] / 2)
+        return loss._replace(value=value, gradient=loss.gradient - self.embedding.T @ slope / 2)
 
 
 def _determinant_gradient(rows: Rows, basis: Basis, theta: Array, inverse: Array) -> Array:

@@ -1,20 +1,23 @@
 """What `infer` returns."""
 
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, expit, logit, stdtr, stdtrit
 
 from .._data.batches import batches
-from .._inputs.arguments import number
-from .._inputs.arrays import require_finite
+from .._inputs.arguments import as_floats, listing, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
-from .._types import Array
-from .effects import probability_limits, sum_effects
+from .._types import Array, Features, Offset
+from .display import describe
+from .effects import probability_limits
 from .estimate import Estimate
+from .hypotheses import zero_test
+from .margins import Margins, as_list, settings
 
 
 class LikelihoodRatio(NamedTuple):
@@ -29,137 +32,200 @@ class Interval(NamedTuple):
 
 
 class Inference:
-    """Estimates of each class's log-odds against the baseline, with their uncertainty.
+    """The result of `infer`: each class's log-odds against the baseline, with their uncertainty.
+
+    It holds the training rows, and so does its pickle; `model` does not. Under a survey design,
+    each `z` column is a t statistic, and the likelihood and the figures made from it are NaN.
 
     Attributes:
         model: An ordinary `Model`.
         baseline: The class that the others are compared with.
-        n_obs: The number of observations: the sum of the weights.
+        n_obs: The number of observations: the sum of `sample_weight`, or the rows with any weight.
         loglik: The log-likelihood at the estimates.
-        loglik_null: The log-likelihood with intercepts alone.
+        loglik_null: The log-likelihood with intercepts and any offset alone.
         aic, bic: Akaike's and Schwarz's criteria.
         pseudo_r2: McFadden's R2.
     """
 
-    def __init__(self, estimate: Estimate, baseline: int) -> None:
-        self._estimate, self._baseline = estimate, baseline
-        (d, K), counts = estimate.theta.shape, estimate.loss.summary.class_weights
+    def __init__(self, estimate: Estimate, baseline: int, n_threads: int | None) -> None:
+        self._estimate, self._baseline, self._n_threads = estimate, baseline, n_threads
+        self._margins = Margins(estimate)
+        self._others = [k for k in range(len(estimate.classes)) if k != baseline]
+        self._names = term_names(estimate.layout.names)
         self.model = estimate.model(baseline)
         self.baseline = estimate.classes.tolist()[baseline]
-        self.n_obs = float(counts.sum())
-        self.loglik = estimate.loglik
-        self.loglik_null = float(counts @ np.log(counts / self.n_obs))
-        self.aic = -2 * self.loglik + 2 * d * (K - 1)
-        self.bic = -2 * self.loglik + float(np.log(self.n_obs)) * d * (K - 1)
+        self.n_obs = estimate.loss.summary.weight
+        self.loglik, self.loglik_null = estimate.loglik, estimate.loglik_null
+        if estimate.df < np.inf:
+            self.n_obs, self.loglik, self.loglik_null = round(self.n_obs, 0), np.nan, np.nan
+        n_parameters = len(self._names) * len(self._others)
+        self.aic = -2 * self.loglik + 2 * n_parameters
+        self.bic = -2 * self.loglik + float(np.log(self.n_obs)) * n_parameters
         self.pseudo_r2 = 1 - self.loglik / self.loglik_null
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients, indexed both ways by (class, term)."""
-        estimate, (d, K) = self._estimate, self._estimate.theta.shape
-        units = np.roll(estimate.loss.to_user_units(np.eye(d)), 1, axis=0)
-        blocks = estimate.covariance.transpose(0, 2, 1, 3)
-        for axis in (0, 1):
-            blocks = np.delete(blocks - blocks.take([self._baseline], axis), self._baseline, axis)
-        values = (units @ blocks @ units.T).transpose(0, 2, 1, 3).reshape(d * (K - 1), -1)
-        index = _index(
-            np.delete(estimate.classes, self._baseline), term_names(estimate.design.names)
-        )
-        return pd.DataFrame((values + values.T) / 2, index=index, columns=index)
+        units = np.roll(self._estimate.units, 1, axis=0)
+        index = _index(("class", self._estimate.classes[self._others]), ("term", self._names))
+        covariance = self._estimate.compare(units, self._others, self._baseline)[1]
+        return pd.DataFrame(covariance, index=index, columns=index)
 
     @cached_property
     def lr_test(self) -> LikelihoodRatio:
-        """The likelihood-ratio test of all terms together against intercepts alone."""
-        return self._test(range(len(self._estimate.theta) - 1))
+        """The likelihood-ratio test of all terms against intercepts alone. It ignores clusters."""
+        dropped = tuple(range(len(self._names) - 1))
+        with using_threads(self._n_threads):
+            chi2 = np.nan if np.isnan(self.loglik) else self._estimate.likelihood_ratio(dropped)
+        df = len(dropped) * len(self._others)
+        return LikelihoodRatio(chi2, df, float(chdtrc(df, chi2)) if df else 1.0)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Coefficients by (class, term), with Wald tests and `level` confidence limits."""
-        rows = np.append(-1, self._estimate.design.features)
-        coef = np.delete(self.model._state.theta[rows], self._baseline, axis=1).T.ravel()
-        table = _wald("coef", coef, np.diag(self.covariance), self.covariance.index, level)
+        """Coefficients and odds ratios by (class, term), with Wald tests and `level` limits."""
+        rows = np.append(-1, self._estimate.layout.features)
+        coef = self.model._state.theta[rows][:, self._others].T.ravel()
+        se = np.sqrt(np.diag(self.covariance).clip(0))
+        table = self._wald("coef", coef, se, level).set_axis(self.covariance.index)
         with np.errstate(over="ignore"):
-            return table.assign(odds_ratio=np.exp(coef))
+            odds, lower, upper = np.exp(table[["coef", "lower", "upper"]].to_numpy().T)
+        return table.assign(odds_ratio=odds, odds_ratio_lower=lower, odds_ratio_upper=upper)
 
     def test_terms(self) -> pd.DataFrame:
-        """A likelihood-ratio test for each column of X, a factor as a whole: chi2, df, p."""
-        terms = self._estimate.design.terms
-        index = pd.Index([str(column.name) for column, _ in terms], name="term")
-        tests = [self._test(span) for _, span in terms]
-        return pd.DataFrame(tests, index=index, columns=LikelihoodRatio._fields)
+        """A test, as in `test`, for each column of X."""
+        spans = self._estimate.layout.spans
+        tests = [self._test(list(span), self._others) for _, span in spans]
+        index = pd.Index([str(column.name) for column, _ in spans], name="term")
+        columns = tests[0].index.rename(tests[0].name) if tests else ["chi2", "df", "p"]
+        return pd.DataFrame([list(test) for test in tests], index, columns).astype({"df": int})
 
-    def marginal_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """Average effects on every class's probability, by (class, term).
+    def test(
+        self, terms: str | Sequence[str], classes: Hashable | Sequence[Hashable] | None = None
+    ) -> pd.Series:
+        """Test that these terms are all zero, which compares the model with one that lacks them.
 
-        For a numeric column this is the derivative; for a factor or a boolean, the change from
-        the reference level.
+        Args:
+            terms: A name or a list of names, from `test_terms` or from `table`.
+            classes: Test only these classes' coefficients against the baseline. By default, all.
+
+        Returns:
+            chi2, df and p. The name is "LR" for a likelihood-ratio test, made if the errors are
+            model-based, or "Wald". A survey design adds the F that p comes from.
         """
-        estimate, size = self._estimate, self._estimate.theta.size
-        factors = [span for c, span in estimate.design.terms if c.levels or c.is_boolean]
-        loss = estimate.loss
-        effects, jacobian = loss.data.total(sum_effects, loss.basis, estimate.theta, factors)
-        jacobian = jacobian.reshape(-1, size) / self.n_obs
-        variances = (jacobian @ estimate.covariance.reshape(size, size) * jacobian).sum(axis=1)
-        index = _index(estimate.classes, estimate.design.names)
-        return _wald("effect", effects.ravel() / self.n_obs, variances, index, level)
+        known = {name: [(j - 1) % len(self._names)] for j, name in enumerate(self._names)}
+        known |= {str(column.name): list(span) for column, span in self._estimate.layout.spans}
+        positions = {j for name in as_list(terms) for j in known[_find(name, known)]}
+        chosen = set(self._others if classes is None else map(self._class, as_list(classes)))
+        if not positions or not chosen - {self._baseline}:
+            raise ValueError("test needs a term, and a class other than the baseline.")
+        return self._test(sorted(positions), sorted(chosen - {self._baseline}))
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> Interval:
-        """Confidence limits for `model.predict_proba(X)`: two (rows, classes) arrays."""
-        estimate, z = self._estimate, _critical_value(level)
-        matrix, K = estimate.design.schema.encode(X), len(estimate.classes)
-        require_finite(matrix, estimate.design.schema.given_names)
-        limits = np.empty((2, matrix.shape[0], K))
-        for start, stop in batches(matrix.shape[0], 1e6 / (estimate.theta.size * K)):
-            terms = estimate.loss.basis.terms(matrix[start:stop][:, estimate.design.features])
+    def contrast(self, weights: Mapping[tuple[Any, str], float], level: float = 0.95) -> pd.Series:
+        """A weighted sum of coefficients, such as {("car", "age"): 1, ("bus", "age"): -1}.
+
+        The keys are `table`'s (class, term). Returns estimate, se, z, p, lower and upper.
+        """
+        estimate, mix = self._estimate, np.zeros(self._estimate.theta.shape)
+        if not isinstance(weights, Mapping) or not all(type(key) is tuple for key in weights):
+            raise ValueError("contrast takes a dict from (class, term) to a weight.")
+        for (label, term), weight in weights.items():
+            row = self._names.index(_find(term, self._names)) - 1
+            mix[row, self._class(label)] += as_floats("A weight", weight)
+        mix[:, self._baseline] -= mix.sum(axis=1)
+        if not (mix.any() and np.isfinite(mix).all()):
+            raise ValueError("contrast needs finite weights, some on a class that is no baseline.")
+        by_theta = (mix.T @ estimate.units).ravel()
+        variance = by_theta @ estimate.covariance.reshape(mix.size, -1) @ by_theta
+        value = np.array([by_theta @ estimate.theta.T.ravel()])
+        return self._wald("estimate", value, np.sqrt(variance), level).iloc[0].rename("contrast")
+
+    def predictions(self, at: Mapping[Any, Any] | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Each class's probability, averaged over the rows, with its se, lower and upper limits.
+
+        `at`, such as {"age": [30, 60], "sex": "F"}, gives every row those values, in every
+        combination. The index is those variables, then the class.
+        """
+        grid, z = self._margins.grid(at), self._critical_value(level)
+        with using_threads(self._n_threads):
+            means = np.vstack([self._margins.probabilities(setting) for setting in settings(grid)])
+        p, se = means[:, 0].clip(0, 1), self._estimate.errors_of(means[:, 1:])
+        # On the logit scale, so that the limits stay in [0, 1].
+        reach = z * se / np.maximum(p * (1 - p), 1e-300)
+        limits = {"lower": expit(logit(p) - reach), "upper": expit(logit(p) + reach)}
+        index = _index(*grid.items(), ("class", self._estimate.classes))
+        index = index if grid else index.get_level_values(0)
+        return pd.DataFrame({"probability": p, "se": se} | limits, index)
+
+    def marginal_effects(
+        self, level: float = 0.95, *, at: Mapping[Any, Any] | None = None
+    ) -> pd.DataFrame:
+        """Average effects on every class's probability, by (class, term), with Wald tests.
+
+        For a number this is the derivative; for a factor or a boolean, the change from the
+        reference level.
+        `at`, such as {"age": [30, 60]}, first gives every row those values, and leads the index.
+        """
+        grid, parts = self._margins.grid(at), []
+        for setting in settings(grid):
+            with using_threads(self._n_threads):
+                effects = self._margins.effects(setting)
+            by_class = np.array(list(effects.values()), ndmin=2).swapaxes(0, 1)
+            means = by_class.reshape(-1, 1 + self._estimate.theta.size)
+            se = self._estimate.errors_of(means[:, 1:])
+            parts.append(self._wald("effect", means[:, 0], se, level))
+        index = _index(*grid.items(), ("class", self._estimate.classes), ("term", list(effects)))
+        return pd.concat(parts).set_axis(index)
+
+    def predict_interval(
+        self, X: Features, level: float = 0.95, *, offset: Offset | None = None
+    ) -> Interval:
+        """Confidence limits for `model.predict_proba`: two (rows, classes) arrays."""
+        estimate, z = self._estimate, self._critical_value(level)
+        matrix = estimate.layout.schema.encode(X)
+        scores = self.model.decision_function(X, offset=offset)
+        limits = np.empty((2, *scores.shape))
+        for start, stop in batches(len(scores), 1e6 / (estimate.theta.size * scores.shape[1])):
+            terms = estimate.loss.basis.terms(matrix[start:stop][:, estimate.layout.features])
             limits[:, start:stop] = probability_limits(
-                terms, estimate.theta, estimate.covariance, z
+                terms @ estimate.mixing, scores[start:stop], estimate.covariance, z
             )
         return Interval(*limits)
 
     def __repr__(self) -> str:
-        estimate, test = self._estimate, self.lr_test
-        method = "maximum likelihood" if estimate.objective is estimate.loss else "Firth's method"
-        lines = [
-            f"Multinomial logit by {method}, {estimate.errors} standard errors",
-            f"Observations {self.n_obs:,.10g}   Baseline class: {_clip(self.baseline, 50)}",
-            f"Log-likelihood {self.loglik:.8g}   Null {self.loglik_null:.8g}   "
-            f"McFadden's R2 {self.pseudo_r2:.4f}",
-            f"AIC {self.aic:.8g}   BIC {self.bic:.8g}   "
-            f"LR chi2({test.df}) {test.chi2:.6g}, p = {test.p:.3g}",
-        ]
-        titles = ("coef", "se", "z", "p", "95% lower", "95% upper")
-        for label, rows in self.table().groupby(level="class", sort=False):
-            lines += ["", f"{_clip(label, 32):32}" + "".join(f"{title:>11}" for title in titles)]
-            for (_, term), *values, _ in rows.itertuples():
-                numbers = "".join(f" {value:10.4g}" for value in values)
-                lines.append(f"  {_clip(term, 30):30}{numbers}")
-        return "\n".join(lines)
+        overall = self._test(list(range(len(self._names) - 1)), self._others)
+        return describe(self, self._estimate, overall)
 
-    def _test(self, dropped: range) -> LikelihoodRatio:
-        with using_threads(None):
-            chi2 = self._estimate.likelihood_ratio(dropped)
-        df = len(dropped) * (len(self._estimate.classes) - 1)
-        return LikelihoodRatio(chi2, df, float(chdtrc(df, chi2)) if df else 1.0)
+    def _test(self, terms: list[int], classes: list[int]) -> pd.Series:
+        with using_threads(self._n_threads):
+            return zero_test(self._estimate, terms, classes, self._baseline)
+
+    def _class(self, label: Hashable) -> int:
+        return class_position("class", label, self._estimate.classes)
+
+    def _critical_value(self, level: float) -> float:
+        level = number("level", level, 1, exclusive=True)
+        return float(stdtrit(self._estimate.df, (1 + level) / 2))
+
+    def _wald(self, name: str, values: Array, se: Array, level: float) -> pd.DataFrame:
+        with np.errstate(divide="ignore", invalid="ignore"):  # an effect can be zero by design
+            z, reach = values / se, self._critical_value(level) * se
+        columns = {name: values, "se": se, "z": z, "p": 2 * stdtr(self._estimate.df, -np.abs(z))}
+        return pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach})
 
 
-def _index(classes: Array, terms: list[str]) -> pd.MultiIndex:
-    codes = np.indices((len(classes), len(terms))).reshape(2, -1)
-    return pd.MultiIndex([classes, terms], codes, names=["class", "term"])
+def class_position(argument: str, label: Hashable, classes: Array) -> int:
+    if label not in list(classes):
+        raise ValueError(f"{argument} is {label!r}, but y's classes are {listing(classes)}.")
+    return list(classes).index(label)
 
 
-def _critical_value(level: float) -> float:
-    return float(ndtri((1 + number("level", level, 1, exclusive=True)) / 2))
+def _find(term: object, names: Collection[str]) -> str:
+    if term not in names:
+        raise ValueError(f"There is no term {term!r}. The terms are {listing(names, 30)}.")
+    return str(term)
 
 
-def _wald(
-    name: str, values: Array, variances: Array, index: pd.Index, level: float
-) -> pd.DataFrame:
-    se = np.sqrt(variances)
-    z, reach = values / se, _critical_value(level) * se
-    columns = {name: values, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z))}
-    return pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach}, index=index)
-
-
-def _clip(value: Any, width: int) -> str:
-    """Shorten in the middle, because names often differ only at their ends."""
-    text, half = " ".join(str(value).split()), (width - 3) // 2
-    return text if len(text) <= width else f"{text[:half]}...{text[-half:]}"
+def _index(*levels: tuple[Hashable, Any]) -> pd.MultiIndex:
+    """Every combination of (name, values), in the order given, so that `loc` finds it sorted."""
+    names, values = zip(*levels, strict=True)
+    codes = np.indices([len(some) for some in values]).reshape(len(values), -1)
+    return pd.MultiIndex(values, codes, names=names)

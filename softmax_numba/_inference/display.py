@@ -1,0 +1,45 @@
+"""A result as text."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from .estimate import Estimate
+
+if TYPE_CHECKING:
+    from .result import Inference
+
+
+def describe(result: "Inference", estimate: Estimate, test: pd.Series) -> str:
+    method, sampling = (
+        "Firth's method" if estimate.firth else "maximum likelihood",
+        estimate.sampling,
+    )
+    counts = f"Observations {result.n_obs:,.10g}"
+    if sampling:
+        counts += f"   Clusters {sampling.n_units:,}"
+    lines = [
+        f"Multinomial logit by {method}, {estimate.errors} standard errors",
+        f"{counts}   Baseline class: {_clip(result.baseline, 40)}",
+        f"Log-likelihood {result.loglik:.8g}   Null {result.loglik_null:.8g}   "
+        f"McFadden's R2 {result.pseudo_r2:.4f}",
+        f"AIC {result.aic:.8g}   BIC {result.bic:.8g}   "
+        f"{test.name} chi2({test.df:.0f}) {test.chi2:.6g}, p = {test.p:.3g}",
+    ]
+    if sampling and "F" in test:
+        lines[2:] = [
+            f"Strata {sampling.n_strata:,}   Degrees of freedom {sampling.df:,}   "
+            f"Wald F({test.df:.0f}, {test.df_denominator:.0f}) {test.F:.6g}, p = {test.p:.3g}"
+        ]
+    titles = ("coef", "se", "t" if "F" in test else "z", "p", "95% lower", "95% upper")
+    for label, rows in result.table().loc[:, :"upper"].groupby(level="class", sort=False):
+        lines += ["", f"{_clip(label, 32):32}" + "".join(f"{title:>11}" for title in titles)]
+        for (_, term), *values in rows.itertuples():
+            lines.append(f"  {_clip(term, 30):30}" + "".join(f" {value:10.4g}" for value in values))
+    return "\n".join(lines)
+
+
+def _clip(value: object, width: int) -> str:
+    """Shorten in the middle, because names often differ only at their ends."""
+    text, half = " ".join(str(value).split()), (width - 3) // 2
+    return text if len(text) <= width else f"{text[:half]}...{text[-half:]}"
