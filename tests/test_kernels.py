@@ -9,7 +9,12 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from softmax_numba._core import algebra
-from softmax_numba._core.quadratic import descend_coordinates, descend_support
+from softmax_numba._core.quadratic import (
+    Approximation,
+    Groups,
+    descend_coordinates,
+    descend_support,
+)
 from softmax_numba._data import curvature, passes
 from softmax_numba._data.basis import Basis
 from softmax_numba._data.rows import Rows
@@ -147,8 +152,10 @@ def test_cholesky(size, rank, precision, atol, n_threads):
     matrices, x = np.zeros((3, size, line), precision), np.zeros((3, line), precision)
     matrices[:, :, :size], x[:, :size] = np.tril(A), b
     threading = {"n_parts": 3, "n_threads": min(n_threads, threads.thread_count(np.inf))}
-    algebra.factorise(matrices, np.zeros((2, algebra.PANEL_ROWS * line), precision), **threading)
-    algebra.solve_factors(matrices, x, **threading)
+    algebra.factorise(
+        matrices, size, line, np.zeros((2, algebra.PANEL_ROWS * line), precision), **threading
+    )
+    algebra.solve_factors(matrices, size, line, x, **threading)
     assert_allclose((A @ x[:, :size, None])[:, :, 0], b, atol=atol)
 
 
@@ -157,7 +164,9 @@ def test_the_ridge_and_diagonal_curvature(shape):
     rows, basis, theta, Z, scores = make_rows(shape, "dense")
     ridge, P = np.linspace(2, 0, len(theta))[:, None], softmax(scores, axis=1)
     gradient = np.ones(theta.shape)
-    assert_allclose(algebra.add_ridge(theta, ridge, gradient), np.sum(ridge * theta**2) / 2)
+    assert_allclose(
+        algebra.add_ridge(theta, *theta.shape, ridge, gradient), np.sum(ridge * theta**2) / 2
+    )
     assert_allclose(gradient, 1 + ridge * theta)
 
     diagonal = Diagonal(Objective(rows, None, basis, None), theta)
@@ -188,24 +197,19 @@ def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
         block + 0.5 * np.eye(12) + U * [1, -1] @ U.T,
         np.full(12 // width, threshold),
     )
-    problem = (
-        block[None],
-        entries,
-        thresholds,
-        np.full(len(entries), 0.5),
-        np.abs(matrix).sum(1)[entries],
-        U,
-    )
+    bounds = np.abs(matrix).sum(axis=1)
+    whole = Approximation(block, 12, 12, np.full(len(entries), 0.5), bounds, U, 2)
     x, gradient, work = np.zeros(entries.shape), np.append(slopes, np.zeros(MAX_LANES)), np.zeros(5)
+    groups = Groups(x, *x.shape, entries, thresholds)
     for _ in range(20):
-        descend_coordinates(*problem, 100, x, gradient, work)
+        descend_coordinates(groups, whole, 100, gradient, work)
     assert_minimum(matrix, slopes, x, entries, threshold)
 
     x += 0.01 * np.sign(-(slopes + matrix @ x.ravel()))[entries]  # so that some must be dropped
     padded = np.pad(matrix, [(0, 0), (0, 20)])
     gradient = np.append(slopes + matrix @ x.ravel(), np.zeros(20))
     work = np.zeros((16 + algebra.PANEL_ROWS, padded.shape[1]))
-    assert descend_support(padded, entries, thresholds, x, gradient, work) > 0
+    assert descend_support(groups, padded, *padded.shape, gradient, work) > 0
     assert_minimum(matrix, slopes, x, entries, threshold)
     assert_allclose(gradient[:12], slopes + matrix @ x.ravel(), atol=1e-12)
 

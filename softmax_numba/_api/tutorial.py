@@ -82,7 +82,7 @@ def _descend_compiled(theta: Array, rows: Rows, rates: Array, steps: int) -> Non
     """Many steps in one call: on little data, a step is quicker than a call from Python."""
     passes, n = rows.passes(Basis.plain(len(theta), False)), len(rows.weights)
     moving = passes.pad(theta)
-    passes.run(softmax.descend, moving, 1, rates / n, steps, np.empty_like(moving), rows=(0, n))
+    passes.run(softmax.descend, moving, np.empty((1, moving.size)), rates / n, steps, rows=(0, n))
     theta[:] = moving[:, : theta.shape[1]]
 
 

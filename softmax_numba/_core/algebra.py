@@ -1,8 +1,19 @@
 """Loops over model-sized arrays: Cholesky factors, and the arithmetic between two passes."""
 
-from .._machine.compile import Input, Output, Reals, kernel, parallel_kernel, routine
-from .._machine.simd import MAX_LANES, at, lanes, least, load, load_some, store, total, zeros
-from .._machine.tiles import TILE_HEIGHT, Strided, add_multiple, add_product, address, clear, dot
+from .._machine.compile import Doubles, Reals, kernel, routine
+from .._machine.simd import (
+    MAX_LANES,
+    address,
+    at,
+    lanes,
+    least,
+    load,
+    load_some,
+    store,
+    total,
+    zeros,
+)
+from .._machine.tiles import TILE_HEIGHT, Strided, add_multiple, add_product, clear, dot
 
 PANEL_ROWS = TILE_HEIGHT + 1  # the rows of scratch that `cholesky` needs
 
@@ -53,54 +64,61 @@ def solve_upper(U: Reals, line: int, size: int, x: Reals) -> None:
         x[i] = (x[i] - dot(at(U, i * line + i + 1), at(x, i + 1), size - i - 1)) / U[i * line + i]
 
 
-@parallel_kernel
-def factorise(part: int, thread: int, matrices: Output, work: Output) -> None:
-    _, size, line = matrices.shape
-    cholesky(at(matrices, part * size * line), line, size, at(work, thread * work.shape[1]))
+@kernel
+def factorise(part: int, thread: int, matrices: Reals, size: int, line: int, work: Reals) -> None:
+    cholesky(at(matrices, part * size * line), line, size, at(work, thread * PANEL_ROWS * line))
 
 
-@parallel_kernel
-def solve_factors(part: int, _: int, factors: Input, vectors: Output) -> None:
-    _, size, line = factors.shape
+@kernel
+def solve_factors(part: int, _: int, factors: Reals, size: int, line: int, vectors: Reals) -> None:
     solve_upper(at(factors, part * size * line), line, size, at(vectors, part * line))
 
 
 @kernel
-def add_ridge(theta: Input, ridge: Input, gradient: Output) -> float:
+def add_ridge(
+    _: int, __: int, theta: Reals, n_terms: int, K: int, ridge: Doubles, gradient: Reals
+) -> float:
     """Add the ridge's gradient, and return its value."""
-    (n_terms, K), value = theta.shape, 0.0
+    value = 0.0
     for j in range(n_terms):
-        row, target, strength = at(theta, j * K), at(gradient, j * K), at(ridge, j)[0]
-        value += strength * dot(row, row, K)
-        if j * K + K + lanes(row) <= theta.size:
-            add_multiple(target, strength, row, K)
+        row, target = at(theta, j * K), at(gradient, j * K)
+        value += ridge[j] * dot(row, row, K)
+        if (n_terms - j - 1) * K >= lanes(row):
+            add_multiple(target, ridge[j], row, K)
         else:
             for k in range(K):
-                target[k] += strength * row[k]
+                target[k] += ridge[j] * row[k]
     return value / 2
 
 
 @kernel
 def solve_diagonal(
-    gradient: Input, means: Input, inverse: Input, work: Output, out: Output
+    _: int,
+    __: int,
+    gradient: Reals,
+    n_terms: int,
+    K: int,
+    means: Reals,
+    inverse: Reals,
+    sums: Reals,
+    out: Reals,
 ) -> None:
     """out = (gradient - means * its last row) * inverse, with each row then centred.
 
-    work[k] gains sum_j means[j, k] out[j, k], before the centring. `out` has a vector to spare.
+    sums[k] gains sum_j means[j, k] out[j, k], before the centring. Both have a vector to spare.
     """
-    (n_terms, K), step, sums = gradient.shape, at(out, 0), at(work, 0)
     last = at(gradient, (n_terms - 1) * K)
     for j in range(0, n_terms * K, K):
-        row_sum = zeros(step)
-        for k in range(0, K, lanes(step)):
-            mean = load_some(at(means, j + k), K - k, step)
-            value = load_some(at(gradient, j + k), K - k, step) - mean * load_some(
-                at(last, k), K - k, step
+        row_sum = zeros(out)
+        for k in range(0, K, lanes(out)):
+            mean, left = load_some(at(means, j + k), K - k, out), K - k
+            value = load_some(at(gradient, j + k), left, out) - mean * load_some(
+                at(last, k), left, out
             )
-            value = value * load_some(at(inverse, j + k), K - k, step)
+            value = value * load_some(at(inverse, j + k), left, out)
             store(at(sums, k), load(at(sums, k)) + mean * value)
-            store(at(step, j + k), value)
+            store(at(out, j + k), value)
             row_sum += value
         centre = total(row_sum) / K
-        for k in range(j, j + K, lanes(step)):
-            store(at(step, k), load(at(step, k)) - centre)
+        for k in range(j, j + K, lanes(out)):
+            store(at(out, k), load(at(out, k)) - centre)

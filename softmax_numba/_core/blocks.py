@@ -6,8 +6,8 @@ and no lane idles whatever K is. They are turned to (ROWS, classes) to be multip
 
 from typing import NamedTuple
 
-from .._machine.compile import Doubles, Input, Reals, inlined, routine
-from .._machine.simd import CACHE_LINE, aligned, at, lanes, least, load_some, store
+from .._machine.compile import Doubles, Reals, routine
+from .._machine.simd import CACHE_LINE, aligned, at, lanes, least, load, load_some, store
 
 ROWS = 48  # a multiple of a tile's height, and of any vector's width
 
@@ -15,15 +15,23 @@ ROWS = 48  # a multiple of a tile's height, and of any vector's width
 class Task(NamedTuple):
     """What a pass reads, apart from X."""
 
-    theta: Input  # (terms, K); for dense X, each row is padded to whole vectors
-    n_classes: int
-    targets: Input  # (1, n) class numbers, or (K, n) probabilities
-    weights: Input
-    offset: Input  # (n, K), or empty
-    start: int
+    theta: Reals  # (terms, K); for dense X, each row is padded to whole vectors
+    n_terms: int
+    theta_step: int  # between its rows
+    start: int  # the rows to cover
     stop: int
     n_parts: int
-    work: Input  # a row of `work_size` or more for each thread
+    work: Reals  # `work_size` values for each thread
+    work_size: int
+    sums: Reals  # `sums_size` values for each part to add to
+    sums_size: int
+    n_classes: int
+    targets: Doubles  # (n,) class numbers or (K, n) probabilities
+    target_step: int  # between classes; zero for class numbers
+    weights: Doubles
+    n_weights: int  # n, or zero if there are no labels
+    offset: Doubles  # (n, K)
+    has_offset: int
 
 
 class Block(NamedTuple):
@@ -35,10 +43,11 @@ class Block(NamedTuple):
     n_classes: int
     width: int  # the classes, padded to whole vectors
     targets: Doubles  # from `start`
-    target_step: int  # between classes; zero for class numbers
+    target_step: int
+    sums: Reals  # this part's
     weights: Reals
     miss: Reals  # one less the largest probability, with all its digits
-    log_total: Reals  # log sum_k exp(score_k - largest score)
+    rest: Reals  # sum_k exp(score_k - largest score), less one
     by_row: Reals  # (ROWS, width)
     scores: Reals  # (width, ROWS)
     p: Reals  # (width, ROWS)
@@ -50,30 +59,29 @@ def work_size(width: int, terms_size: int) -> int:
     return CACHE_LINE + ROWS * (3 + 4 * width) + terms_size
 
 
-@inlined
-def block_starts(task: Task, part: int) -> range:
-    """The first row of each block in one part."""
+@routine
+def first_row(task: Task, part: int) -> int:
+    """Where a part's blocks start, or the one before's end."""
     n_blocks = (task.stop - task.start + ROWS - 1) // ROWS
-    first, last = part * n_blocks // task.n_parts, (part + 1) * n_blocks // task.n_parts
-    return range(task.start + first * ROWS, task.start + last * ROWS, ROWS)
+    return task.start + part * n_blocks // task.n_parts * ROWS
 
 
 @routine
-def open_block(task: Task, thread: int, start: int) -> Block:
-    weights, K = aligned(at(task.work, thread * task.work.shape[1])), task.n_classes
-    count, width = least(ROWS, task.stop - start), (K + lanes(weights) - 1) & -lanes(weights)
-    present = count if task.weights.size else 0
-    for i in range(0, ROWS, lanes(weights)):
-        store(at(weights, i), load_some(at(task.weights, start + i), present - i, weights))
+def open_block(task: Task, part: int, thread: int, start: int) -> Block:
+    weights, K = aligned(at(task.work, thread * task.work_size)), task.n_classes
+    width, present = (K + lanes(weights) - 1) & -lanes(weights), least(task.stop, task.n_weights)
+    for i in range(start, start + ROWS, lanes(weights)):
+        store(at(weights, i - start), load_some(at(task.weights, i), present - i, weights))
     by_row, size = at(weights, 3 * ROWS), ROWS * width
     return Block(
         start,
-        count,
-        task.theta.shape[0],
+        least(ROWS, task.stop - start),
+        task.n_terms,
         K,
         width,
         at(task.targets, start),
-        task.targets.shape[1] * (task.targets.shape[0] > 1),
+        task.target_step,
+        at(task.sums, part * task.sums_size),
         weights,
         at(weights, ROWS),
         at(weights, 2 * ROWS),
@@ -83,3 +91,12 @@ def open_block(task: Task, thread: int, start: int) -> Block:
         at(by_row, 3 * size),
         at(by_row, 4 * size),
     )
+
+
+@routine
+def add_by_row(block: Block, source: Doubles, step: int) -> None:
+    """block.by_row += K values for each row, from rows that are `step` apart."""
+    for i in range(block.count):
+        for k in range(0, block.n_classes, lanes(block.by_row)):
+            cell = at(block.by_row, i * block.width + k)
+            store(cell, load(cell) + load_some(at(source, i * step + k), block.n_classes - k, cell))

@@ -8,8 +8,9 @@ from .blocks import Block
 
 Stored: TypeAlias = dense.Dense | sparse.Sparse
 
-# (X, start, count, out): out (count, padded terms) = those rows
+# (X, start, count, out): out (count, X.line) = those rows
 read_rows = routine(dense.read_rows, sparse.read_rows)
+# The rest come after `read_block`.
 # (X, block, theta, step): block.by_row += rows @ theta, whose rows are `step` apart
 add_scores = routine(dense.add_scores, sparse.add_scores)
 # (X, block, form, out): out (terms, width) += rows.T @ block.by_row. Only PLAIN can be repeated.
@@ -28,5 +29,4 @@ def _leave_packed(X: sparse.Sparse, block: Block) -> None:
     """Sparse rows are used where they lie."""
 
 
-# (X, block): comes before any of the above that takes the block
 read_block = routine(_unpack, _leave_packed)

@@ -1,16 +1,38 @@
 """Minimises a quadratic plus sum_g thresholds[g] |x[g]|_2: the inner problem of a lasso's step.
 
 x is (groups, width), and holds the coordinates `entries` of the vector that the matrix acts on.
-`gradient` is the quadratic's, over that whole vector and one vector more, and is kept up to date.
+`slopes` is the quadratic's gradient, with a vector to spare, and is kept up to date.
 """
 
-from .._machine.compile import Input, Ints, Output, Reals, kernel, routine
+from typing import NamedTuple
+
+from .._machine.compile import Ints, Reals, kernel, routine
 from .._machine.simd import at
 from .._machine.tiles import add_multiple, clear, dot
 from .algebra import cholesky, solve_upper
 
 _SETTLED = 3e-4  # the share of the gain that coordinate descent may leave
 _GROUP_STEPS = 30  # Newton steps on groups, beside those that drop one
+
+
+class Groups(NamedTuple):
+    x: Reals
+    count: int
+    width: int
+    entries: Ints  # shaped like x
+    thresholds: Reals
+
+
+class Approximation(NamedTuple):
+    """Symmetric diagonal blocks, plus a ridge, plus U diag(1, -1, 1, -1...) U^T."""
+
+    blocks: Reals
+    size: int  # of a block
+    line: int  # between its rows
+    ridge: Reals  # for each group
+    bounds: Reals  # shaped like x; on a group, diag(bounds) is at least the matrix
+    U: Reals  # a row for each value of x
+    rank: int
 
 
 @routine
@@ -40,30 +62,20 @@ def _shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
 
 @kernel
 def descend_coordinates(
-    blocks: Input,
-    entries: Input,
-    thresholds: Input,
-    ridge: Input,
-    bounds: Input,
-    U: Input,
-    sweeps: int,
-    x: Output,
-    gradient: Output,
-    work: Output,
+    _: int, __: int, groups: Groups, matrix: Approximation, sweeps: int, slopes: Reals, work: Reals
 ) -> float:
     """Move one group at a time. Returns the gain, negated if much may still be left.
 
-    The matrix is block-diagonal, plus a ridge, plus U diag(1, -1, 1, -1...) U^T. On a group,
-    diag(bounds) is at least the matrix. U's share of the gradient stays in `work`, which is zero.
+    U's share of the gradient stays in `work`, which starts as `width` + `rank` zeros.
     """
-    (n_groups, width), (_, size, line), rank = x.shape, blocks.shape, U.shape[1]
-    pull, projection = at(work, 0), at(work, width)
-    values, slopes, places, firm = at(x, 0), at(gradient, 0), at(entries, 0), at(bounds, 0)
+    values, n_groups, width, places, thresholds = groups
+    blocks, size, line, ridge, firm, U, rank = matrix
+    pull, projection = work, at(work, width)
     gained, previous = 0.0, 0.0
     for sweep in range(sweeps):
         gain = 0.0
         for g in range(n_groups):
-            first, threshold = g * width, at(thresholds, g)[0]
+            first, threshold = g * width, thresholds[g]
             for i in range(first, first + width):
                 low_rank = dot(at(U, i * rank), projection, rank) if rank else 0.0
                 pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
@@ -80,12 +92,10 @@ def descend_coordinates(
                     if size > 1:
                         block = at(slopes, entry - entry % size)
                         add_multiple(block, change, at(blocks, entry * line), size)
-                    slopes[entry] += change * (
-                        at(ridge, g)[0] + (size == 1) * at(blocks, entry * line)[0]
-                    )
+                    slopes[entry] += change * (ridge[g] + (size == 1) * blocks[entry * line])
                     for r in range(0, rank, 2):
-                        projection[r] += change * at(U, i * rank)[r]
-                        projection[r + 1] -= change * at(U, i * rank)[r + 1]
+                        projection[r] += change * U[i * rank + r]
+                        projection[r + 1] -= change * U[i * rank + r + 1]
         gained += gain
         # If gains go on shrinking at this rate, gain / (1 - rate) is left.
         rate, previous = gain / previous, gain
@@ -128,16 +138,23 @@ def _delete(U: Reals, line: int, size: int, dropped: int) -> None:
 
 @kernel
 def descend_support(
-    matrix: Input, chosen: Input, thresholds: Input, x: Output, gradient: Output, work: Output
+    _: int,
+    __: int,
+    groups: Groups,
+    matrix: Reals,
+    n_entries: int,
+    line: int,
+    slopes: Reals,
+    work: Reals,
 ) -> float:
-    """Newton steps on nonzero or free groups, whose entries are `chosen`. Returns the gain.
+    """Newton steps on groups that are nonzero or free. Returns the gain.
 
     A group that reaches zero stays there: coordinate descent would revive it, and zigzag.
-    `work` has a row for each entry, four more, and those that `cholesky` needs.
+    `work` has four rows, then one for each value of x, and then those that `cholesky` needs.
     """
-    (n_groups, width), (n_entries, line), size = x.shape, matrix.shape, x.size
-    values, slopes, places, weights = at(x, 0), at(gradient, 0), at(chosen, 0), at(thresholds, 0)
-    step, move, bends, change = at(work, 0), at(work, line), at(work, 2 * line), at(work, 3 * line)
+    values, n_groups, width, places, weights = groups
+    size = n_groups * width
+    step, move, bends, change = work, at(work, line), at(work, 2 * line), at(work, 3 * line)
     U, gained, steps_left = at(work, 4 * line), 0.0, _GROUP_STEPS
     while steps_left > 0:
         for g in range(n_groups):
@@ -147,7 +164,7 @@ def descend_support(
                 is_dropped = norm == 0 and weights[g] > 0
                 step[a] = 0.0 if is_dropped else -slopes[places[a]] - bends[a] * values[a]
         if width > 1 or gained == 0:
-            _factor_support(at(matrix, 0), line, places, size, width, values, bends, U)
+            _factor_support(matrix, line, places, size, width, values, bends, U)
             for a in range(size):
                 if bends[a] == 0 and weights[a // width] > 0:
                     _delete(U, line, size, a)
@@ -158,7 +175,7 @@ def descend_support(
             inward, square = -dot(here, at(step, g * width), width), dot(here, here, width)
             if weights[g] > 0 and inward * length > square:
                 length, blocking = square / inward, g
-        for _ in range(40):
+        for _halving in range(40):
             clear(change, n_entries)
             for a in range(size):
                 move[a] = -values[a] if a // width == blocking else length * step[a]

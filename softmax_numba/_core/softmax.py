@@ -4,16 +4,18 @@
     loss                -sum_i w_i sum_k indicator(y_i, k) log phi(k, theta, x_i)
     gradient_k          sum_i w_i x_i (phi(k, theta, x_i) - indicator(y_i, k))
 
-Here theta is (terms, K), and `load` and `store` move a vector of rows. Each parallel kernel does
+Here theta is (terms, K), and `load` and `store` move a vector of rows. Each kernel does
 one part of the rows. `run_parts`, the `@njit(parallel=True)` loop in `_machine/parallel.py`, runs
 the parts side by side. Each part has its own sum, so threads do not affect the result.
 """
 
-from .._machine.compile import Input, Output, Reals, inlined, parallel_kernel, routine
+import math
+
+from .._machine.compile import Doubles, Reals, inlined, kernel, routine
 from .._machine.elementary import exp, finite_below, log1p
 from .._machine.simd import Lanes, at, lanes, load, load_some, store, total, where, zeros
 from .._machine.tiles import clear, transpose
-from .blocks import ROWS, Block, Task, block_starts, open_block
+from .blocks import ROWS, Block, Task, add_by_row, first_row, open_block
 from .dense import PLAIN
 from .products import Stored, add_scores, add_sums, read_block
 
@@ -21,15 +23,14 @@ SCORES, PROBABILITIES, LOG_PROBABILITIES = range(3)  # what `predict` can write
 
 
 @routine
-def score(X: Stored, task: Task, thread: int, start: int) -> Block:
+def score(X: Stored, task: Task, part: int, thread: int, start: int) -> Block:
     """Open a block, with scores[k, i] = theta_k . x_i + offset_ik."""
-    block = open_block(task, thread, start)
+    block = open_block(task, part, thread, start)
     read_block(X, block)
     clear(block.by_row, (block.count + lanes(block.p) - 1 & -lanes(block.p)) * block.width)
-    for i in range(block.count if task.offset.size else 0):
-        for k in range(block.n_classes):
-            block.by_row[i * block.width + k] = task.offset[start + i, k]
-    add_scores(X, block, at(task.theta, 0), task.theta.shape[1])
+    if task.has_offset:
+        add_by_row(block, at(task.offset, start * task.n_classes), task.n_classes)
+    add_scores(X, block, task.theta, task.theta_step)
     transpose(block.by_row, block.width, block.scores, ROWS, block.count, block.width)
     return block
 
@@ -61,7 +62,7 @@ def phi(block: Block) -> None:
         for k in range(i, stop, ROWS):
             store(at(p, k), load(at(p, k)) * inverse)
         store(at(block.miss, i), rest * inverse)
-        store(at(block.log_total, i), log1p(rest))
+        store(at(block.rest, i), rest)
 
 
 @inlined
@@ -88,7 +89,7 @@ def errors(block: Block) -> float:
             surprise = surprise - indicator * load(cell)
             store(cell, weight * ((1.0 - indicator) * p - indicator * one_less(p, miss)))
             label += 1.0
-        loss += weight * (surprise + load(at(block.log_total, i)))
+        loss += weight * (surprise + log1p(load(at(block.rest, i))))
     return total(loss)
 
 
@@ -99,47 +100,42 @@ def add_weighted_rows(X: Stored, block: Block, factors: Reals, form: int, out: R
     add_sums(X, block, form, out)
 
 
-@parallel_kernel
-def gradient(part: int, thread: int, X: Stored, task: Task, losses: Output, out: Output) -> None:
-    for start in block_starts(task, part):
-        block = score(X, task, thread, start)
+@kernel
+def gradient(part: int, thread: int, X: Stored, task: Task, losses: Doubles) -> None:
+    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
+        block = score(X, task, part, thread, start)
         phi(block)
         losses[part] += errors(block)
-        add_weighted_rows(X, block, block.scores, PLAIN, at(out, part * out.shape[1]))
+        add_weighted_rows(X, block, block.scores, PLAIN, block.sums)
 
 
-@parallel_kernel
-def predict(
-    part: int, thread: int, X: Stored, task: Task, output: int, poison: Output, out: Output
-) -> None:
-    """Fill the task's rows of `out`, (n, K). A score that is not finite makes `poison` NaN."""
-    for start in block_starts(task, part):
-        block, K = score(X, task, thread, start), task.n_classes
+@kernel
+def predict(part: int, thread: int, X: Stored, task: Task, output: int, out: Doubles) -> None:
+    """Fill the task's rows of `out`, (n, K). A score that is not finite makes the sum NaN."""
+    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
+        block, K, poison = score(X, task, part, thread, start), task.n_classes, zeros(out)
+        for k in range(0, block.count * block.width, lanes(out)):
+            poison += load(at(block.by_row, k)) * 0.0
+        block.sums[0] += total(poison)
         if output != SCORES:
             phi(block)
         source = block.p if output == PROBABILITIES else block.scores
         for i in range(block.count):
-            row = at(out, (start + i) * K)
-            less = block.log_total[i] if output == LOG_PROBABILITIES else 0.0
+            less = math.log1p(block.rest[i]) if output == LOG_PROBABILITIES else 0.0
             for k in range(K):
-                row[k] = source[k * ROWS + i] - less
-        seen = zeros(source)
-        for k in range(0, block.count * block.width, lanes(source)):
-            seen += load(at(block.by_row, k)) * 0.0
-        poison[part] += total(seen)
+                out[(start + i) * K + k] = source[k * ROWS + i] - less
 
 
-@parallel_kernel
-def descend(_: int, __: int, X: Stored, task: Task, rates: Input, steps: int, out: Output) -> None:
-    """Take steps theta_k -= rates[k] * gradient_k, in place. `out` has room for a gradient."""
-    theta, slopes, width = at(task.theta, 0), at(out, 0), task.theta.shape[1]
+@kernel
+def descend(part: int, thread: int, X: Stored, task: Task, rates: Doubles, steps: int) -> None:
+    """Take steps theta_k -= rates[k] * gradient_k, in place, on dense X in one part."""
     for _ in range(steps):
-        clear(slopes, task.theta.size)
-        for start in block_starts(task, 0):
-            block = score(X, task, 0, start)
+        clear(task.sums, task.sums_size)
+        for start in range(task.start, task.stop, ROWS):
+            block = score(X, task, part, thread, start)
             phi(block)
             errors(block)
-            add_weighted_rows(X, block, block.scores, PLAIN, slopes)
-        for j in range(0, task.theta.size, width):
+            add_weighted_rows(X, block, block.scores, PLAIN, block.sums)
+        for j in range(0, task.sums_size, task.theta_step):
             for k in range(task.n_classes):
-                theta[j + k] -= rates[k] * slopes[j + k]
+                task.theta[j + k] -= rates[k] * task.sums[j + k]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._machine.compile import Input, Ints, Reals
+from .._machine.compile import Indices, Ints, Reals
 from .._machine.simd import at, lanes, least, load, load_some, prefetch, store
 from .._machine.tiles import add_multiple, clear, dot
 from .blocks import ROWS, Block
@@ -14,11 +14,14 @@ _LOOKAHEAD = 16  # stored values between fetching a row of theta and using it
 class Sparse(NamedTuple):
     """CSR rows, already centred and scaled. A term past the last column is the column of ones."""
 
-    values: Input
-    indices: Input
-    indptr: Input
+    values: Reals
+    indices: Indices
+    indptr: Ints
+    n_values: int
     n_columns: int
     line: int  # the terms, padded to whole vectors
+
+    is_storage = True  # type: ignore[misc]
 
 
 def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
@@ -30,8 +33,8 @@ def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
 
 
 def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
-    values, indices, indptr = at(X.values, 0), at(X.indices, 0), at(X.indptr, block.start)
-    last, K = len(X.indices) - 1, block.n_classes
+    values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
+    last, K = X.n_values - 1, block.n_classes
     for i in range(block.count):
         row = at(block.by_row, i * block.width)
         if block.n_terms > X.n_columns:
@@ -45,8 +48,8 @@ def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
 
 
 def add_sums(X: Sparse, block: Block, form: int, out: Reals) -> None:
-    values, indices, indptr = at(X.values, 0), at(X.indices, 0), at(X.indptr, block.start)
-    last, width = len(X.indices) - 1, block.width
+    values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
+    last, width = X.n_values - 1, block.width
     for i in range(block.count):
         row = at(block.by_row, i * width)
         if block.n_terms > X.n_columns:

@@ -1,9 +1,9 @@
 """Sums over rows beside the gradient: column moments, and the gradient at a dual point."""
 
-from .._machine.compile import Input, Output, parallel_kernel
+from .._machine.compile import Doubles, Reals, kernel
 from .._machine.simd import at, lanes, load, store, total, where, zeros
 from .._machine.tiles import clear, transpose
-from .blocks import ROWS, Task, block_starts, open_block
+from .blocks import ROWS, Task, add_by_row, first_row, open_block
 from .dense import PLAIN, SIZES, SQUARES
 from .products import Stored, add_scores, add_sums, read_block
 from .softmax import add_weighted_rows, errors, one_less, phi, score
@@ -11,55 +11,49 @@ from .softmax import add_weighted_rows, errors, one_less, phi, score
 _FLOOR = -0.9  # q stays clear of zero, so that it is positive whatever the rounding error
 
 
-@parallel_kernel
-def weighted_rows(
-    part: int, thread: int, X: Stored, task: Task, factors: Input, n_powers: int, out: Output
-) -> None:
-    """out[:, k] += sum_i factors[i, k] x_i, and with two powers then the same of x_i^2."""
-    sums = at(out, part * out.shape[1])
-    for start in block_starts(task, part):
-        block = open_block(task, thread, start)
+@kernel
+def weighted_rows(part: int, thread: int, X: Stored, task: Task, factors: Doubles) -> None:
+    """Sum factors[i, k] x_i and then, if the sums have room, factors[i, k] x_i^2."""
+    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
+        block, K = open_block(task, part, thread, start), task.n_classes
         read_block(X, block)
         clear(block.by_row, ROWS * block.width)
-        for k in range(block.n_classes):
-            for i in range(block.count):
-                block.by_row[i * block.width + k] = factors[start + i, k]
-        add_sums(X, block, PLAIN, sums)
-        if n_powers == 2:
-            add_sums(X, block, SQUARES, at(sums, block.n_terms * block.width))
+        add_by_row(block, at(factors, start * K), K)
+        add_sums(X, block, PLAIN, block.sums)
+        if task.sums_size > block.n_terms * block.width:
+            add_sums(X, block, SQUARES, at(block.sums, block.n_terms * block.width))
 
 
-@parallel_kernel
+@kernel
 def dual_gradient(
     part: int,
     thread: int,
     X: Stored,
     task: Task,
-    step: Input,
-    residuals: Output,
-    divergences: Output,
-    out: Output,
+    step: Reals,
+    n_steps: int,
+    residuals: Doubles,
+    n_residuals: int,
+    divergences: Doubles,
 ) -> None:
     """The gradient at q = p (1 + u), where u is the change in log p that `step` starts to make.
 
     `step` is laid out like theta, or is one row of changes to the intercepts. Where u is below
     `_FLOOR` it is raised. `divergences` gains sum_i w_i sum_k p u^2, which is at least the
-    Kullback-Leibler divergence of q from p. If `out` has room, it also gains the size of what was
-    added up, and if `residuals` has rows, they become w (q - indicator).
+    Kullback-Leibler divergence of q from p. If the sums have room, they also gain the size of what
+    was added up, and if there are `residuals`, (n, K), they become w (q - indicator).
     """
-    sums, K, stop = at(out, part * out.shape[1]), task.n_classes, task.n_classes * ROWS
-    for start in block_starts(task, part):
-        block = score(X, task, thread, start)
+    K, stop = task.n_classes, task.n_classes * ROWS
+    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
+        block = score(X, task, part, thread, start)
         phi(block)
         errors(block)
         moves, p, error, size = block.by_row, block.p, block.scores, block.n_terms * block.width
         clear(moves, ROWS * block.width)
-        if len(step) == block.n_terms:
-            add_scores(X, block, at(step, 0), step.shape[1])
+        if n_steps == block.n_terms:
+            add_scores(X, block, step, task.theta_step)
         else:
-            for i in range(block.count):
-                for k in range(K):
-                    moves[i * block.width + k] = step[0, k]
+            add_by_row(block, step, 0)
         u, divergence = block.spare, zeros(p)
         transpose(moves, block.width, u, ROWS, block.count, block.width)
         for i in range(0, block.count, lanes(p)):
@@ -83,9 +77,9 @@ def dual_gradient(
                 extent = where(before < 0.0, 0.0 - before, before)
                 store(at(u, k), extent + mass * one_less(load(at(p, k)), miss))
         divergences[part] += total(divergence)
-        add_weighted_rows(X, block, error, PLAIN, sums)
-        for i in range(block.count if len(residuals) else 0):
+        add_weighted_rows(X, block, error, PLAIN, block.sums)
+        for i in range(block.count if n_residuals else 0):
             for k in range(K):
-                residuals[start + i, k] = error[k * ROWS + i]
-        if out.shape[1] > size:
-            add_weighted_rows(X, block, u, SIZES, at(sums, size))
+                residuals[(start + i) * K + k] = error[k * ROWS + i]
+        if task.sums_size > size:
+            add_weighted_rows(X, block, u, SIZES, at(block.sums, size))

@@ -33,7 +33,9 @@ class Entries(NamedTuple):
         slots, line = counts * is_used - 1, padded(len(terms), np.float32) + MAX_LANES
         starts = classes.searchsorted(np.arange(is_chosen.shape[1] + 1))
         step = line + padded(int(counts[-1]), np.float32)
-        layout = hessian.Layout(slots, int(counts[-1]), slots[terms], starts, line, step)
+        layout = hessian.Layout(
+            slots, int(counts[-1]), slots[terms], len(terms), starts, line, step
+        )
         return cls(terms, classes, layout)
 
 
@@ -45,10 +47,10 @@ def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> tu
     sums = passes.new_sums(end + padded(K, np.float32), more_work)
     length = (layout.n_slots + 3 * layout.line) * ROWS + 2 * CACHE_LINE
     work: Array = np.zeros((passes.threads(more_work), length), passes.precision)
-    arguments = passes.pad(theta), len(sums), layout, work, sums
+    arguments = passes.pad(theta), sums, layout, work, length
     passes.run(hessian.add_hessian, *arguments, more_work=more_work)
     matrix = zeros(size, layout.line, np.float64)
-    hessian.assemble(sums, layout.starts, layout.line, layout.step, matrix)
+    hessian.assemble(sums, *sums.shape, layout, K, matrix)
     return matrix, sums[:, end : end + K].sum(axis=0, dtype=float)
 
 
@@ -59,8 +61,7 @@ def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
         passes.new_sums(2 * len(theta) * passes.width),
         np.empty((0, 0), basis.precision),
     )
-    arguments = nothing.ravel(), nothing, sums
-    passes.run(hessian.add_moments, passes.pad(theta), len(sums), *arguments)
+    passes.run(hessian.add_moments, passes.pad(theta), sums, 0, nothing, nothing)
     return passes.add_parts(sums, len(theta))
 
 
@@ -77,7 +78,7 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
     for start, stop in batches(passes.n_rows, most_rows):
         norms: Array = np.empty(stop - start, basis.precision)
         h: Array = np.empty((K, stop - start), basis.precision)
-        arguments = passes.pad(theta), len(sums), norms, h, sums
+        arguments = passes.pad(theta), sums, len(norms), norms, h
         passes.run(hessian.add_moments, *arguments, rows=(start, stop))
         rates = share * (stop - start) / np.maximum(h @ norms, 1e-100, dtype=float)
         _add_grams(
@@ -109,9 +110,18 @@ def _add_grams(
     K, size, line = out.shape
     class_work = len(norms) * (10 + min(share, 1) * size * line / 2)
     n_threads = thread_count(K * class_work)
-    work = np.zeros((n_threads, 2 * hessian.SAMPLED_ROWS * line + CACHE_LINE), out.dtype)
+    work = zeros(n_threads, 2 * hessian.SAMPLED_ROWS * line, passes.precision)
     for first, last in batches(K, n_threads * max(1, CALL_WORK // class_work)):
-        sample = weights[first:last], norms, rates[first:last], work, out[first:last]
+        sample = (
+            len(norms),
+            weights[first:last],
+            norms,
+            rates[first:last],
+            size,
+            line,
+            work,
+            out[first:last],
+        )
         hessian.add_sampled_grams(
             passes.stored, start, *sample, n_parts=last - first, n_threads=n_threads
         )

@@ -9,7 +9,7 @@ from .._core.blocks import ROWS, Task, work_size
 from .._core.dense import Dense
 from .._core.products import Stored
 from .._core.sparse import Sparse
-from .._machine.compile import ParallelKernel
+from .._machine.compile import Kernel
 from .._machine.simd import CACHE_LINE, VECTOR_BYTES
 from .._machine.threads import thread_count
 from .._types import Array, Matrix
@@ -72,16 +72,18 @@ def _stored(X: Matrix, basis: Basis | None) -> Stored:
     d = X.shape[1]
     if isinstance(X, np.ndarray):
         shift, scale = _pad_plain(d) if basis is None else _pad_basis(basis)
-        is_transposed = not X.flags.c_contiguous
-        return Dense(shift, X.T if is_transposed else X, scale, is_transposed)
+        values, column_step = (X, 0) if X.flags.c_contiguous else (X.T, len(X))
+        return Dense(shift, scale, len(shift), values, X.itemsize, d, column_step)
+    if d >= 2**31:
+        raise ValueError(f"X uses {d:,} columns, and the limit is 2,147,483,647. Drop some.")
     values, precision = X.data, np.float64 if basis is None else basis.precision
     if basis is not None and basis.shift.any():
         values = values - basis.shift[X.indices]
     if basis is not None and (basis.scale != 1).any():
         values = values * basis.scale.take(X.indices)
-    indices = X.indices.astype(np.int32 if d < 2**31 else np.int64, copy=False)
+    indices = X.indices.astype(np.int32, copy=False)
     values, indptr = values.astype(precision, copy=False), X.indptr.astype(np.intp)
-    return Sparse(values, indices, indptr, d, padded(d + 1, precision))
+    return Sparse(values, indices, indptr, len(values), d, padded(d + 1, precision))
 
 
 class Passes:
@@ -93,15 +95,17 @@ class Passes:
         basis: Basis | None,
         n_classes: int,
         targets: Array = NO_ROWS,
-        weights: Array = NO_ROWS.ravel(),  # noqa: B008
+        weights: Array = NO_ROWS,
         offset: Array | None = None,
     ) -> None:
         self.basis, self.stored, self.n_rows = basis, _stored(X, basis), X.shape[0]
         self.precision = np.float64 if basis is None else basis.precision
         self.width = padded(n_classes, self.precision)
-        self.line = padded(X.shape[1] + 1, self.precision)
+        self.line = self.stored.line
         self.row_work = row_work(X, n_classes)
-        self._labels = n_classes, targets, weights, NO_ROWS if offset is None else offset
+        target_step = self.n_rows * (len(targets) > 1)
+        offsets = (NO_ROWS, 0) if offset is None else (offset, 1)
+        self._labels = n_classes, targets, target_step, weights, len(weights), *offsets
         self._is_dense = isinstance(X, np.ndarray)
         self._work_size = work_size(self.width, self._is_dense * min(ROWS, self.n_rows) * self.line)
 
@@ -141,19 +145,34 @@ class Passes:
 
     def run(
         self,
-        kernel: ParallelKernel,
+        kernel: Kernel,
         theta: Array,
-        n_parts: int,
+        sums: Array,
         *args: Any,
         more_work: float = 0.0,
         rows: tuple[int, int] | None = None,
     ) -> None:
-        """Call a kernel over all the rows, or over (start, stop) in one call. theta is padded."""
-        n_threads = min(self.threads(more_work), n_parts)
+        """Call a kernel over all the rows, or over (start, stop) in one call.
+
+        theta is padded, and `sums` has a row for each part.
+        """
+        n_parts, size = sums.shape
+        n_threads = 1 if n_parts == 1 else min(self.threads(more_work), n_parts)
         work: Array = np.empty((n_threads, self._work_size), self.precision)
         step = max(int(CALL_WORK / (self.row_work + more_work)), ROWS * n_parts)
         first, last = rows or (0, self.n_rows)
         for start in range(first, last, last - first if rows else step):
             stop = last if rows else min(start + step, last)
-            task = Task(theta, *self._labels, start, stop, n_parts, work)
+            task = Task(
+                theta,
+                *theta.shape,
+                start,
+                stop,
+                n_parts,
+                work,
+                self._work_size,
+                sums,
+                size,
+                *self._labels,
+            )
             kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)

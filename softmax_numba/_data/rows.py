@@ -88,7 +88,7 @@ class Rows:
         passes = self.passes(basis)
         out = passes.new_sums(len(theta) * passes.width)
         losses = np.zeros(len(out))
-        passes.run(softmax.gradient, passes.pad(theta), len(out), losses, out)
+        passes.run(softmax.gradient, passes.pad(theta), out, losses)
         return sum(losses.tolist()), passes.add_parts(out, len(theta))[0]
 
     def dual_gradient(
@@ -98,8 +98,8 @@ class Rows:
         passes = self.passes(basis)
         out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
         divergences = np.zeros(len(out))
-        arguments = passes.pad(step), residuals, divergences, out
-        passes.run(sums.dual_gradient, passes.pad(theta), len(out), *arguments)
+        arguments = passes.pad(step), len(step), residuals, len(residuals), divergences
+        passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
         return sum(divergences.tolist()), passes.add_parts(out, len(theta))
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
@@ -107,7 +107,7 @@ class Rows:
         passes = Passes(self.X, basis, factors.shape[1])
         out = passes.new_sums(n_powers * basis.n_terms * passes.width)
         shape_only = np.empty((basis.n_terms, 0), basis.precision)
-        passes.run(sums.weighted_rows, shape_only, len(out), factors, n_powers, out)
+        passes.run(sums.weighted_rows, shape_only, out, factors)
         return passes.add_parts(out, basis.n_terms)
 
 

@@ -16,6 +16,6 @@ def predict(X: Matrix, theta: Array, output: int, offset: Array | None = None) -
     theta is (columns, K), or has a last row of intercepts. `offset` is as in `Rows`.
     """
     passes = Passes(X, None, theta.shape[1], offset=offset)
-    poison, out = np.zeros(passes.threads()), np.empty((passes.n_rows, theta.shape[1]))
-    passes.run(softmax.predict, passes.pad(theta), len(poison), output, poison, out)
-    return None if any(poison.tolist()) else out
+    poison, out = np.zeros((passes.threads(), 1)), np.empty((passes.n_rows, theta.shape[1]))
+    passes.run(softmax.predict, passes.pad(theta), poison, output, out)
+    return None if np.count_nonzero(poison) else out

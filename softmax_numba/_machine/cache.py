@@ -7,9 +7,13 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from numba import config, njit
+from numba import cfunc, config, njit
 
 from .simd import CPU, Typed
+from .unstable import BARE
+
+# Full fastmath would assume that nothing is NaN, and NaN is how bad input is noticed.
+OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", **BARE}
 
 
 @cache
@@ -48,3 +52,9 @@ def compiled(
             return jit(cache=True)(twin)
     except (OSError, RuntimeError):  # nowhere to write
         return jit()(twin)
+
+
+@cache
+def native(function: Callable[..., Any], signature: Typed) -> Typed:
+    """Compiled with C's calling convention, and kept for as long as the process lives."""
+    return compiled(function, signature, cfunc, **OPTIONS)

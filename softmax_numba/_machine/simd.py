@@ -135,14 +135,31 @@ def where(_: Typed, mask: Typed, if_true: Typed, if_false: Typed) -> Typed:
 
 @intrinsic
 def at(_: Typed, base: Typed, offset: Typed) -> Typed:
-    """A pointer `offset` elements into a contiguous array, or past another pointer."""
+    """A pointer `offset` elements past another."""
 
     def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
-        is_array = isinstance(base, types.Array)
-        start = context.make_array(base)(context, builder, args[0]).data if is_array else args[0]
-        return builder.gep(start, [args[1]], source_etype=context.get_value_type(base.dtype))
+        return builder.gep(args[0], [args[1]], source_etype=context.get_value_type(base.dtype))
 
     return types.CPointer(base.dtype)(base, types.intp), emit
+
+
+@intrinsic
+def viewed(_: Typed, pointer: Typed, kind: Typed) -> Typed:
+    """The same address, as a pointer to another Numba type."""
+    result = types.CPointer(kind.dtype)
+
+    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(pointer, kind), emit
+
+
+@intrinsic
+def address(_: Typed, pointer: Typed) -> Typed:
+    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
+        return builder.ptrtoint(args[0], context.get_value_type(types.intp))
+
+    return types.intp(pointer), emit
 
 
 @intrinsic

@@ -16,6 +16,7 @@ from .simd import (
     Ir,
     Typed,
     Vector,
+    address,
     at,
     emit_broadcast,
     emit_load,
@@ -97,14 +98,6 @@ def _add_tile(_: Typed, n_vectors: Typed, operands: Typed) -> Typed:
         builder.position_at_end(done)
 
     return types.void(types.intp, operands), emit
-
-
-@intrinsic
-def address(_: Typed, pointer: Typed) -> Typed:
-    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
-        return builder.ptrtoint(args[0], context.get_value_type(types.intp))
-
-    return types.intp(pointer), emit
 
 
 @routine

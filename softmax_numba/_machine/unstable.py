@@ -1,7 +1,7 @@
 """Everything we use of Numba and llvmlite that they do not promise to keep.
 
-Intrinsics also call `cast`, `get_constant`, `get_value_type` and `make_array` on the context they
-are given. Look here first after an upgrade.
+Intrinsics also call `cast`, `get_constant` and `get_value_type` on the context they are given.
+Look here first after an upgrade.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ __all__ = ["alloca_once_value", "for_range", "get_or_insert_function", "unpack_t
 BARE = {"_nrt": False, "no_cpython_wrapper": True}
 
 
-def emit_indirect_call(builder: Any, address: Any, result: Any, *args: Any) -> None:
+def emit_indirect_call(builder: Any, address: Any, result: Any, *args: Any) -> Any:
     """llvmlite can call only through a typed pointer. This is the one that we make."""
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    builder.call(builder.inttoptr(address, ir.PointerType(kind)), args)
+    return builder.call(builder.inttoptr(address, ir.PointerType(kind)), args)

@@ -70,7 +70,9 @@ class Diagonal:
         gradient, K = gradient.astype(self._means.dtype, copy=False), gradient.shape[1]
         flat = np.empty(gradient.size + MAX_LANES, gradient.dtype)
         coupling = np.zeros(K + MAX_LANES, gradient.dtype)
-        algebra.solve_diagonal(gradient, self._means, self._inverse, coupling, flat)
+        algebra.solve_diagonal(
+            gradient, *gradient.shape, self._means, self._inverse, coupling, flat
+        )
         step = flat[: gradient.size].reshape(gradient.shape)
         step[-1] -= coupling[:K] - coupling.sum() / K
         return step
@@ -110,7 +112,7 @@ class ClassBlocks:
         step = np.zeros((K, line), self._blocks.dtype)
         step[:, :d] = gradient.T
         n_threads = thread_count(_MEMORY_COST * self._blocks.size)
-        algebra.solve_factors(self._blocks, step, n_parts=K, n_threads=n_threads)
+        algebra.solve_factors(self._blocks, d, line, step, n_parts=K, n_threads=n_threads)
         return _centred(np.array(step[:, :d].T, gradient.dtype, order="C"))
 
 
@@ -141,7 +143,7 @@ class Exact:
         flat = np.zeros((1, self._factor.shape[2]))
         moving = flat[0, : len(classes) * len(gradient)].reshape(len(classes), -1)
         moving[:] = gradient.T[classes]
-        algebra.solve_factors(self._factor, flat)
+        algebra.solve_factors(self._factor, *self._factor.shape[1:], flat)
         return moving.T @ _centring(self._n_classes)[classes]
 
 
@@ -169,7 +171,9 @@ def _factorise(matrices: Array) -> None:
     n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
     work = np.zeros((n_threads, algebra.PANEL_ROWS * line), matrices.dtype)
     for first, last in batches(count, n_threads * max(1, CALL_WORK // cholesky_cost(size))):
-        algebra.factorise(matrices[first:last], work, n_parts=last - first, n_threads=n_threads)
+        algebra.factorise(
+            matrices[first:last], size, line, work, n_parts=last - first, n_threads=n_threads
+        )
 
 
 def cholesky_cost(size: int) -> float:

@@ -122,7 +122,9 @@ class Objective:
     def _point(self, theta: Array, loss: float, gradient: Array) -> Point:
         """The loss's gradient becomes the point's."""
         penalty = self.penalty
-        ridge = add_ridge(theta, penalty.ridge, gradient) if penalty.has_ridge else 0.0
+        ridge = (
+            add_ridge(theta, *theta.shape, penalty.ridge, gradient) if penalty.has_ridge else 0.0
+        )
         return Point(theta, loss + ridge + penalty.lasso_value(theta), gradient)
 
     def recentre(self, point: Point) -> Point:

@@ -6,7 +6,7 @@ A group is one entry of theta, or one term's K entries if the lasso is grouped.
 import numpy as np
 
 from .._core.algebra import PANEL_ROWS
-from .._core.quadratic import descend_coordinates, descend_support
+from .._core.quadratic import Approximation, Groups, descend_coordinates, descend_support
 from .._data.curvature import Entries
 from .._machine.simd import MAX_LANES
 from .._types import Array
@@ -75,22 +75,24 @@ class ProximalNewton:
         cells, thresholds = self._cells[groups], penalty.lasso.take(self._terms)
         x, gradient = theta.take(cells), np.zeros(line)
         gradient[:size] = point.gradient.take(self._cells)
-        problem = matrix[None], groups, thresholds, np.zeros(len(x)), positive(bounds)
+        whole = Approximation(
+            matrix, size, line, np.zeros(len(x)), positive(bounds), _NO_CORRECTIONS, 0
+        )
+        problem = Groups(x, *x.shape, groups, thresholds), whole
         # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
         # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
         sweeps, gained = _FEW_SWEEPS + self._is_updated * size // 10, 0.0
         for _ in range(_MAX_ROUNDS):
             work = np.zeros(x.shape[1])
-            gain = descend_coordinates(*problem, _NO_CORRECTIONS, sweeps, x, gradient, work)
+            gain = descend_coordinates(*problem, sweeps, gradient, work)
             if (self._is_updated and gain >= 0) or abs(gain) < _NEGLIGIBLE * gained:
                 break
             support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
             moving = x[support]
             work = np.empty((moving.size + 4 + PANEL_ROWS, line))
             work[:4] = 0
-            gained += abs(gain) + descend_support(
-                matrix, groups[support], thresholds[support], moving, gradient, work
-            )
+            nonzero = Groups(moving, *moving.shape, groups[support], thresholds[support])
+            gained += abs(gain) + descend_support(nonzero, matrix, size, line, gradient, work)
             x[support], sweeps = moving, 1 if not self._is_updated else sweeps
             if gained == 0:
                 break
@@ -145,7 +147,8 @@ class ProximalBFGS:
         bounds = positive(np.maximum(diagonal + corrections + ridge[:, None], 1e-12 * diagonal))
         theta = point.theta.T.flatten()
         x, gradient = theta[entries], np.append(point.gradient.T, np.zeros(MAX_LANES))
-        problem = self._blocks, entries, penalty.lasso[terms, 0], ridge, bounds, U
-        descend_coordinates(*problem, _MAX_SWEEPS, x, gradient, np.zeros(K + self._rank))
+        groups = Groups(x, *x.shape, entries, penalty.lasso[terms, 0])
+        matrix = Approximation(self._blocks, size, line, ridge, bounds, U, self._rank)
+        descend_coordinates(groups, matrix, _MAX_SWEEPS, gradient, np.zeros(K + self._rank))
         theta[entries] = x
         return np.subtract(theta.reshape(K, d).T, point.theta, order="C")
