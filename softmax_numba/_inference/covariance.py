@@ -1,6 +1,7 @@
 """The covariance of the estimates."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -26,7 +27,8 @@ def invert(hessian: Array) -> tuple[Array, float]:
     K, d = hessian.shape[:2]
     moving = np.repeat(np.arange(K) != np.einsum("kjkj->k", hessian).argmax(), d)
     cells = np.ix_(moving, moving)
-    lower = interruptibly(lambda: np.linalg.cholesky(hessian.reshape(K * d, K * d)[cells]))
+    factorise = partial(np.linalg.cholesky, hessian.reshape(K * d, K * d)[cells])
+    lower = interruptibly(factorise) if K * d > _COLUMNS_AT_ONCE else factorise()
     half, inverse = np.zeros_like(lower), np.zeros((K * d, K * d))
     for start, stop in batches(len(lower), _COLUMNS_AT_ONCE):
         identity = np.eye(len(lower) - start, stop - start)
