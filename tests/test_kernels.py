@@ -208,7 +208,7 @@ def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
     x += 0.01 * np.sign(-(slopes + matrix @ x.ravel()))[entries]  # so that some must be dropped
     padded = np.pad(matrix, [(0, 0), (0, 20)])
     gradient = np.append(slopes + matrix @ x.ravel(), np.zeros(20))
-    work = np.zeros((16 + algebra.PANEL_ROWS, padded.shape[1]))
+    work = np.zeros((12 + WORK_ROWS, padded.shape[1]))
     assert descend_support(groups, padded, *padded.shape, gradient, work) > 0
     assert_minimum(matrix, slopes, x, entries, threshold)
     assert_allclose(gradient[:12], slopes + matrix @ x.ravel(), atol=1e-12)

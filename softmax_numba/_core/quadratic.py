@@ -9,9 +9,12 @@ from typing import NamedTuple
 from .._machine.compile import Ints, Reals, kernel, routine
 from .._machine.simd import at
 from .._machine.tiles import add_multiple, clear, dot
-from .algebra import cholesky, solve_upper
+from .algebra import PANEL_ROWS, cholesky, solve_upper
 
 _SETTLED = 3e-4  # the share of the gain that coordinate descent may leave
+LOST = 4
+WORK_ROWS = LOST + 1 + PANEL_ROWS
+_QUICK = 0.1  # while each step gains less than this share of the last, its factor serves again
 _GROUP_STEPS = 30  # Newton steps on groups, beside those that drop one
 
 
@@ -150,12 +153,14 @@ def descend_support(
     """Newton steps on groups that are nonzero or free. Returns the gain.
 
     A group that reaches zero stays there: coordinate descent would revive it, and zigzag.
-    `work` has four rows, then one for each value of x, and then those that `cholesky` needs.
+    `work` has `WORK_ROWS` and one for each value of x. Its row `LOST` starts at zero, and gains the
+    part of each move that x is too coarse to hold.
     """
     values, n_groups, width, places, weights = groups
     size = n_groups * width
     step, move, bends, change = work, at(work, line), at(work, 2 * line), at(work, 3 * line)
-    U, gained, steps_left = at(work, 4 * line), 0.0, _GROUP_STEPS
+    U, gained, steps_left = at(work, (LOST + 1) * line), 0.0, _GROUP_STEPS
+    is_stale, previous = True, 1e300
     while steps_left > 0:
         for g in range(n_groups):
             norm = dot(at(values, g * width), at(values, g * width), width) ** 0.5
@@ -163,7 +168,7 @@ def descend_support(
                 bends[a] = weights[g] / norm if norm > 0 else 0.0
                 is_dropped = norm == 0 and weights[g] > 0
                 step[a] = 0.0 if is_dropped else -slopes[places[a]] - bends[a] * values[a]
-        if width > 1 or gained == 0:
+        if is_stale:
             _factor_support(matrix, line, places, size, width, values, bends, U)
             for a in range(size):
                 if bends[a] == 0 and weights[a // width] > 0:
@@ -197,9 +202,13 @@ def descend_support(
         gained += abs(gain) + 1e-300
         add_multiple(slopes, 1.0, change, n_entries)
         for a in range(size):
+            work[LOST * line + a] += move[a] - ((values[a] + move[a]) - values[a])
             values[a] += move[a]
         if blocking < 0:
             steps_left = 0 if width == 1 or gain < 1e-12 * gained else steps_left - 1
-        elif width == 1:
-            _delete(U, line, size, blocking)
+            is_stale, previous = length < 1 or gain > _QUICK * previous, gain
+        else:
+            is_stale, previous = False, 1e300
+            for a in range(blocking * width, (blocking + 1) * width):
+                _delete(U, line, size, a)
     return gained

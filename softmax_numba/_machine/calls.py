@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, TypeAlias
 from numba import types
 from numba.extending import intrinsic
 
-from . import threads
 from .cache import native
-from .simd import Ir, Typed, emit_load
+from .simd import Ir, Typed, at, emit_load
 from .unstable import emit_indirect_call, unpack_tuple
 
-INTEGER, ANY_SIZE = 0, 1  # in place of an item size
+# In place of an item size. A record's fields follow it.
+INTEGER, ANY_SIZE, RECORD, END = range(4)
 _C_CONTIGUOUS = 0x38  # PyBUF_C_CONTIGUOUS
 
 Frame: TypeAlias = Any
 _WORD, _INTP, _WORDS = ctypes.c_ssize_t, types.intp, types.CPointer(types.intp)
-_new_frame = _WORD * 64
-_new_view = _WORD * 16  # a Py_buffer: its data is word 0, and its item size word 3
+_VIEW = 64  # where a frame has room for a Py_buffer, whose words 0 and 3 are data and item size
+new_frame: Callable[[], Frame] = _WORD * (_VIEW + 16)
 
 _tuple_size = types.ExternalFunction("PyTuple_Size", _INTP(_INTP))
 _tuple_item = types.ExternalFunction("PyTuple_GetItem", _INTP(_INTP, _INTP))
@@ -38,38 +38,31 @@ class Entry(NamedTuple):
     call: Callable[..., float]
 
 
-def pack(args: tuple[Any, ...], item_sizes: bytes) -> Frame:
-    """The arrays must outlive the frame."""
-    values: list[Any] = []
-    for arg in args:
-        values += arg if isinstance(arg, tuple) else (arg,)
-    frame, view = _new_frame(), _new_view()
-    if len(values) != len(item_sizes) or _packer()(tuple(values), item_sizes, frame, view):
-        raise TypeError("A kernel was given arguments of the wrong number or precision.")
-    return frame
-
-
-def _pack(values: int, item_sizes: Any, frame: Any, view: Any) -> int:
-    for i in range(_tuple_size(values)):
-        value = _tuple_item(values, i)
-        if item_sizes[i] == INTEGER:
-            frame[i] = _as_integer(value, 0)
-        elif _get_buffer(value, view, _C_CONTIGUOUS):
-            return 1
-        else:
-            frame[i], item_size = view[0], view[3]
-            _release_buffer(view)
-            if item_sizes[i] != ANY_SIZE and item_sizes[i] != item_size:
+def _pack(args: int, item_sizes: Any, frame: Any) -> int:
+    view, place, word = at(frame, _VIEW), 0, 0
+    for i in range(_tuple_size(args)):
+        arg, is_record = _tuple_item(args, i), item_sizes[place] == RECORD
+        place += is_record
+        for field in range(_tuple_size(arg) if is_record else 1):
+            value, wanted = _tuple_item(arg, field) if is_record else arg, item_sizes[place]
+            if wanted == INTEGER:
+                frame[word] = _as_integer(value, 0)
+            elif wanted == END or _get_buffer(value, view, _C_CONTIGUOUS):
                 return 1
-    return 0
+            else:
+                frame[word], item_size = view[0], view[3]
+                _release_buffer(view)
+                if wanted != ANY_SIZE and wanted != item_size:
+                    return 1
+            place, word = place + 1, word + 1
+    return item_sizes[place] != END
 
 
 @cache
-def _packer() -> Callable[..., int]:
-    signature = _INTP(_INTP, types.CPointer(types.uint8), _WORDS, _WORDS)
-    address = threads.compiling(lambda: native(_pack, signature).address)
-    arguments = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p
-    return ctypes.PYFUNCTYPE(_WORD, *arguments)(address)  # type: ignore[no-any-return]
+def packer() -> Callable[[tuple[Any, ...], bytes, Frame], int]:
+    """pack(args, item sizes, frame), which is true if they do not match. It holds the GIL."""
+    address = native(_pack, _INTP(_INTP, types.CPointer(types.uint8), _WORDS)).address
+    return ctypes.PYFUNCTYPE(_WORD, ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p)(address)
 
 
 @intrinsic

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 
 from . import threads
 from .cache import OPTIONS, native, unique_name
-from .calls import ANY_SIZE, INTEGER, Entry, entry_for, pack
+from .calls import ANY_SIZE, END, INTEGER, RECORD, Entry, entry_for, new_frame, packer
 from .parallel import run_in_parallel
 from .simd import Ir, Typed, emit_call
 
@@ -92,6 +92,7 @@ class _Variant(NamedTuple):
     address: int
     entry: Entry
     item_sizes: bytes  # of each value that Python passes
+    pack: Function
 
 
 class Kernel:
@@ -109,13 +110,15 @@ class Kernel:
         """A kernel that is annotated to return a float has one part."""
         first = args[0]
         key = type(first), (first[0] if isinstance(first, tuple) else first).dtype
-        if key not in self._variants:
-            self._variants[key] = threads.compiling(partial(self._compile, *key))
-        address, entry, item_sizes = self._variants[key]
-        frame = pack(args, item_sizes)
+        variant = self._variants.get(key)
+        if variant is None:
+            variant = self._variants[key] = threads.compiling(partial(self._compile, *key))
+        (address, entry, item_sizes, pack), frame = variant, new_frame()
+        if pack(args, item_sizes, frame):
+            raise TypeError(f"{self._function.__name__} was given arguments of the wrong kind.")
         if n_threads > 1 and run_in_parallel(entry.address, address, frame, n_parts, n_threads):
             return 0.0
-        return float(entry.call(address, frame, 0, n_parts, 0))
+        return entry.call(address, frame, 0, n_parts, 0)
 
     def _compile(self, first: type, precision: Any) -> _Variant:
         known = _FIXED | {Reals: types.CPointer(from_dtype(precision))}
@@ -123,10 +126,13 @@ class Kernel:
             known[first] = _record(first, known)
         signature, sizes = _signature(self._function, known), []
         for kind in signature.args[2:]:
+            sizes += [RECORD] * isinstance(kind, types.BaseTuple)
             for field in kind if isinstance(kind, types.BaseTuple) else [kind]:
                 size = INTEGER if field == types.intp else field.dtype.bitwidth // 8
                 sizes.append(ANY_SIZE if field == known[Bytes] else size)
-        return _Variant(_load(self._function, known), entry_for(signature), bytes(sizes))
+        return _Variant(
+            _load(self._function, known), entry_for(signature), bytes([*sizes, END]), packer()
+        )
 
 
 kernel: Callable[[Function], Kernel] = Kernel

@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .unstable import get_or_insert_function
+from .unstable import alloca_once_value, get_or_insert_function
 
 Lanes: TypeAlias = Any  # a vector, in compiled code
 Ir: TypeAlias = Any  # an LLVM value, type or builder
@@ -83,9 +83,10 @@ def emit_call(builder: Ir, name: str, result: Ir, *args: Ir) -> Ir:
     return builder.call(get_or_insert_function(builder.module, signature, name), args)
 
 
-def emit_prefetch(builder: Ir, pointer: Ir) -> None:
+def emit_prefetch(builder: Ir, pointer: Ir, level: int = 1) -> None:
+    """Into the cache of this level."""
     address = _opaque(builder, pointer)
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(4 - level), I32(1))
 
 
 def _emit_convert(builder: Ir, value: Ir, element: Ir) -> Ir:
@@ -138,6 +139,9 @@ def at(_: Typed, base: Typed, offset: Typed) -> Typed:
     """A pointer `offset` elements past another."""
 
     def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
+        # Every compiled function comes here. Their loops are already vectors, and unrolling them
+        # would only slow the compiler.
+        builder.function.attributes.add("optsize")
         return builder.gep(args[0], [args[1]], source_etype=context.get_value_type(base.dtype))
 
     return types.CPointer(base.dtype)(base, types.intp), emit
@@ -215,11 +219,21 @@ def load_some(_: Typed, pointer: Typed, count: Typed, like: Typed) -> Typed:
     stored = ir.VectorType(Vector(pointer.dtype).element, vector.lanes)
 
     def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
-        address, count = _opaque(builder, args[0]), args[1]
-        index = ir.VectorType(count.type, vector.lanes)(list(range(vector.lanes)))
-        mask = builder.icmp_signed("<", index, emit_broadcast(builder, count, vector.lanes))
-        name = f"llvm.masked.load.v{vector.lanes}f{pointer.dtype.bitwidth}.p0"
-        value = emit_call(builder, name, stored, address, I32(1), mask, stored(None))
+        count, value = args[1], alloca_once_value(builder, stored(None))
+        is_whole = builder.icmp_signed(">=", count, count.type(vector.lanes))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(emit_load(builder, args[0], stored), value)
+            with part:
+                count = builder.select(
+                    builder.icmp_signed("<", count, count.type(0)), count.type(0), count
+                )
+                limit = emit_broadcast(builder, builder.trunc(count, I32), vector.lanes)
+                mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
+                name = f"llvm.masked.load.v{vector.lanes}f{pointer.dtype.bitwidth}.p0"
+                operands = _opaque(builder, args[0]), I32(1), mask, stored(None)
+                builder.store(emit_call(builder, name, stored, *operands), value)
+        value = emit_load(builder, value, stored)
         return _emit_convert(builder, value, vector.element)
 
     return vector(pointer, types.intp, like), emit

@@ -61,7 +61,7 @@ def _emit_tile(builder: Ir, vector: Vector, n_vectors: int, operands: Ir) -> Non
     rows = [past(A, a_row, builder.select(e, word(r), word(0))) for r, e in enumerate(exists)]
     with for_range(builder, depth) as loop:
         ahead = builder.add(upcoming, builder.mul(advance, loop.index))
-        emit_prefetch(builder, builder.inttoptr(ahead, POINTER))
+        emit_prefetch(builder, builder.inttoptr(ahead, POINTER), level=2)
         b = past(B, b_row, loop.index)
         right = [
             emit_load(builder, past(b, word(v), word(vector.lanes)), vector.ir)

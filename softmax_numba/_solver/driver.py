@@ -1,6 +1,6 @@
 """Solve, then check that there was an optimum to find."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from .proof import is_provable, prove
 from .row_span import RowSpan, span_cost
 from .separation import Separation, find_separation, find_separation_by, floor_of
 from .trail import Trail
+from .whitened import minimise_whitened, needs_whitening
 from .working_set import WorkingSet
 
 _NARROW = 1000  # parameters; up to here a lasso needs no working set
@@ -58,13 +59,30 @@ def solve(
         return verdicts[0] is not None
 
     goal = Goal(tol, max_iter, floor_of(objective), is_separated)
-    solution = Solver(report).minimise(objective, theta, goal)
+    solution = _minimise(Solver(report), objective, theta, goal)
     if solution.point.value <= goal.floor and not any(verdicts):
         verdicts.clear()
     # A fit cut short says nothing of separation.
     if solution.converged or solution.n_iter < max_iter:
         is_separated(solution.point)
     return Outcome.of(solution, verdicts[0] if verdicts else None)
+
+
+def _minimise(solver: Solver, objective: Objective, theta: Array, goal: Goal) -> Solution:
+    """Where nearly dependent terms foil the proof, start again from independent ones."""
+    is_dependent = cache(partial(needs_whitening, objective))
+    wary = goal._replace(is_hopeless=lambda point: goal.is_hopeless(point) or is_dependent())
+    first = solver.minimise(objective, theta, wary)
+    is_over = first.converged or first.n_iter >= goal.max_iter or first.point.value <= goal.floor
+    if is_over or not is_dependent() or goal.is_hopeless(first.point):
+        return first
+    rest = goal._replace(max_iter=goal.max_iter - first.n_iter, is_hopeless=lambda _: False)
+    second = minimise_whitened(objective, solver, rest)
+    if not second.converged:  # a huge cell looks like dependence, and is better left unmixed
+        rest = rest._replace(max_iter=rest.max_iter - second.n_iter)
+        theta = min(first.point, second.point, key=lambda point: point.value).theta
+        second = solver.minimise(objective, theta, rest).after(second.n_iter)
+    return second.after(first.n_iter)
 
 
 class PathSolver:
@@ -106,7 +124,7 @@ class PathSolver:
             if theta is None:
                 theta = objective.start() if start is None else start
             most = int(min(goal.max_iter, max(self._passes_left, 1)))
-            solution = self._solver.minimise(objective, theta, goal._replace(max_iter=most))
+            solution = _minimise(self._solver, objective, theta, goal._replace(max_iter=most))
             self._trail.add(strength, solution.point.theta)
             n_iter = solution.n_iter
             self._passes_left -= n_iter
@@ -116,7 +134,7 @@ class PathSolver:
         solution = self._in_row_span(
             objective, strength, goal._replace(max_iter=goal.max_iter - n_iter)
         )
-        return solution._replace(n_iter=n_iter + solution.n_iter)
+        return solution.after(n_iter)
 
     def _in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
         if self._span is None:
@@ -131,4 +149,4 @@ class PathSolver:
                 return Solution(point, small.n_iter, True, proof)
         rest = goal._replace(max_iter=goal.max_iter - small.n_iter)
         solution = self._solver.minimise(objective, point.theta, rest)
-        return solution._replace(n_iter=small.n_iter + solution.n_iter)
+        return solution.after(small.n_iter)

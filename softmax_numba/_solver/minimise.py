@@ -20,6 +20,7 @@ PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this 
 _FINEST_ESTIMATE = 1e-16  # a smaller `tol` asks for nothing more
 _FINEST_IN_FLOAT32 = 1e-9
 _UNPROVEN_MARGIN = 1e-4  # with no proof to come, the estimate must fall this far below `tol`
+_NEWTON_HEAD_START = 30
 _PATIENCE = 8  # iterations without progress that mean rounding error has the last word
 # The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
 # once, and one that should last through later steps and penalties.
@@ -47,6 +48,10 @@ class Solution(NamedTuple):
     @property
     def gap(self) -> float:
         return np.inf if self.proof is None else relative_gap(self.point, self.proof)
+
+    def after(self, n_iter: int) -> "Solution":
+        """With earlier iterations counted in."""
+        return self._replace(n_iter=n_iter + self.n_iter)
 
 
 def relative_gap(point: Point, proof: Proof) -> float:
@@ -121,9 +126,11 @@ class Solver:
                     return Solution(point, n_iter, True)
                 self._method, trigger = None, tol
                 continue
-            if move.estimate <= trigger:
+            # A last Newton step squares the gap, so it need only start near enough for the proof.
+            if move.estimate <= trigger * (_NEWTON_HEAD_START if is_newton and can_prove else 1):
                 shortfall = 0 if is_newton else forecast(objective, point) / point.value / goal.gap
                 if shortfall <= 1:
+                    is_polished = not is_newton and (is_polished or not objective.penalty.is_smooth)
                     last = point if is_polished else self._polish(objective, point, move)
                     proven = (point, move.direction) if is_newton else (last, None)
                     best = _better(best, prove(objective, *proven))
@@ -131,7 +138,7 @@ class Solver:
                         return Solution(last, n_iter, True, best)
                     if goal.is_hopeless(point):
                         break
-                    aim = trigger = move.estimate / (1 if is_newton else 10)
+                    aim = trigger = min(trigger, move.estimate / (1 if is_newton else 10))
                 else:  # a lasso's slack falls only as the root of its gap
                     aim = move.estimate / shortfall ** (1 if objective.penalty.is_smooth else 2)
             if n_iter >= goal.max_iter:

@@ -5,8 +5,14 @@ A group is one entry of theta, or one term's K entries if the lasso is grouped.
 
 import numpy as np
 
-from .._core.algebra import PANEL_ROWS
-from .._core.quadratic import Approximation, Groups, descend_coordinates, descend_support
+from .._core.quadratic import (
+    LOST,
+    WORK_ROWS,
+    Approximation,
+    Groups,
+    descend_coordinates,
+    descend_support,
+)
 from .._data.curvature import Entries
 from .._machine.simd import MAX_LANES
 from .._types import Array
@@ -17,7 +23,7 @@ _MAX_RANK = 40  # of the BFGS corrections to blocks
 _MAX_ROUNDS = 30  # of coordinate descent, then Newton steps
 _FEW_SWEEPS = 3  # enough to find most zeros
 _MAX_SWEEPS = 300
-_NEGLIGIBLE = 1e-14  # share of a step's gain that is not worth another round
+_NEGLIGIBLE = 1e-8  # share of a step's gain that is not worth another round
 _NO_CORRECTIONS = np.empty((0, 0))
 
 
@@ -64,7 +70,7 @@ class ProximalNewton:
         penalty, groups, matrix = objective.penalty, self._groups, self._matrix
         if self._is_updated and (is_near(objective, point, 1.0) & self._is_still).any():
             return None
-        theta, (size, line) = point.theta.copy(), matrix.shape
+        theta, (size, line) = point.theta, matrix.shape
         if size == 0:
             return 0 * theta
         if penalty.has_ridge:
@@ -73,7 +79,8 @@ class ProximalNewton:
         # A symmetric matrix is at most the diagonal of its rows' absolute sums.
         bounds = np.abs(matrix[groups[:, :, None], groups[:, None, :]]).sum(axis=2)
         cells, thresholds = self._cells[groups], penalty.lasso.take(self._terms)
-        x, gradient = theta.take(cells), np.zeros(line)
+        start, gradient = theta.take(cells), np.zeros(line)
+        x = start.copy()
         gradient[:size] = point.gradient.take(self._cells)
         whole = Approximation(
             matrix, size, line, np.zeros(len(x)), positive(bounds), _NO_CORRECTIONS, 0
@@ -81,26 +88,28 @@ class ProximalNewton:
         problem = Groups(x, *x.shape, groups, thresholds), whole
         # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
         # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
-        sweeps, gained = _FEW_SWEEPS + self._is_updated * size // 10, 0.0
+        sweeps, gained, lost = _FEW_SWEEPS + self._is_updated * size // 10, 0.0, np.zeros(x.shape)
         for _ in range(_MAX_ROUNDS):
-            work = np.zeros(x.shape[1])
-            gain = descend_coordinates(*problem, sweeps, gradient, work)
-            if (self._is_updated and gain >= 0) or abs(gain) < _NEGLIGIBLE * gained:
+            n_zeros = x.size - np.count_nonzero(x)
+            gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
+            is_same = gained > 0 and x.size - np.count_nonzero(x) == n_zeros
+            if (self._is_updated and gain >= 0) or (is_same and abs(gain) < _NEGLIGIBLE * gained):
                 break
             support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
             moving = x[support]
-            work = np.empty((moving.size + 4 + PANEL_ROWS, line))
-            work[:4] = 0
+            work = np.empty((moving.size + WORK_ROWS, line))
+            work[: LOST + 1] = 0
             nonzero = Groups(moving, *moving.shape, groups[support], thresholds[support])
             gained += abs(gain) + descend_support(nonzero, matrix, size, line, gradient, work)
-            x[support], sweeps = moving, 1 if not self._is_updated else sweeps
+            x[support], sweeps = moving, 1
+            lost[support] += work[LOST, : moving.size].reshape(moving.shape)
             if gained == 0:
                 break
-        theta.ravel()[cells] = x
+        step = np.zeros(theta.shape)
+        step.ravel()[cells] = x - start + lost * (x != 0)
         # Rounding error alone decides a move that is the same in every class.
-        centred = slice(None) if penalty.grouped else penalty.is_free
-        theta[centred] -= theta[centred].sum(axis=1, keepdims=True) / theta.shape[1]
-        return theta - point.theta
+        step[penalty.is_free] -= step[penalty.is_free].sum(axis=1, keepdims=True) / step.shape[1]
+        return step
 
 
 class ProximalBFGS:

@@ -16,11 +16,11 @@ from .._types import Array
 from .curvature import MAX_FACTOR_SIZE
 from .objective import Objective
 from .penalty import Penalty
+from .whitened import DENSE_VALUES
 
 _CHUNK_VALUES = 1 << 18  # of T at a time, to stay in cache
 _GRAM_PARTS = 4
 _WELL_CONDITIONED = 1e-3  # L's least pivot over its largest; squaring a worse one loses too much
-_DENSE_VALUES = 3e7  # the most of T that is worth holding whole
 _SPAN_PASSES = 30  # about what a fit in the span takes
 
 
@@ -30,7 +30,7 @@ def span_cost(loss: Objective, unit: Penalty) -> float:
     n = loss.summary.n_rows
     if not isinstance(rows, Rows) or n > MAX_FACTOR_SIZE or np.count_nonzero(unit.ridge) < 1.5 * n:
         return np.inf
-    if not isinstance(rows.X, np.ndarray) and n * d > _DENSE_VALUES:
+    if not isinstance(rows.X, np.ndarray) and n * d > DENSE_VALUES:
         return np.inf
     return n * n * (d / 2 + n / 3 + 2 * _SPAN_PASSES * K) / loss.summary.pass_work
 
@@ -48,7 +48,7 @@ class RowSpan:
         self._factor = interruptibly(self._by_cholesky)
         pivots = self._factor.diagonal()
         is_poor = not pivots.min() > _WELL_CONDITIONED * pivots.max()
-        if is_poor and (len(pivots) * d <= _DENSE_VALUES or not pivots.all()):
+        if is_poor and (len(pivots) * d <= DENSE_VALUES or not pivots.all()):
             self._factor = interruptibly(self._by_qr)
         free = basis.select(self._free).terms(rows.X[:, self._free])[:, : len(self._free)]
         reduced = replace(rows, X=np.hstack([self._factor, free]))

@@ -16,7 +16,7 @@ from .trail import Trail
 _NEAR = 0.85  # a term that pulls at this share of the strength may soon enter
 _FIRST_PARAMETERS = 300  # that a set starts with; then it at most doubles
 _ROUGH_TOL = 1e-2  # enough to rank the terms that are still left out
-_STALE_SHARE = 0.12  # of the terms; when more need a look, a pass over all of X is as quick
+_STALE_SHARE = 0.06  # of the terms; when more need a look, a pass over all of X is as quick
 
 
 class WorkingSet:
@@ -48,14 +48,14 @@ class WorkingSet:
             is_whole = len(self._terms) == len(self._pulls)
             if np.count_nonzero(self._pulls > strength) > 2 * len(theta) and rest.max_iter > 0:
                 theta, steps = self._solver.approach(inner, theta, rest._replace(tol=_ROUGH_TOL))
-                self._pulls = self._gauge.at(inner, self._terms, theta, None, strength * _NEAR)
+                self._pulls = self._gauge.at(inner, self._terms, theta, None, strength)
                 n_iter += steps + 1
                 continue
             solution = self._solver.minimise(inner, theta, rest)
             n_iter, theta, proof = n_iter + solution.n_iter, solution.point.theta, solution.proof
             if not is_whole:
                 dual = (theta, None) if proof is None else (proof.theta, proof.step)
-                self._pulls = self._gauge.at(inner, self._terms, *dual, strength * _NEAR)
+                self._pulls = self._gauge.at(inner, self._terms, *dual, strength)
             is_wanted = self._pulls > strength
             is_wanted[self._terms] = False
             if is_wanted.any():
@@ -107,20 +107,20 @@ class _Gauge:
         return sizes.max(axis=0) * self._inverse[terms]
 
     def at(
-        self, inner: Objective, terms: Array, theta: Array, step: Array | None, level: float
+        self, inner: Objective, terms: Array, theta: Array, step: Array | None, strength: float
     ) -> Array:
-        """Bounds on the pulls at a dual point of the working set. Those above `level` are exact."""
+        """The pulls at a dual point of the set. Only those proven below `strength` are guessed."""
         loss, rows = self._loss, inner.data
         step = np.zeros((1, theta.shape[1])) if step is None else step
         if isinstance(rows, Rows) and isinstance(rows.X, np.ndarray):
             residuals = np.empty((len(rows.weights), theta.shape[1]))
             rows.dual_gradient(inner.basis, theta, step, False, residuals)
-            return self._of_residuals(residuals, level)
+            return self._of_residuals(residuals, strength)
         whole = np.zeros((2, *loss.shape))
         whole[0, terms], whole[1, terms[-len(step) :]] = theta, step
         return self.of(loss.data.total(Rows.dual_gradient, loss.basis, *whole, False)[1][0])
 
-    def _of_residuals(self, residuals: Array, level: float) -> Array:
+    def _of_residuals(self, residuals: Array, strength: float) -> Array:
         rows, basis = self._loss.data, self._loss.basis
         assert isinstance(rows, Rows)
         if self._known is None:
@@ -132,8 +132,10 @@ class _Gauge:
             likeness = float(np.vdot(residuals, before)) / (float(np.vdot(before, before)) or 1.0)
             squares = ((residuals - likeness * before) ** 2).sum(axis=0)
             drift = (squares.sum() if self._unit.grouped else squares.max()) ** 0.5
-            pulls = abs(likeness) * pulls + drift * self._reach
-            near = (pulls > level).nonzero()[0]
+            pulls = abs(likeness) * pulls
+            near = (
+                (pulls + drift * self._reach > strength) | (pulls > _NEAR * strength)
+            ).nonzero()[0]
             if len(near) <= _STALE_SHARE * len(pulls):
                 sums = rows.columns(near).weighted_sums(basis.select(near), residuals)
                 pulls[near] = self.of(sums[0, : len(near)], near)

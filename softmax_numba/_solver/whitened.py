@@ -1,0 +1,59 @@
+"""A last resort for nearly dependent columns, whose Hessian squares what float64 can barely hold.
+
+The terms are replaced by orthogonal mixtures of them, over which the ridge is still diagonal. That
+is the same problem, up to rounding error in X, so its proof carries over.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._data.summary import summarise
+from .curvature import MAX_FACTOR_SIZE
+from .minimise import Goal, Solution, Solver, relative_gap
+from .objective import Objective
+from .penalty import Penalty
+
+DENSE_VALUES = 3e7  # the most terms x rows that are worth holding whole
+_DEPENDENT = 1e-11  # the Gram matrix's least eigenvalue, over its largest
+_NULL = 4e-15  # a singular value that rounding error alone can make, relative to the largest
+
+
+def needs_whitening(objective: Objective) -> bool:
+    (d, K), n = objective.shape, objective.summary.n_rows
+    is_small = objective.basis.n_columns > 0 and d * K <= MAX_FACTOR_SIZE and n * d <= DENSE_VALUES
+    if not (objective.penalty.is_smooth and isinstance(objective.data, Rows) and is_small):
+        return False
+    sizes = np.linalg.eigvalsh(objective.gram())
+    return bool(sizes[0] < _DEPENDENT * sizes[-1])
+
+
+def minimise_whitened(objective: Objective, solver: Solver, goal: Goal) -> Solution:
+    rows, basis, d = objective.data, objective.basis, objective.basis.n_columns
+    assert isinstance(rows, Rows)
+    terms, roots = basis.terms(rows.X)[:, :d], np.sqrt(objective.penalty.ridge[:d])
+    mean = np.average(terms, 0, rows.weights) * basis.has_intercept
+    terms -= mean
+    stacked = np.vstack([terms * np.sqrt(rows.weights)[:, None], np.diagflat(roots)])
+    lengths = np.linalg.norm(stacked, axis=0) + 1e-150
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(stacked / lengths, "r"))
+    is_kept = sizes > _NULL * sizes[0]
+    mixing = axes[is_kept].T / sizes[is_kept] / lengths[:, None]
+    _, ridge_roots, turn = np.linalg.svd(roots * mixing)
+    ridge_roots[np.count_nonzero(roots) :] = 0
+    mixing = mixing @ turn.T
+
+    mixed = replace(rows, X=terms @ mixing)
+    inner = Objective.unpenalised(mixed, summarise(mixed, objective.shape[1]), basis.has_intercept)
+    ridge = np.zeros((inner.shape[0], 1))
+    ridge[: len(turn), 0] = (ridge_roots * inner.basis.scale) ** 2
+    inner = inner.with_penalty(Penalty(ridge, 0 * ridge))
+    found = solver.minimise(inner, inner.start(), goal)
+
+    small, theta = inner.to_user_units(found.point.theta), np.empty(objective.shape)
+    theta[:d] = mixing @ small[:-1]
+    theta[d:] = small[-1] - mean @ theta[:d]
+    point = objective.evaluate(theta)
+    converged = found.proof is not None and relative_gap(point, found.proof) <= goal.gap
+    return Solution(point, found.n_iter, converged, found.proof)
