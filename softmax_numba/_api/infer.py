@@ -15,6 +15,7 @@ def infer(
     X: Features,
     y: Outcome,
     *,
+    formula: str | None = None,
     baseline: Hashable | None = None,
     sample_weight: PerRow | None = None,
     sampling_weight: PerRow | None = None,
@@ -34,6 +35,8 @@ def infer(
         X: An array, a sparse matrix, or a pandas, Polars, Arrow or Dask table. Text and
             categorical columns are factors, whose first level is the reference.
         y: A label for each row, or a (rows, classes) matrix of counts.
+        formula: Terms made from X's columns, such as "sex * education + bs(age, df=4)". It is
+            run as code, and needs the `formula` extra. By default, each column is a term.
         baseline: The class that the others are compared with. By default, the first.
         sample_weight: Frequencies: a weight of 2 is two observations.
         sampling_weight: A survey's weights, on any scale. With these or `strata`, errors and
@@ -60,7 +63,7 @@ def infer(
     n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)
     design = {"sampling_weight": sampling_weight, "cluster": cluster, "strata": strata}
     with Progress(progress) as bar, using_threads(n_threads):
-        study = read_study(X, y=y, sample_weight=sample_weight, offset=offset, **design)
+        study = read_study(X, formula, y=y, sample_weight=sample_weight, offset=offset, **design)
         classes = study.problem.classes
         position = 0 if baseline is None else class_position("baseline", baseline, classes)
         return Inference(Estimate(study, robust, firth, bar.iteration), position, n_threads)

@@ -27,7 +27,7 @@ class Estimate:
     """
 
     def __init__(self, study: Study, robust: bool, firth: bool, report: Report) -> None:
-        problem, sampling, self.has_offset = study
+        problem, sampling, self.has_offset, self.table = study
         self.classes, self.layout = problem.classes, plan_layout(problem)
         self.sampling, self.firth = sampling, firth
         self.df = sampling.df if sampling else np.inf

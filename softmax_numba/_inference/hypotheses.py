@@ -11,15 +11,22 @@ from .estimate import Estimate
 _SINGULAR = 1e-12  # a covariance's least eigenvalue over its greatest, if it is only rounding error
 
 
-def zero_test(estimate: Estimate, terms: list[int], classes: list[int], baseline: int) -> pd.Series:
-    """That `terms` are zero for `classes`."""
+def zero_test(
+    estimate: Estimate, terms: list[int], absent: list[int], classes: list[int], baseline: int
+) -> pd.Series:
+    """That `terms` are zero for `classes`, in the model without the `absent` terms."""
     df = len(terms) * len(classes)
     is_ratio = estimate.errors == "model-based" and len(classes) == len(estimate.classes) - 1
     is_ratio &= len(estimate.theta) - 1 not in terms  # refits keep the intercept
-    if is_ratio or not terms:
-        chi2 = estimate.likelihood_ratio(tuple(terms))
-    else:
-        chi2 = _wald(estimate, terms, classes, baseline)
+
+    def statistic(dropped: list[int]) -> float:
+        if not dropped:
+            return 0.0
+        if is_ratio:
+            return estimate.likelihood_ratio(tuple(sorted(dropped)))
+        return _wald(estimate, dropped, classes, baseline)
+
+    chi2 = float(np.maximum(statistic(terms + absent) - statistic(absent), 0))
     test = {"chi2": chi2, "df": df, "p": chdtrc(df, chi2) if df else 1.0}
     if estimate.df < np.inf:
         # Korn and Graubard's adjustment allows for a covariance estimated from few units.

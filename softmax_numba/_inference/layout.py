@@ -11,6 +11,14 @@ from .._solver.curvature import MAX_FACTOR_SIZE
 from .._types import Array
 
 
+class Term(NamedTuple):
+    """What is tested as a whole: a column of X, or a term of a formula."""
+
+    name: str
+    positions: list[int]  # among the estimated features
+    factors: frozenset[str] = frozenset()  # what a formula's term is the product of
+
+
 class Layout(NamedTuple):
     schema: Schema  # of the resulting model, without unused levels
     features: Array  # the schema's features that are estimated

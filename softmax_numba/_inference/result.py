@@ -12,12 +12,13 @@ from .._data.batches import batches
 from .._inputs.arguments import as_floats, listing, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
-from .._types import Array, Features, Offset
+from .._types import Array, Axes, Features, Offset
 from .display import describe
 from .effects import probability_limits
 from .estimate import Estimate
 from .hypotheses import zero_test
-from .margins import Margins, as_list, settings
+from .margins import FormulaMargins, Margins, as_list, settings
+from .plot import plot_predictions
 
 
 class LikelihoodRatio(NamedTuple):
@@ -49,7 +50,7 @@ class Inference:
 
     def __init__(self, estimate: Estimate, baseline: int, n_threads: int | None) -> None:
         self._estimate, self._baseline, self._n_threads = estimate, baseline, n_threads
-        self._margins = Margins(estimate)
+        self._margins = Margins(estimate) if estimate.table is None else FormulaMargins(estimate)
         self._others = [k for k in range(len(estimate.classes)) if k != baseline]
         self._names = term_names(estimate.layout.names)
         self.model = estimate.model(baseline)
@@ -91,10 +92,15 @@ class Inference:
         return table.assign(odds_ratio=odds, odds_ratio_lower=lower, odds_ratio_upper=upper)
 
     def test_terms(self) -> pd.DataFrame:
-        """A test, as in `test`, for each column of X."""
-        spans = self._estimate.layout.spans
-        tests = [self._test(list(span), self._others) for _, span in spans]
-        index = pd.Index([str(column.name) for column, _ in spans], name="term")
+        """A test, as in `test`, for each column of X or term of the formula.
+
+        A term is tested in the model without the interactions that contain it (type II).
+        """
+        terms, tests = self._margins.terms, []
+        for term in terms:
+            above = [j for other in terms if other.factors > term.factors for j in other.positions]
+            tests.append(self._test(term.positions, above, self._others))
+        index = pd.Index([term.name for term in terms], name="term")
         columns = tests[0].index.rename(tests[0].name) if tests else ["chi2", "df", "p"]
         return pd.DataFrame([list(test) for test in tests], index, columns).astype({"df": int})
 
@@ -112,12 +118,12 @@ class Inference:
             model-based, or "Wald". A survey design adds the F that p comes from.
         """
         known = {name: [(j - 1) % len(self._names)] for j, name in enumerate(self._names)}
-        known |= {str(column.name): list(span) for column, span in self._estimate.layout.spans}
+        known |= {term.name: term.positions for term in self._margins.terms}
         positions = {j for name in as_list(terms) for j in known[_find(name, known)]}
         chosen = set(self._others if classes is None else map(self._class, as_list(classes)))
         if not positions or not chosen - {self._baseline}:
             raise ValueError("test needs a term, and a class other than the baseline.")
-        return self._test(sorted(positions), sorted(chosen - {self._baseline}))
+        return self._test(sorted(positions), [], sorted(chosen - {self._baseline}))
 
     def contrast(self, weights: Mapping[tuple[Any, str], float], level: float = 0.95) -> pd.Series:
         """A weighted sum of coefficients, such as {("car", "age"): 1, ("bus", "age"): -1}.
@@ -161,7 +167,7 @@ class Inference:
         """Average effects on every class's probability, by (class, term), with Wald tests.
 
         For a number this is the derivative; for a factor or a boolean, the change from the
-        reference level.
+        reference level. With a formula, it is by variable, through every term that holds it.
         `at`, such as {"age": [30, 60]}, first gives every row those values, and leads the index.
         """
         grid, parts = self._margins.grid(at), []
@@ -174,6 +180,13 @@ class Inference:
             parts.append(self._wald("effect", means[:, 0], se, level))
         index = _index(*grid.items(), ("class", self._estimate.classes), ("term", list(effects)))
         return pd.concat(parts).set_axis(index)
+
+    def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
+        """Draw `predictions` along a variable, with 95% limits, and for each level of `by`.
+
+        Returns the matplotlib axes: `ax`, or new ones. Needs the `plot` extra.
+        """
+        return plot_predictions(self, self._margins, variable, by, ax)
 
     def predict_interval(
         self, X: Features, level: float = 0.95, *, offset: Offset | None = None
@@ -191,12 +204,12 @@ class Inference:
         return Interval(*limits)
 
     def __repr__(self) -> str:
-        overall = self._test(list(range(len(self._names) - 1)), self._others)
+        overall = self._test(list(range(len(self._names) - 1)), [], self._others)
         return describe(self, self._estimate, overall)
 
-    def _test(self, terms: list[int], classes: list[int]) -> pd.Series:
+    def _test(self, terms: list[int], absent: list[int], classes: list[int]) -> pd.Series:
         with using_threads(self._n_threads):
-            return zero_test(self._estimate, terms, classes, self._baseline)
+            return zero_test(self._estimate, terms, absent, classes, self._baseline)
 
     def _class(self, label: Hashable) -> int:
         return class_position("class", label, self._estimate.classes)
@@ -219,9 +232,11 @@ def class_position(argument: str, label: Hashable, classes: Array) -> int:
 
 
 def _find(term: object, names: Collection[str]) -> str:
-    if term not in names:
+    """formulaic respaces code, so spaces count only if they must."""
+    alike = [name for name in names if name.replace(" ", "") == str(term).replace(" ", "")]
+    if term not in alike and len(alike) != 1:
         raise ValueError(f"There is no term {term!r}. The terms are {listing(names, 30)}.")
-    return str(term)
+    return str(term) if term in alike else alike[0]
 
 
 def _index(*levels: tuple[Hashable, Any]) -> pd.MultiIndex:

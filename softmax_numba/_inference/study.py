@@ -1,9 +1,11 @@
 """`infer`'s data as the user gave it, turned into a problem and the way that it was sampled."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from .._data.rows import Rows
 from .._errors import warn
@@ -30,9 +32,10 @@ class Study(NamedTuple):
     problem: Problem
     sampling: Sampling | None
     has_offset: bool
+    table: pd.DataFrame | None  # a formula's variables
 
 
-def read_study(X: Features, **per_row: Any) -> Study:
+def read_study(X: Features, formula: str | None, **per_row: Any) -> Study:
     features, per_row = take_columns(X, **per_row)
     given = {name for name, values in per_row.items() if values is not None}
     if is_dask(X) and (needs_memory := given & {"cluster", "strata", "sampling_weight"}):
@@ -44,6 +47,11 @@ def read_study(X: Features, **per_row: Any) -> Study:
         require_length("sampling_weight", weights, np.shape(cast(Any, X))[0])
         if weights.any():
             weights /= weights[weights > 0].mean()
+    schema = table = None
+    if formula is not None:
+        from .formula import read_formula
+
+        schema, table, features = read_formula(formula, X, features, weights)
     problem = read_problem(features, per_row["y"], weights, offset=deepcopy(per_row["offset"]))
     rows, sampling = cast(Rows, problem.data), None
     each_once = 1 if weights is None else weights
@@ -60,7 +68,8 @@ def read_study(X: Features, **per_row: Any) -> Study:
             "errors. If these are a survey's weights, pass them as sampling_weight.",
             UserWarning,
         )
-    return Study(problem, sampling, "offset" in given)
+    problem = replace(problem, schema=schema or problem.schema)
+    return Study(problem, sampling, "offset" in given, table)
 
 
 def _read_sampling(
