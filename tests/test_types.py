@@ -1,0 +1,32 @@
+"""The public names can be introspected."""
+
+import inspect
+import re
+import typing
+
+import pytest
+
+import softmax_numba as sn
+from softmax_numba import sklearn
+
+
+def functions_of(value):
+    """A function, or a class with the methods and properties that we wrote."""
+    yield value
+    for name, member in vars(value).items() if inspect.isclass(value) else ():
+        member = member.fget if isinstance(member, property) else member
+        is_ours = inspect.isfunction(member) and member.__module__.startswith("softmax_numba")
+        if is_ours and not name.startswith("_"):
+            yield member
+
+
+@pytest.mark.parametrize("module, name", [(m, n) for m in (sn, sklearn) for n in m.__all__])
+def test_annotations_resolve(module, name):
+    for function in functions_of(getattr(module, name)):
+        hints = typing.get_type_hints(function)
+        if inspect.isfunction(function):
+            assert hints.keys() == {*inspect.signature(function).parameters, "return"} - {"self"}
+
+
+def test_the_version():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", sn.__version__)
