@@ -178,7 +178,7 @@ def test_a_class_without_weight_keeps_its_place(kind, K, options):
         theirs = linear_model.LogisticRegression(solver="newton-cg", **TIGHT, **options)
         assert_allclose(ours.predict_proba(X), theirs.fit(X, y, y != 1).predict_proba(X), atol=1e-5)
     if "fit_intercept" not in options:
-        assert ours.predict_proba(X)[:, 1].max() < (1e-9 if K > 2 else 1e-5)
+        assert ours.predict_proba(1000 * X)[:, 1].max() < 2e-12
 
 
 @pytest.mark.parametrize("kind", SINGLE_FITS)

@@ -69,9 +69,10 @@ class Grid:
     def penalties(self, fitter: Fitter, options: Options) -> Array:
         if self._given is not None:
             return self._given
-        return fitter.largest_penalty() * np.geomspace(
-            1, self._ratio or _LASSO_MIN_RATIO, self.size
-        )
+        largest = fitter.largest_penalty()
+        if self._ratio is None and options.l1_ratio == 0:
+            return np.geomspace(largest, fitter.smallest_ridge(), self.size)
+        return largest * np.geomspace(1, self._ratio or _LASSO_MIN_RATIO, self.size)
 
     def follow(self, fitter: Fitter, penalties: Array, init: Model | None) -> Path:
         models: list[Model] = []

@@ -28,11 +28,9 @@ from .path import fit_path
 
 _TOL_RANGE = 1e-16, 1e-12  # the loosest leaves probabilities good to about 1e-6
 _FEWEST_ITERATIONS = 1000  # `fit`'s default
-# A class with no weight gets this share of every row. It so keeps its place in the model, with
-# finite coefficients, and moves the other probabilities by less than the fit's own error.
+# A class with no weight keeps its place. Its intercept would fall for ever, so it is left out and
+# put back below this probability. With no intercepts it is fitted, with this share of every row.
 _TRACE = 1e-12
-# Beside just one class, that share is the whole objective, and rounding error must stay below it.
-_LONE_TRACE = _LONE_TOL = 1e-6
 
 # Our warnings become kinds of scikit-learn's, so that its filters apply. (Catching them to warn
 # again is not safe on threads.) Python wants the first base laid out like the one it replaces.
@@ -77,21 +75,32 @@ def fit_models(
     Two classes have one row: coef[1] - coef[0] for a logit, which is penalised as such, or coef[1].
     """
     labels, K, d = np.searchsorted(classes, y), len(classes), X.shape[1]
-    if weights.any() and (is_absent := np.bincount(labels, weights, K) == 0).any():
-        trace = _TRACE if K - is_absent.sum() > 1 else _LONE_TRACE
-        if trace == _LONE_TRACE and options["fit_intercept"]:
-            options["tol"] = _LONE_TOL
-        y = pd.DataFrame((labels[:, None] == np.arange(K)) + trace * is_absent, columns=classes)
+    is_absent = (np.bincount(labels, weights, K) == 0) & weights.any()
+    if is_absent.any() and not options["fit_intercept"]:
+        y = pd.DataFrame((labels[:, None] == np.arange(K)) + _TRACE * is_absent, columns=classes)
     if start is not None and start.shape == (1 if K == 2 else K, d + 1):
         rows = np.vstack([-start, start]) / (1 + is_logit) if K == 2 else start
         options["init"] = Model(State(rows.T.astype(float), classes, Schema(d), np.nan, False, 0))
     # A logit w is two rows, -w / 2 and w / 2, with w's L1 norm and half its squared L2 norm.
     scale, order = 2 - l1_ratio if is_logit else 1, np.argsort(Cs)
     options |= {"penalties": scale / Cs[order], "l1_ratio": l1_ratio / scale}
-    path = fit_path(X, y, sample_weight=weights, **options)
-    models = [path.models[i] for i in np.argsort(order)]
+    if is_absent.sum() == K - 1 > 0 and options["fit_intercept"]:  # one class fits perfectly
+        models = [Model(State(np.zeros((d + 1, 1)), classes, Schema(d), 0, True, 0, 0))] * len(Cs)
+    else:
+        models = list(fit_path(X, y, sample_weight=weights, **options).models)
+    models = [_with_every_class(models[i], classes, is_absent) for i in np.argsort(order)]
     coefs = np.array([model._state.full_theta().T for model in models])
     return models, np.diff(coefs, axis=1) / (2 - is_logit) if K == 2 else coefs
+
+
+def _with_every_class(model: Model, classes: Array, is_absent: Array) -> Model:
+    fitted = model._state.theta
+    if fitted.shape[1] == len(classes):
+        return model
+    theta = np.repeat(fitted.mean(axis=1, keepdims=True), len(classes), axis=1)
+    theta[-1] += np.log(_TRACE)  # the mean score is never above the largest
+    theta[:, ~is_absent] = fitted
+    return Model(model._state._replace(theta=theta, classes=classes))
 
 
 def _solve(X: Matrix, y: Array, *, Cs: Any, **given: Any) -> tuple[Array, Array, Array]:
