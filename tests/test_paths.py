@@ -23,6 +23,7 @@ from softmax_numba._inputs.folds import read_folds
 from .helpers import assert_same_model, make_data, make_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
+OFFSET = np.random.default_rng(1).normal(size=(200, 3)) + np.arange(3)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
         {"l1_ratio": 0.2, "standardize": True},
         {"penalty_factor": [1, 0, 2, 1]},
         {"fit_intercept": False},
+        {"offset": OFFSET},
+        {"offset": OFFSET, "fit_intercept": False},
+        {"offset": OFFSET, "penalty_factor": [1, 0, np.inf, 1]},
     ],
 )
 def test_a_path_starts_at_the_smallest_penalty_that_zeroes_everything(options):
@@ -54,6 +58,56 @@ def test_given_penalties_keep_their_order(ratio):
     path = sn.fit_path(X, y, penalties=[1, 30, 30, 0, 5], l1_ratio=ratio)
     expected = [sn.fit(X, y, penalty=p, l1_ratio=ratio).objective for p in (1, 30, 30, 0, 5)]
     assert_allclose([model.objective for model in path.models], expected, rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("error:The best penalty")
+@pytest.mark.parametrize(
+    "shape, units",
+    [((5000, 5, 3, 0, 30), 1), ((200, 20, 3, 0, 1), 1e4), ((200, 3, 2, 0, 3), [1, 1e3, 1e-1])],
+)
+def test_the_ridges_grid_brackets_the_best_penalty(shape, units):
+    X, y = make_data(*shape)
+    cv, counts = sn.fit_cv(X * units, y, n_penalties=15), np.bincount(y)
+    assert cv.path.models[0].objective > 0.985 * -counts @ np.log(counts / len(y))
+    assert cv.path.penalties[0] > cv.best["penalty"]["1se"] >= cv.penalty > cv.path.penalties[-1]
+
+
+def test_the_ridges_grid_on_wide_data():
+    rng, y = np.random.default_rng(0), np.arange(60) % 3
+    X = 3 * rng.normal(size=(60, 5)) @ rng.normal(size=(5, 2000)) + rng.normal(size=(60, 2000))
+    X[:, :100] += 0.5 * y[:, None]
+    cv = sn.fit_cv(X, y, n_penalties=12)
+    first, *_, last = cv.path.table()["objective"] / (60 * np.log(3))
+    assert first > 0.985 and last < 0.02
+    assert cv.path.penalties[0] > cv.penalty > cv.path.penalties[-1]
+    given = sn.fit_path(X, y, n_penalties=2, min_ratio=0.5).penalties
+    assert_allclose(given, cv.path.penalties[0] * np.array([1, 0.5]))
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("factors", [{"city": np.inf}, [1, np.inf, 1, 1]])
+def test_an_infinite_factor_excludes_a_column(ratio, factors):
+    X, y = make_table()
+    cv = sn.fit_cv(X, y, l1_ratio=ratio, n_penalties=4, penalty_factor=factors)
+    expected = sn.fit_cv(X.drop(columns="city"), y, l1_ratio=ratio, n_penalties=4)
+    assert_allclose(cv.scores.reset_index(), expected.scores.reset_index(), rtol=1e-4)
+    assert not cv.model.coef_table().filter(like="city", axis=0).any(axis=None)
+    assert_allclose(cv.model.predict_proba(X), expected.model.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_an_offset_reaches_every_fold(form):
+    (X, y), fold_of = make_data(90), np.arange(90) % 3
+    X, y[0], offset = form(X), -1, np.random.default_rng(0).normal(size=(90, 4))
+    cv = sn.fit_cv(X, y, folds=fold_of, penalties=[2], l1_ratio=0.5, offset=offset, tol=1e-12)
+    for test in fold_of == np.arange(3)[:, None]:
+        known = np.unique(y[~test]) + 1
+        own, other = offset[~test][:, known], offset[test][:, known]
+        model = sn.fit(X[~test], y[~test], penalty=2, l1_ratio=0.5, offset=own, tol=1e-12)
+        expected = model.predict_proba(X[test], offset=other)
+        assert_allclose(cv.held_out[test][:, known], expected, atol=1e-5)
+    with pytest.raises(ValueError, match="offset"):
+        cv.model.predict(X)
 
 
 def test_scores_equal_a_plain_loop():

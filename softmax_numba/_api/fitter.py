@@ -23,7 +23,7 @@ from .progress import Progress
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
 _SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
-_LAST_RIDGE = 1e-4  # the smallest ridge, as a share of a typical direction's curvature
+_LAST_RIDGE = 1e-4  # the smallest ridge, as a share of one typical row's curvature
 
 
 class Fitter:
@@ -70,11 +70,14 @@ class Fitter:
         return float(largest) * _SLACK * self._weight_unit or 1.0
 
     def smallest_ridge(self) -> float:
-        """Where a ridge barely acts on tall data, and wide data is nearly interpolated."""
-        curvatures = self._curvatures.mean(axis=1)
-        typical = np.median(curvatures[curvatures > 0]) if curvatures.any() else 1.0
-        width = max(1, len(curvatures) / self._problem.summary.n_rows)
-        return float(_LAST_RIDGE * typical * width * self._weight_unit)
+        """Where a ridge barely acts on tall data, and wide data is nearly interpolated.
+
+        The best ridge follows the size of the true coefficients, so does not grow with the rows.
+        """
+        curvatures = self._curvatures.sum(axis=1) / self._problem.summary.n_rows
+        varying = curvatures[curvatures > 0]
+        row = np.median(varying) * len(varying) if len(varying) else 1.0  # robust to columns' units
+        return float(_LAST_RIDGE * row * self._weight_unit)
 
     def check_init(self, init: Model | None) -> None:
         if init is not None:
