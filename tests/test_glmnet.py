@@ -79,4 +79,4 @@ def test_binomial(alpha, expected, iris):
 
 def test_an_offset_moves_the_largest_penalty(iris):
     path = sn.fit_path(*iris, l1_ratio=1, offset=OFFSET, n_penalties=1)
-    assert path.penalties[0] / 150 == pytest.approx(0.76700381964, rel=1e-6)
+    assert path.penalties[0] / 150 == pytest.approx(0.76700381964, rel=2e-5)

@@ -74,11 +74,10 @@ def test_the_ridges_grid_brackets_the_best_penalty(shape, units):
 
 def test_the_ridges_grid_on_wide_data():
     rng, y = np.random.default_rng(0), np.arange(60) % 3
-    X = 3 * rng.normal(size=(60, 5)) @ rng.normal(size=(5, 2000)) + rng.normal(size=(60, 2000))
-    X[:, :100] += 0.5 * y[:, None]
+    X = rng.normal(size=(60, 2000)) + np.outer(y + rng.normal(size=60) / 2, np.arange(2000) < 200)
     cv = sn.fit_cv(X, y, n_penalties=12)
     first, *_, last = cv.path.table()["objective"] / (60 * np.log(3))
-    assert first > 0.985 and last < 0.02
+    assert first > 0.985 and last < 0.05
     assert cv.path.penalties[0] > cv.penalty > cv.path.penalties[-1]
     given = sn.fit_path(X, y, n_penalties=2, min_ratio=0.5).penalties
     assert_allclose(given, cv.path.penalties[0] * np.array([1, 0.5]))

@@ -22,6 +22,7 @@ from .progress import Progress
 
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
 _SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
+_SOLVED_SLACK = 1 + 1e-5  # the same for the solver's error, where the free terms have no formula
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
 _LAST_RIDGE = 1e-4  # the smallest ridge, as a share of one typical row's curvature
 
@@ -67,7 +68,8 @@ class Fitter:
             largest = max(gain / (_FIRST_GAIN * point.value), 10 * self._curvatures.max())
         else:
             largest = (unit.sizes(point.gradient)[is_penalised] / unit.lasso[is_penalised]).max()
-        return float(largest) * _SLACK * self._weight_unit or 1.0
+        slack = _SOLVED_SLACK if self._free_fit_needs_solver else _SLACK
+        return float(largest) * slack * self._weight_unit or 1.0
 
     def smallest_ridge(self) -> float:
         """Where a ridge barely acts on tall data, and wide data is nearly interpolated.
@@ -83,6 +85,11 @@ class Fitter:
         if init is not None:
             aligned_theta(init, self._problem.schema, self._problem.classes)
 
+    @property
+    def _free_fit_needs_solver(self) -> bool:
+        loss = self._loss
+        return bool(self._unit.is_free[: loss.basis.n_columns].any()) or loss.summary.has_offset
+
     @cached_property
     def _free_fit(self) -> Point:
         """The optimum with every penalised coefficient at zero."""
@@ -92,7 +99,7 @@ class Fitter:
                 "There is nothing to penalise: X has no columns, or penalty_factor is all zero."
             )
         theta = loss.start()
-        if is_free[: loss.basis.n_columns].any() or loss.summary.has_offset:
+        if self._free_fit_needs_solver:
             free = loss.restricted(np.flatnonzero(is_free))
             theta[is_free] = solve(free, free.start(), 1e-14, 200).theta
         return loss.evaluate(theta)
