@@ -84,8 +84,12 @@ def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:
                 "Plots need matplotlib: install softmax-numba's 'plot' extra."
             ) from error
         ax = pyplot.subplots(layout="constrained")[1]
+    from matplotlib.ticker import LogFormatter
+
     if penalties.all():
         ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(LogFormatter())  # the default's labels overlap on a short path
     else:
         ax.set_xscale("symlog", linthresh=np.min(penalties, where=penalties > 0, initial=1.0))
     ax.set_xlabel("penalty")
