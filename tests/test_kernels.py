@@ -10,6 +10,7 @@ from scipy.special import log_softmax, softmax
 
 from softmax_numba._core import algebra
 from softmax_numba._core.quadratic import (
+    WORK_ROWS,
     Approximation,
     Groups,
     descend_coordinates,

@@ -1,5 +1,6 @@
 """Sums over rows that make the Hessian, or an estimate of its diagonal blocks."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -72,19 +73,47 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
     estimates are (K, terms, padded terms), and only their lower halves are complete.
     """
     passes, (n_terms, K) = rows.passes(basis), theta.shape
-    sums = passes.new_sums(2 * n_terms * passes.width)
-    blocks = _new_blocks(K, passes)
-    most_rows = min(_CURVATURE_VALUES / K, CALL_WORK / passes.row_work)
-    for start, stop in batches(passes.n_rows, most_rows):
-        norms: Array = np.empty(stop - start, basis.precision)
-        h: Array = np.empty((K, stop - start), basis.precision)
-        arguments = passes.pad(theta), sums, len(norms), norms, h
-        passes.run(hessian.add_moments, *arguments, rows=(start, stop))
-        rates = share * (stop - start) / np.maximum(h @ norms, 1e-100, dtype=float)
-        _add_grams(
-            passes, start, h, norms, rates if share < 1 else np.full(K, np.inf), blocks, share
-        )
+    sums, blocks = passes.new_sums(2 * n_terms * passes.width), _new_blocks(K, passes)
+    for start, h, norms, rates in _curvatures(passes, theta, sums):
+        rates *= share if share < 1 else np.inf
+        _add_grams(passes, start, h, norms, rates, blocks, share)
     return blocks, passes.add_parts(sums, n_terms)[1]
+
+
+def sampled_hessian_sums(
+    rows: Rows, basis: Basis, theta: Array, entries: Entries, share: float
+) -> tuple[Array, Array, Array]:
+    """`hessian_sums` from about `share` of the rows, and then the true diagonal, (terms, K)."""
+    passes, chances = rows.passes(basis), np.empty(len(rows.weights))
+    sums = passes.new_sums(2 * len(theta) * passes.width)
+    for start, h, norms, rates in _curvatures(passes, theta, sums):
+        rates = np.minimum(rates * share / len(h), 1e30).astype(h.dtype)
+        chances[start : start + len(norms)] = rates @ h * norms
+    # A row is drawn each time that the running sum of the chances passes a whole number.
+    np.minimum(chances, 1, out=chances)
+    drawn = np.flatnonzero(np.diff((chances.cumsum() + 0.5).astype(np.intp), prepend=0))
+    sample = rows.take(drawn)
+    sample.weights /= chances[drawn]
+    return *hessian_sums(sample, basis, theta, entries), passes.add_parts(sums, len(theta))[1]
+
+
+def _curvatures(
+    passes: Passes, theta: Array, sums: Array
+) -> Iterator[tuple[int, Array, Array, Array]]:
+    """Add the moments to `sums`, and yield runs of rows: the first, h (K, rows), |x|^2, and rates.
+
+    For each class, rate * h * |x|^2 averages one over the run.
+    """
+    K = theta.shape[1]
+    for start, stop in batches(
+        passes.n_rows, min(_CURVATURE_VALUES / K, CALL_WORK / passes.row_work)
+    ):
+        norms: Array = np.empty(stop - start, passes.precision)
+        h: Array = np.empty((K, stop - start), passes.precision)
+        passes.run(
+            hessian.add_moments, passes.pad(theta), sums, len(norms), norms, h, rows=(start, stop)
+        )
+        yield start, h, norms, len(norms) / np.maximum(h @ norms, 1e-100, dtype=float)
 
 
 def gram(rows: Rows, basis: Basis) -> Array:

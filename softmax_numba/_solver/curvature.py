@@ -1,4 +1,4 @@
-"""Three views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
+"""Four views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
 
 from functools import lru_cache
 from typing import Protocol
@@ -17,6 +17,7 @@ MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C 
 _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as much as X
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
 _SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
+_ROWS_PER_ENTRY = 8  # the same for the whole Hessian
 # Where every row is fitted with certainty, a free term has no curvature, yet a step meets some at
 # once. So the approximations give it at least this share of the objective.
 _SATURATED = 1e-4
@@ -125,11 +126,7 @@ class Exact:
 
     @staticmethod
     def cost(objective: Objective, n_moving: int) -> float:
-        (_, K), summary = objective.shape, objective.summary
-        if n_moving > MAX_FACTOR_SIZE:
-            return np.inf
-        gram = n_moving * (n_moving * (1 + 1 / K) / 2 + 40)
-        return summary.pass_work + summary.n_rows * gram + cholesky_cost(n_moving)
+        return _hessian_cost(objective, n_moving, objective.summary.n_rows)
 
     def factorise(self, ridge: Array) -> None:
         self._factor = self._reduced.matrix[None].copy()
@@ -145,6 +142,31 @@ class Exact:
         moving[:] = gradient.T[classes]
         algebra.solve_factors(self._factor, *self._factor.shape[1:], flat)
         return moving.T @ _centring(self._n_classes)[classes]
+
+
+class Sampled(Exact):
+    """The whole Hessian, from the rows with most curvature and a sample of the rest."""
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        share = self.share(objective, theta.size - len(theta))
+        self._reduced = objective.reduced_hessian(theta, None, share)
+        self._n_classes = theta.shape[1]
+
+    @staticmethod
+    def share(objective: Objective, n_moving: int) -> float:
+        return max(_ROWS_PER_ENTRY * n_moving, _SMALLEST_SAMPLE) / objective.summary.n_rows
+
+    @staticmethod
+    def cost(objective: Objective, n_moving: int) -> float:
+        rows = Sampled.share(objective, n_moving) * objective.summary.n_rows
+        return objective.summary.pass_work + _hessian_cost(objective, n_moving, rows)
+
+
+def _hessian_cost(objective: Objective, size: int, n_rows: float) -> float:
+    if size > MAX_FACTOR_SIZE:
+        return np.inf
+    row_work = size * (size * (1 + 1 / objective.shape[1]) / 2 + 40)
+    return objective.summary.pass_work + n_rows * row_work + cholesky_cost(size)
 
 
 def least_curvature(objective: Objective, value: float) -> Array:

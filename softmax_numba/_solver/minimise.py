@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .curvature import ClassBlocks, Diagonal, Exact
+from .curvature import ClassBlocks, Diagonal, Exact, Sampled
 from .lbfgs import LBFGS
 from .line_search import line_search, rounding_error
 from .objective import Objective, Point
@@ -174,14 +174,16 @@ class Solver:
             return LBFGS(objective, point, schedule.build())
         is_moving = is_near(objective, point, _NEAR)
         schedule.price(objective, np.count_nonzero(is_moving) * point.theta.size // is_moving.size)
-        if schedule.build() is not Exact:
+        if not issubclass(schedule.build(), Exact):
             return ProximalBFGS(
                 objective, point, Diagonal if schedule.kind is Diagonal else ClassBlocks
             )
         if schedule.exact_cost > _LASTING:
             wider = is_near(objective, point, _FAR)
             is_moving = wider if wider.sum() < 1.5 * is_moving.sum() + 50 else is_moving
-        return ProximalNewton(objective, point, is_moving)
+        n_moving = np.count_nonzero(is_moving) * point.theta.size // is_moving.size
+        share = Sampled.share(objective, n_moving) if schedule.kind is Sampled else 1.0
+        return ProximalNewton(objective, point, is_moving, share)
 
     def _polish(self, objective: Objective, point: Point, move: "_Move") -> Point:
         """The direction is paid for, and near the optimum it gains several digits."""

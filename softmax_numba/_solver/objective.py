@@ -141,16 +141,26 @@ class Objective:
         """The lower half of each class's block of the loss Hessian, from a sample of rows."""
         share = sample_size / self.summary.n_rows
         blocks, diagonal = self.data.total(curvature.class_blocks, self.basis, theta, share)
-        # A term that the sample all but missed would look flat, and invite a huge step.
-        sampled = np.einsum("kjj->jk", blocks[:, :, : len(theta)])
-        np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
+        _restore_missed(np.einsum("kjj->jk", blocks[:, :, : len(theta)]), diagonal)
         return blocks
 
-    def hessian_on(self, theta: Array, entries: Entries) -> tuple[Array, Array]:
-        """The loss Hessian on some entries, with padded rows, and each class's curvature."""
-        return self.data.total(curvature.hessian_sums, self.basis, theta, entries)
+    def hessian_on(self, theta: Array, entries: Entries, share: float = 1.0) -> tuple[Array, Array]:
+        """The loss Hessian on some entries, with padded rows, and each class's curvature.
 
-    def reduced_hessian(self, theta: Array, is_chosen: Array | None = None) -> Reduced:
+        With a share below one, it is estimated from that share of the rows.
+        """
+        if share >= 1:
+            return self.data.total(curvature.hessian_sums, self.basis, theta, entries)
+        job = curvature.sampled_hessian_sums
+        matrix, firmness, diagonal = self.data.total(job, self.basis, theta, entries, share)
+        _restore_missed(
+            matrix.ravel()[:: matrix.shape[1] + 1], diagonal[entries.terms, entries.classes]
+        )
+        return matrix, firmness
+
+    def reduced_hessian(
+        self, theta: Array, is_chosen: Array | None = None, share: float = 1.0
+    ) -> Reduced:
         """On all terms, or on those chosen. Do not modify the matrix: it may be asked for again.
 
         Adding one vector to every class changes nothing, so one class stands still: one with much
@@ -165,13 +175,13 @@ class Objective:
                 entries = _all_entries(*theta.shape, still)
             else:
                 entries = Entries.of(is_chosen[:, None] & (np.arange(theta.shape[1]) != still))
-            matrix, firmness = self.hessian_on(theta, entries)
+            matrix, firmness = self.hessian_on(theta, entries, share)
             firmest = int(firmness.argmax())
             if not firmness[still] < _FIRM * firmness[firmest]:
                 break
             still = firmest
         reduced = Reduced(theta, entries, still, matrix)
-        if is_chosen is None:
+        if is_chosen is None and share >= 1:
             self._latest = reduced
         return reduced
 
@@ -186,6 +196,11 @@ class Objective:
     def gram(self) -> Array:
         """The weighted sum of x x^T."""
         return self.data.total(curvature.gram, self.basis)
+
+
+def _restore_missed(sampled: Array, diagonal: Array) -> None:
+    """A term that the sample all but missed would look flat, and invite a huge step."""
+    np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
 
 
 @lru_cache(maxsize=8)

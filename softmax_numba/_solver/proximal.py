@@ -41,11 +41,11 @@ class ProximalNewton:
 
     is_spent = False
 
-    def __init__(self, objective: Objective, point: Point, is_moving: Array) -> None:
+    def __init__(self, objective: Objective, point: Point, is_moving: Array, share: float) -> None:
         K, self._is_still = point.theta.shape[1], ~is_moving
         width = K if objective.penalty.grouped else 1
         entries = Entries.of(is_moving.repeat(width, axis=1))
-        self._matrix = objective.hessian_on(point.theta, entries)[0]
+        self._matrix = objective.hessian_on(point.theta, entries, share)[0]
         self._cells = entries.terms * K + entries.classes  # of theta, flattened
         self._groups = np.arange(len(self._cells)).reshape(width, -1).T.copy()
         self._terms = entries.terms[: len(self._groups)].copy()

@@ -2,7 +2,15 @@
 
 import math
 
-from .curvature import ClassBlocks, Curvature, Diagonal, Exact
+from .curvature import (
+    MAX_FACTOR_SIZE,
+    ClassBlocks,
+    Curvature,
+    Diagonal,
+    Exact,
+    Sampled,
+    cholesky_cost,
+)
 from .objective import Objective
 
 _OVERHEAD = 1.5e6  # Python's share of an iteration, in multiply-adds
@@ -11,7 +19,7 @@ _HARD = 150  # passes; a fit that takes more needs Newton's method, whatever it 
 _HARD_WAIT = 5  # passes between a hard fit's Hessians
 _ADVANCE = 6  # iterations' worth of work that the first curvature may cost
 _RECENT = 4  # estimates that show the present rate of progress
-_KINDS: tuple[type[Curvature], ...] = (Exact, ClassBlocks, Diagonal)
+_KINDS: tuple[type[Curvature], ...] = (Exact, Sampled, ClassBlocks, Diagonal)
 
 
 class Schedule:
@@ -27,6 +35,8 @@ class Schedule:
         """`n_moving` is the number of entries that an exact Hessian would cover."""
         d, K = objective.shape
         iteration = objective.summary.pass_work + _VECTOR_COST * d * K + _OVERHEAD
+        if not objective.penalty.is_smooth and n_moving <= MAX_FACTOR_SIZE and self.kind is Exact:
+            iteration += 3 * cholesky_cost(n_moving)  # each direction factorises the matrix anyway
         self._costs = {kind: kind.cost(objective, n_moving) / iteration for kind in _KINDS}
 
     @property
@@ -62,7 +72,7 @@ class Schedule:
         if kind is Exact and self._spent_on_fit >= _HARD:
             cost = min(cost, _HARD_WAIT)
         wait = 1.5 * cost
-        if kind is Exact and self.kind is not Exact:
+        if issubclass(kind, Exact) and not issubclass(self.kind, Exact):
             wait = cost / 2  # it gains so much that it is worth having early
         elif kind is self.kind and kind is not Exact:
             # An approximation gains less each time it is redone, so the waits between them double.
@@ -76,4 +86,8 @@ class Schedule:
         if self._spent_on_fit >= _HARD and self._costs[Exact] < math.inf:
             return Exact
         budget = _ADVANCE + self._spent
-        return next((kind for kind, cost in self._costs.items() if cost <= budget), Diagonal)
+        needless = Exact if 2 * self._costs[Sampled] < self._costs[Exact] else Sampled
+        kinds = (
+            kind for kind, cost in self._costs.items() if cost <= budget and kind is not needless
+        )
+        return next(kinds, Diagonal)

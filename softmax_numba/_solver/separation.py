@@ -5,6 +5,7 @@ v, no row scores another class above its own, and some row scores its own above 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.rows import Rows
 from .._inputs.arguments import listing
+from .._machine.threads import interruptibly
 from .._types import Array
 from .curvature import MAX_FACTOR_SIZE
 from .minimise import Goal, Solver
@@ -20,6 +22,7 @@ from .objective import Objective, Point
 _TIE = 1e-8  # a margin this small, for a direction of size one, counts as zero
 _NEW_CONSTRAINTS = 300  # taken on in one round of the search
 _MAX_ITER = 1000
+_SLOW_EIGH = 500  # rows; a larger matrix would hold off Ctrl-C
 _ROW_TIE = 1e-7  # the same as `_TIE`, relative to what a row's own margin adds up
 _SUSPECT_PARAMETERS = 300  # examined when the whole model is too large to examine
 
@@ -56,7 +59,7 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
         suspects = _flattest_terms(objective, point.theta)
         is_smaller = len(suspects) * point.theta.shape[1] <= MAX_FACTOR_SIZE
         return find_separation_by(objective, suspects) if is_smaller else None
-    sizes, axes = np.linalg.eigh(objective.gram())
+    sizes, axes = _eigh(objective.gram())
     independent = sizes > 1e-13 * sizes[-1]
     if not independent.any():
         return None
@@ -67,14 +70,13 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
         if attempt:
             point = _near_optimum(objective, point.theta, 1e-12)
         white = _whitened(objective.hessian(point.theta), whiten)
-        curvatures, directions = np.linalg.eigh(white)
-        slopes = (point.gradient[:, 1:].T @ whiten).ravel() @ directions
-        decrement = np.sum(slopes**2 / np.maximum(curvatures, 1e-15))
+        slopes = (point.gradient[:, 1:].T @ whiten).ravel()
         # A separating v has v'Hv <= (largest margin) |g'v|, and in whitened terms the largest
         # margin is at most |v| sqrt(2 / lightest weight). So its curvature is at most `flat` / 2.
-        flat = max(4 * decrement / objective.summary.lightest, noise)
-        if curvatures[0] > flat:
+        flat = max(4 * _decrement(white, slopes, 1e-15) / objective.summary.lightest, noise)
+        if _decrement(white, slopes, -min(flat, 1.0)) < np.inf:
             return None
+    curvatures, directions = _eigh(white)
     # Any separating direction lies very near the flat ones. Only the full search can rule one out.
     for count in sorted({int(np.count_nonzero(curvatures <= 1e3 * flat)), len(curvatures)}):
         space = np.zeros((count, *point.theta.shape))
@@ -101,6 +103,22 @@ def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
 def _near_optimum(objective: Objective, theta: Array, tol: float) -> Point:
     goal = Goal(tol, _MAX_ITER, floor_of(objective), is_hopeless=lambda _: True)
     return Solver().minimise(objective, theta, goal).point
+
+
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    job = partial(np.linalg.eigh, matrix)
+    return interruptibly(job) if len(matrix) > _SLOW_EIGH else job()
+
+
+def _decrement(hessian: Array, slopes: Array, rise: float) -> float:
+    """g' (H + rise I)^-1 g, or infinity if that matrix is not positive definite."""
+    from scipy.linalg import solve_triangular
+
+    try:
+        lower = np.linalg.cholesky(hessian + rise * np.eye(len(hessian)))
+    except np.linalg.LinAlgError:
+        return np.inf
+    return float(np.sum(solve_triangular(lower, slopes, lower=True, check_finite=False) ** 2))
 
 
 def _whitened(hessian: Array, whiten: Array) -> Array:
