@@ -18,9 +18,6 @@ _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as m
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
 _SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
 _ROWS_PER_ENTRY = 8  # the same for the whole Hessian
-# Where every row is fitted with certainty, a free term has no curvature, yet a step meets some at
-# once. So the approximations give it at least this share of the objective.
-_SATURATED = 1e-4
 
 
 class Curvature(Protocol):
@@ -167,12 +164,6 @@ def _hessian_cost(objective: Objective, size: int, n_rows: float) -> float:
         return np.inf
     row_work = size * (size * (1 + 1 / objective.shape[1]) / 2 + 40)
     return objective.summary.pass_work + n_rows * row_work + cholesky_cost(size)
-
-
-def least_curvature(objective: Objective, value: float) -> Array:
-    """The ridge, with some on the free terms too, for a curvature that is not exact."""
-    penalty = objective.penalty
-    return penalty.ridge + penalty.is_free[:, None] * (_SATURATED * value / objective.shape[1])
 
 
 @lru_cache(maxsize=4)

@@ -7,17 +7,19 @@ import numpy as np
 
 from .._errors import ConvergenceWarning, warn
 from .._types import Array
-from .minimise import Goal, Report, Solution, Solver, relative_gap
+from .minimise import Goal, Solution, Solver
 from .objective import Objective, Point
 from .penalty import Penalty
 from .proof import is_provable, prove
 from .row_span import RowSpan, span_cost
 from .separation import Separation, find_separation, find_separation_by, floor_of
+from .stepper import Report
 from .trail import Trail
 from .whitened import minimise_whitened, needs_whitening
 from .working_set import WorkingSet
 
 _NARROW = 1000  # parameters; up to here a lasso needs no working set
+_UNMIXED = 1e-3  # a gap past which whitening has failed
 _USUAL_PASSES = 60  # of a wide ridge on X itself; the span is set up at once if it costs less
 
 
@@ -73,15 +75,18 @@ def _minimise(solver: Solver, objective: Objective, theta: Array, goal: Goal) ->
     is_dependent = cache(partial(needs_whitening, objective))
     wary = goal._replace(is_hopeless=lambda point: goal.is_hopeless(point) or is_dependent())
     first = solver.minimise(objective, theta, wary)
-    is_over = first.converged or first.n_iter >= goal.max_iter or first.point.value <= goal.floor
+    # Without a ridge, the slope along such a dependence can hide in the proof's rounding error.
+    is_sure = first.converged and objective.penalty.is_free.sum() <= objective.basis.has_intercept
+    is_over = is_sure or first.n_iter >= goal.max_iter or first.point.value <= goal.floor
     if is_over or not is_dependent() or goal.is_hopeless(first.point):
         return first
     rest = goal._replace(max_iter=goal.max_iter - first.n_iter, is_hopeless=lambda _: False)
     second = minimise_whitened(objective, solver, rest)
-    if not second.converged:  # a huge cell looks like dependence, and is better left unmixed
+    if second.gap > _UNMIXED:
+        # A huge cell looks like dependence, and is better left unmixed.
         rest = rest._replace(max_iter=rest.max_iter - second.n_iter)
-        theta = min(first.point, second.point, key=lambda point: point.value).theta
-        second = solver.minimise(objective, theta, rest).after(second.n_iter)
+        third = solver.minimise(objective, first.point.theta, rest)
+        second = third.after(second.n_iter)
     return second.after(first.n_iter)
 
 
@@ -145,7 +150,7 @@ class PathSolver:
         point = objective.evaluate(span.expand(small.point.theta))
         if is_provable(objective):
             proof = prove(objective, point)
-            if relative_gap(point, proof) <= goal.gap:
+            if goal.is_met(point, proof):
                 return Solution(point, small.n_iter, True, proof)
         rest = goal._replace(max_iter=goal.max_iter - small.n_iter)
         solution = self._solver.minimise(objective, point.theta, rest)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._types import Array
-from .curvature import Curvature, Exact, least_curvature
+from .curvature import Curvature
 from .objective import LARGE_MODEL, Objective, Point
 
 _HISTORY, _SHORT_HISTORY = 20, 5  # steps remembered; a large model's would take too long to read
@@ -18,12 +18,9 @@ class LBFGS:
     twice. The history is a ring.
     """
 
-    def __init__(self, objective: Objective, point: Point, kind: type[Curvature]) -> None:
-        self._curvature = kind(objective, point.theta)
-        ridge = objective.penalty.ridge
-        self._curvature.factorise(
-            ridge if kind is Exact else least_curvature(objective, point.value)
-        )
+    def __init__(self, curvature: Curvature, ridge: Array, point: Point) -> None:
+        self._curvature = curvature
+        curvature.factorise(ridge)
         self._point, self._solved = point, self._curvature.solve(point.gradient)
         self._count = 0
         self._scale = 1.0

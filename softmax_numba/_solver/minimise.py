@@ -6,26 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .curvature import ClassBlocks, Diagonal, Exact, Sampled
-from .lbfgs import LBFGS
-from .line_search import line_search, rounding_error
+from .line_search import line_search
 from .objective import Objective, Point
 from .proof import ROUNDING_GAP, Proof, forecast, is_provable, prove
-from .proximal import ProximalBFGS, ProximalNewton, is_near
-from .schedule import Schedule
-
-Report = Callable[[float], None]  # told the estimated relative gap once an iteration
+from .stepper import Report, Stepper
 
 PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this many times `tol`
 _FINEST_ESTIMATE = 1e-16  # a smaller `tol` asks for nothing more
+_WORST_ROUNDING = 1e-8  # a larger gap is never put down to rounding error
 _FINEST_IN_FLOAT32 = 1e-9
 _UNPROVEN_MARGIN = 1e-4  # with no proof to come, the estimate must fall this far below `tol`
+# A last Newton step squares the gap, so it need only start near enough for the proof.
 _NEWTON_HEAD_START = 30
-_PATIENCE = 8  # iterations without progress that mean rounding error has the last word
-# The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
-# once, and one that should last through later steps and penalties.
-_NEAR, _FAR = 0.9, 0.5
-_LASTING = 3  # iterations' worth of work
+_CRAWL, _CRAWL_GAIN = 40, 1e-3  # this many Newton steps should gain this share, or be converging
 
 
 class Goal(NamedTuple):
@@ -37,6 +30,11 @@ class Goal(NamedTuple):
     @property
     def gap(self) -> float:
         return max(PROOF_ALLOWANCE * self.tol, ROUNDING_GAP)
+
+    def is_met(self, point: Point, proof: Proof) -> bool:
+        """A `tol` that asks for more than these numbers can show is met at rounding level."""
+        rounding = min(2 * proof.rounding / (point.value or 1.0) + ROUNDING_GAP, _WORST_ROUNDING)
+        return relative_gap(point, proof) <= max(self.gap, rounding)
 
 
 class Solution(NamedTuple):
@@ -56,180 +54,131 @@ class Solution(NamedTuple):
 
 def relative_gap(point: Point, proof: Proof) -> float:
     """The value is itself rounded, so no gap is reported as zero."""
-    return min(1.0, max(1 - proof.lower_bound / (point.value or 1.0), 0.0) + 1e-15)
+    return min(1.0, max(1 - proof.lower_bound / (point.value or 1.0), 0.0) + ROUNDING_GAP / 2)
 
 
 class Solver:
     """Minimises objectives that differ only in the penalty's strength, keeping what it learns."""
 
     def __init__(self, report: Report = lambda _: None) -> None:
-        self._report = report
-        self._schedule = Schedule()
-        self._method: LBFGS | ProximalNewton | ProximalBFGS | None = None
-        self._is_fresh = False  # whether the method's curvature is of the present point
+        self._stepper = Stepper(report)
 
     def forget_curvature(self) -> None:
         """The next objective has other terms."""
-        self._method = None
+        self._stepper.forget_curvature()
 
     def minimise(self, objective: Objective, theta: Array, goal: Goal) -> Solution:
         if theta.size == 0:
             point = objective.evaluate(theta)
             return Solution(point, 0, True, Proof(point.value, theta, theta))
-        self._restart(objective)
+        self._stepper.begin(objective)
         narrow, n_iter = objective.in_float32_if_safe(), 0
-        if narrow is not objective:  # float32 does most of the work, and float64 has the last word
-            theta, n_iter = self._approach(narrow, theta, goal, max(goal.tol, _FINEST_IN_FLOAT32))
-        return self._finish(objective, theta, goal, n_iter)
+        finish = self._prove_optimum if is_provable(objective) else self._estimate_optimum
+        with np.errstate(all="ignore"):  # trial steps may overflow, and are then refused
+            if (
+                narrow is not objective
+            ):  # float32 does most of the work, and float64 has the last word
+                rough = goal._replace(tol=max(goal.tol, _FINEST_IN_FLOAT32))
+                theta, n_iter = self._approach(narrow, theta, rough)
+            return finish(objective, self._stepper.start_at(objective, theta), goal, n_iter)
 
     def approach(self, objective: Objective, theta: Array, goal: Goal) -> tuple[Array, int]:
         """A theta whose estimated gap is below `tol`, with no proof, and the iterations taken."""
-        self._restart(objective)
-        return self._approach(objective, theta, goal, goal.tol)
+        self._stepper.begin(objective)
+        with np.errstate(all="ignore"):
+            return self._approach(objective, theta, goal)
 
-    def _restart(self, objective: Objective) -> None:
-        d, K = objective.shape
-        self._schedule.restart()
-        if objective.penalty.is_smooth:
-            self._schedule.price(objective, d * (K - 1))
-        # Smooth factors hold the old ridge, and cheap curvature is best taken anew.
-        is_kept = isinstance(self._method, ProximalNewton | ProximalBFGS)
-        if objective.penalty.is_smooth or not is_kept or self._schedule.exact_cost < 1:
-            self._method = None
-
-    def _approach(
-        self, objective: Objective, theta: Array, goal: Goal, tol: float
-    ) -> tuple[Array, int]:
-        point, watch, self._is_fresh = objective.evaluate(theta), _Watch(objective), False
+    def _approach(self, objective: Objective, theta: Array, goal: Goal) -> tuple[Array, int]:
+        stepper = self._stepper
+        point = stepper.start_at(objective, theta)
         for n_iter in range(goal.max_iter):
-            move = self._propose(objective, point)
-            if move.estimate <= tol:
-                bound = forecast(objective, point) / point.value
-                if bound <= PROOF_ALLOWANCE * tol or move.estimate <= tol * _UNPROVEN_MARGIN:
-                    return point.theta + move.direction * objective.is_float32, n_iter
-            after = self._advance(objective, point, move, watch, tol)
+            move = stepper.propose(objective, point)
+            if move.estimate <= goal.tol and (
+                forecast(objective, point) <= goal.gap * point.value
+                or move.estimate <= goal.tol * _UNPROVEN_MARGIN
+            ):
+                return point.theta + move.direction * objective.is_float32, n_iter
+            after = stepper.advance(objective, point, move, goal.tol / PROOF_ALLOWANCE)
             if after is None:
                 return point.theta, n_iter + 1
             point = after
         return point.theta, goal.max_iter
 
-    def _finish(self, objective: Objective, theta: Array, goal: Goal, n_iter: int) -> Solution:
-        point, watch, self._is_fresh = objective.evaluate(theta), _Watch(objective), False
-        tol, can_prove = max(goal.tol, _FINEST_ESTIMATE), is_provable(objective)
-        trigger = tol if can_prove else tol * _UNPROVEN_MARGIN
-        best, is_polished = None, n_iter > 0
+    def _prove_optimum(
+        self, objective: Objective, point: Point, goal: Goal, n_iter: int
+    ) -> Solution:
+        """Step until the estimate suggests a proof. If that fails, step on and try again."""
+        stepper, is_smooth = self._stepper, objective.penalty.is_smooth
+        trigger, best, history = max(goal.tol, _FINEST_ESTIMATE), None, _NewtonHistory()
+        first_iter = n_iter
         while point.value > goal.floor:
-            move, aim = self._propose(objective, point), trigger
-            is_newton = self._is_fresh and self._schedule.kind is Exact
-            if move.estimate <= trigger and not can_prove:
-                if self._is_fresh:
-                    return Solution(point, n_iter, True)
-                self._method, trigger = None, tol
-                continue
-            # A last Newton step squares the gap, so it need only start near enough for the proof.
-            if move.estimate <= trigger * (_NEWTON_HEAD_START if is_newton and can_prove else 1):
+            move, aim = stepper.propose(objective, point), trigger
+            is_newton = stepper.is_newton
+            if move.estimate <= trigger * (_NEWTON_HEAD_START if is_newton else 1):
                 shortfall = 0 if is_newton else forecast(objective, point) / point.value / goal.gap
                 if shortfall <= 1:
-                    is_polished = not is_newton and (is_polished or not objective.penalty.is_smooth)
-                    last = point if is_polished else self._polish(objective, point, move)
-                    proven = (point, move.direction) if is_newton else (last, None)
-                    best = _better(best, prove(objective, *proven))
-                    if relative_gap(last, best) <= goal.gap:
+                    last = point
+                    # The direction is paid for, and gains digits, unless float32 has just taken it.
+                    if is_newton or (is_smooth and not 0 < first_iter == n_iter):
+                        last = line_search(objective, point, move, trials=1).point or point
+                    dual = (point, move.direction) if is_newton else (last, None)
+                    best = _better(best, prove(objective, *dual))
+                    if goal.is_met(last, best):
                         return Solution(last, n_iter, True, best)
                     if goal.is_hopeless(point):
                         break
                     aim = trigger = min(trigger, move.estimate / (1 if is_newton else 10))
                 else:  # a lasso's slack falls only as the root of its gap
-                    aim = move.estimate / shortfall ** (1 if objective.penalty.is_smooth else 2)
-            if n_iter >= goal.max_iter:
+                    aim = move.estimate / min(shortfall, 1e20) ** (1 if is_smooth else 2)
+            if n_iter >= goal.max_iter or (is_newton and history.is_crawling(point, move.estimate)):
                 break
-            n_iter, is_polished = n_iter + 1, False
-            was_fresh, after = self._is_fresh, self._advance(objective, point, move, watch, aim)
-            if after is None and was_fresh and not self._schedule.spare_no_cost():
-                if not can_prove:
-                    return Solution(point, n_iter, move.estimate <= tol)
-                if is_newton:
-                    best = _better(best, prove(objective, point, move.direction))
+            n_iter += 1
+            after = stepper.advance(objective, point, move, max(aim / PROOF_ALLOWANCE, 1e-300))
+            if after is None:
+                best = _better(best, prove(objective, point, move.direction)) if is_newton else best
                 break
-            point = after or point
-        if not can_prove:
-            return Solution(point, n_iter, False)
+            point = after
         best = _better(best, prove(objective, point))
-        return Solution(point, n_iter, relative_gap(point, best) <= goal.gap, best)
+        return Solution(point, n_iter, goal.is_met(point, best), best)
 
-    def _propose(self, objective: Objective, point: Point) -> "_Move":
-        direction = self._method and self._method.direction(objective, point)
-        if direction is None:
-            self._method, self._is_fresh = self._build(objective, point), True
-            direction = self._method.direction(objective, point)
-            assert direction is not None
-        lasso_change = objective.penalty.lasso_change(point.theta, direction)
-        slope = float(np.vdot(point.gradient, direction)) + lasso_change
-        estimate = max(abs(slope) / 2 / point.value, 1e-300)
-        return _Move(direction, slope, lasso_change, estimate if estimate < np.inf else 1.0)
-
-    def _build(self, objective: Objective, point: Point) -> LBFGS | ProximalNewton | ProximalBFGS:
-        schedule, penalty = self._schedule, objective.penalty
-        if penalty.is_smooth:
-            return LBFGS(objective, point, schedule.build())
-        is_moving = is_near(objective, point, _NEAR)
-        schedule.price(objective, np.count_nonzero(is_moving) * point.theta.size // is_moving.size)
-        if not issubclass(schedule.build(), Exact):
-            return ProximalBFGS(
-                objective, point, Diagonal if schedule.kind is Diagonal else ClassBlocks
-            )
-        if schedule.exact_cost > _LASTING:
-            wider = is_near(objective, point, _FAR)
-            is_moving = wider if wider.sum() < 1.5 * is_moving.sum() + 50 else is_moving
-        n_moving = np.count_nonzero(is_moving) * point.theta.size // is_moving.size
-        share = Sampled.share(objective, n_moving) if schedule.kind is Sampled else 1.0
-        return ProximalNewton(objective, point, is_moving, share)
-
-    def _polish(self, objective: Objective, point: Point, move: "_Move") -> Point:
-        """The direction is paid for, and near the optimum it gains several digits."""
-        return line_search(objective, point, *move[:3], trials=1)[0] or point
-
-    def _advance(
-        self, objective: Objective, point: Point, move: "_Move", watch: "_Watch", aim: float
-    ) -> Point | None:
-        """The next point, or None if this curvature makes no progress."""
-        assert self._method is not None
-        self._report(move.estimate)
-        after, passes = line_search(objective, point, *move[:3])
-        self._is_fresh = False
-        if after is None or not watch.is_moving(after.value, move.estimate):
-            self._method = None
-            return None
-        self._schedule.record(move.estimate, passes)
-        needs_recentring = isinstance(self._method, ProximalBFGS)
-        if self._method.is_spent or self._schedule.is_due(max(aim / PROOF_ALLOWANCE, 1e-300)):
-            self._method = None
-        else:
-            self._method.learn(objective, point, after)
-        return objective.recentre(after) if needs_recentring else after
-
-
-class _Move(NamedTuple):
-    direction: Array
-    slope: float  # along it, with `lasso_change`
-    lasso_change: float  # over the whole step
-    estimate: float  # of the relative gap: half the Newton decrement over the value
+    def _estimate_optimum(
+        self, objective: Objective, point: Point, goal: Goal, n_iter: int
+    ) -> Solution:
+        """With no proof in reach, the estimate must fall far, and hold again on fresh curvature."""
+        stepper, tol = self._stepper, max(goal.tol, _FINEST_ESTIMATE)
+        trigger = tol * _UNPROVEN_MARGIN
+        while point.value > goal.floor:
+            move = stepper.propose(objective, point)
+            if move.estimate <= trigger:
+                if stepper.is_fresh:
+                    return Solution(point, n_iter, True)
+                stepper.forget_curvature()
+                trigger = tol
+            elif n_iter >= goal.max_iter:
+                break
+            else:
+                n_iter += 1
+                after = stepper.advance(objective, point, move, trigger)
+                if after is None:
+                    return Solution(point, n_iter, move.estimate <= tol)
+                point = after
+        return Solution(point, n_iter, False)
 
 
 def _better(old: Proof | None, new: Proof) -> Proof:
     return old if old and old.lower_bound > new.lower_bound else new
 
 
-class _Watch:
-    """Notices when neither the value nor the estimated gap falls any more."""
+class _NewtonHistory:
+    def __init__(self) -> None:
+        self._values: list[float] = []
+        self._estimates: list[float] = []
 
-    def __init__(self, objective: Objective) -> None:
-        self._noise = rounding_error(objective)
-        self._value = self._estimate = np.inf
-        self._idle = 0
-
-    def is_moving(self, value: float, estimate: float) -> bool:
-        self._idle += 1
-        if value < self._value * (1 - self._noise) or estimate < self._estimate / 2:
-            self._value, self._estimate, self._idle = min(value, self._value), estimate, 0
-        return self._idle < _PATIENCE
+    def is_crawling(self, point: Point, estimate: float) -> bool:
+        """Newton's method is this slow only where rounding error has spoiled its Hessian."""
+        self._values.append(point.value)
+        self._estimates.append(estimate)
+        earlier, later = self._estimates[-2 * _CRAWL : -_CRAWL], self._estimates[-_CRAWL:]
+        if len(earlier) < _CRAWL or min(later) < min(earlier) / 10:
+            return False
+        return point.value > self._values[-_CRAWL] * (1 - _CRAWL_GAIN)

@@ -7,7 +7,8 @@ With P the model's own, R the penalty and R* its convex conjugate,
 
 Neither part is negative. The bracket, the slack, is finite only if G is zero for every free term
 and within a pure lasso's thresholds. So Q is P moved linearly along a Newton step: on the free
-terms alone, or on all terms if the solver has one at hand. G is trusted to within rounding error.
+terms alone, or on all terms if the solver has one at hand. G is trusted to within rounding error,
+and what that error can do to the objective is added to the gap.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from .objective import Objective, Point
 from .penalty import Penalty
 
 ROUNDING_GAP = 1e-12  # float64 cannot be relied on to prove less
+_EPSILON = 2.0**-53
 _SUM_ROUNDING = 1e-14  # the error in G, relative to the sizes that were added up
 _INTERCEPT_ROUNDING = 1e-13  # the same relative to the objective, which bounds an intercept's
 
@@ -29,6 +31,7 @@ class Proof(NamedTuple):
     lower_bound: float  # on the optimum
     theta: Array  # these two make Q
     step: Array  # shaped like theta, or one row for the intercepts
+    rounding: float = 0.0  # how much of the gap is an allowance for rounding error
 
 
 def is_provable(objective: Objective) -> bool:
@@ -57,16 +60,26 @@ def prove(objective: Objective, point: Point, newton_step: Array | None = None) 
         step = np.zeros((1, theta.shape[1]))
     with np.errstate(all="ignore"):  # a wild step proves nothing, and needs no warning
         divergence, sums = objective.data.total(Rows.dual_gradient, basis, theta, step, is_thorough)
-        gradient, noise = sums[0], _INTERCEPT_ROUNDING * point.value
+        gradient, noise, rounding = sums[0], _INTERCEPT_ROUNDING * point.value, 0.0
         if penalty.has_ridge:
             gradient += penalty.ridge * theta
         if is_thorough:
             noise = _SUM_ROUNDING * sums[1]
             error = gradient + _subgradient(penalty, theta, gradient)
-            gradient -= np.minimum(np.maximum(error, -noise), noise)
+            forgiven = np.minimum(np.maximum(error, -noise), noise)
+            gradient -= forgiven
+            doubt = (np.abs(forgiven) + _EPSILON * sums[1]).sum(axis=1)
+            rounding = 2 * float(doubt @ np.abs(theta).max(axis=1))
         is_feasible = (np.abs(gradient[is_free]) <= (0 if is_thorough else noise)).all()
-        gap = divergence + _slack(penalty, point, gradient) if is_feasible else np.inf
-    return Proof(point.value - gap if gap < point.value else 0.0, theta, step)
+        gap = divergence + rounding + _slack(penalty, point, gradient) if is_feasible else np.inf
+    return Proof(point.value - gap if gap < point.value else 0.0, theta, step, rounding)
+
+
+def rounding_allowance(objective: Objective, theta: Array) -> float:
+    """How far rounding each value of X could move the objective."""
+    no_step = np.zeros((1, theta.shape[1]))
+    sizes = objective.data.total(Rows.dual_gradient, objective.basis, theta, no_step, True)[1][1]
+    return _EPSILON * float(np.vdot(sizes, np.abs(theta)))
 
 
 def _subgradient(penalty: Penalty, theta: Array, gradient: Array) -> Array | float:

@@ -16,7 +16,7 @@ from .._core.quadratic import (
 from .._data.curvature import Entries
 from .._machine.simd import MAX_LANES
 from .._types import Array
-from .curvature import ClassBlocks, Diagonal, least_curvature, positive
+from .curvature import positive
 from .objective import Objective, Point
 
 _MAX_RANK = 40  # of the BFGS corrections to blocks
@@ -41,11 +41,14 @@ class ProximalNewton:
 
     is_spent = False
 
-    def __init__(self, objective: Objective, point: Point, is_moving: Array, share: float) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, is_moving: Array, share: float, damping: float
+    ) -> None:
         K, self._is_still = point.theta.shape[1], ~is_moving
         width = K if objective.penalty.grouped else 1
         entries = Entries.of(is_moving.repeat(width, axis=1))
         self._matrix = objective.hessian_on(point.theta, entries, share)[0]
+        self._matrix.ravel()[:: self._matrix.shape[1] + 1] += damping
         self._cells = entries.terms * K + entries.classes  # of theta, flattened
         self._groups = np.arange(len(self._cells)).reshape(width, -1).T.copy()
         self._terms = entries.terms[: len(self._groups)].copy()
@@ -115,10 +118,8 @@ class ProximalNewton:
 class ProximalBFGS:
     """Diagonal blocks of curvature plus BFGS corrections. Vectors here are theta.T flattened."""
 
-    def __init__(
-        self, objective: Objective, point: Point, kind: type[Diagonal] | type[ClassBlocks]
-    ) -> None:
-        self._blocks = kind(objective, point.theta).blocks()
+    def __init__(self, blocks: Array, damping: Array | float, point: Point) -> None:
+        self._blocks, self._damping = blocks, damping
         self._corrections = np.empty((_MAX_RANK, point.theta.size))  # raising, lowering, raising...
         self._rank = 0
 
@@ -145,7 +146,7 @@ class ProximalBFGS:
         (d, K), penalty, (_, size, line) = objective.shape, objective.penalty, self._blocks.shape
         terms, classes = is_near(objective, point, 0.95).nonzero()
         entries = terms[:, None] + d * (np.arange(K) if penalty.grouped else classes[:, None])
-        ridge = least_curvature(objective, point.value)[terms, 0]
+        ridge = (penalty.ridge + self._damping)[terms, 0]
         U = np.ascontiguousarray(self._corrections[: self._rank, entries.ravel()].T)
         diagonal = self._blocks.reshape(-1, line)[entries, entries % size]
         if penalty.grouped:

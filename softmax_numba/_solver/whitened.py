@@ -11,9 +11,10 @@ import numpy as np
 from .._data.rows import Rows
 from .._data.summary import summarise
 from .curvature import MAX_FACTOR_SIZE
-from .minimise import Goal, Solution, Solver, relative_gap
+from .minimise import Goal, Solution, Solver
 from .objective import Objective
 from .penalty import Penalty
+from .proof import rounding_allowance
 
 DENSE_VALUES = 3e7  # the most terms x rows that are worth holding whole
 _DEPENDENT = 1e-11  # the Gram matrix's least eigenvalue, over its largest
@@ -55,5 +56,9 @@ def minimise_whitened(objective: Objective, solver: Solver, goal: Goal) -> Solut
     theta[:d] = mixing @ small[:-1]
     theta[d:] = small[-1] - mean @ theta[:d]
     point = objective.evaluate(theta)
-    converged = found.proof is not None and relative_gap(point, found.proof) <= goal.gap
-    return Solution(point, found.n_iter, converged, found.proof)
+    assert found.proof is not None
+    rounding = rounding_allowance(objective, theta)
+    proof = found.proof._replace(
+        lower_bound=max(found.proof.lower_bound - rounding, 0), rounding=rounding
+    )
+    return Solution(point, found.n_iter, goal.is_met(point, proof), proof)
