@@ -199,8 +199,12 @@ def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
         np.full(12 // width, threshold),
     )
     bounds = np.abs(matrix).sum(axis=1)
-    whole = Approximation(block, 12, 12, np.full(len(entries), 0.5), bounds, U, 2)
-    x, gradient, work = np.zeros(entries.shape), np.append(slopes, np.zeros(MAX_LANES)), np.zeros(5)
+    whole = Approximation(block, 12, 12, np.full(len(entries), 0.5), bounds, U, 1)
+    x, gradient, work = (
+        np.zeros(entries.shape),
+        np.append(slopes, np.zeros(MAX_LANES)),
+        np.zeros(5 + MAX_LANES),
+    )
     groups = Groups(x, *x.shape, entries, thresholds)
     for _ in range(20):
         descend_coordinates(groups, whole, 100, gradient, work)

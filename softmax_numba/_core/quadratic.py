@@ -27,15 +27,15 @@ class Groups(NamedTuple):
 
 
 class Approximation(NamedTuple):
-    """Symmetric diagonal blocks, plus a ridge, plus U diag(1, -1, 1, -1...) U^T."""
+    """Symmetric diagonal blocks, plus a ridge, plus A A^T - B B^T."""
 
     blocks: Reals
     size: int  # of a block
     line: int  # between its rows
     ridge: Reals  # for each group
     bounds: Reals  # shaped like x; on a group, diag(bounds) is at least the matrix
-    U: Reals  # a row for each value of x
-    rank: int
+    U: Reals  # for each value of x, its row of A and then of B
+    rank: int  # of each
 
 
 @routine
@@ -69,7 +69,7 @@ def descend_coordinates(
 ) -> float:
     """Move one group at a time. Returns the gain, negated if much may still be left.
 
-    U's share of the gradient stays in `work`, which starts as `width` + `rank` zeros.
+    U's share of the gradient stays in `work`, which starts as `width` + 2 `rank` zeros, and a vector.
     """
     values, n_groups, width, places, thresholds = groups
     blocks, size, line, ridge, firm, U, rank = matrix
@@ -80,7 +80,7 @@ def descend_coordinates(
         for g in range(n_groups):
             first, threshold = g * width, thresholds[g]
             for i in range(first, first + width):
-                low_rank = dot(at(U, i * rank), projection, rank) if rank else 0.0
+                low_rank = dot(at(U, 2 * i * rank), projection, 2 * rank) if rank else 0.0
                 pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
             if width > 1:
                 _shrink(pull, at(firm, first), width, threshold)
@@ -96,9 +96,9 @@ def descend_coordinates(
                         block = at(slopes, entry - entry % size)
                         add_multiple(block, change, at(blocks, entry * line), size)
                     slopes[entry] += change * (ridge[g] + (size == 1) * blocks[entry * line])
-                    for r in range(0, rank, 2):
-                        projection[r] += change * U[i * rank + r]
-                        projection[r + 1] -= change * U[i * rank + r + 1]
+                    if rank:
+                        add_multiple(projection, change, at(U, 2 * i * rank), rank)
+                        add_multiple(at(projection, rank), -change, at(U, (2 * i + 1) * rank), rank)
         gained += gain
         # If gains go on shrinking at this rate, gain / (1 - rate) is left.
         rate, previous = gain / previous, gain
@@ -137,6 +137,7 @@ def _delete(U: Reals, line: int, size: int, dropped: int) -> None:
         for j in range(i, size):
             row[j], spare[j] = cosine * row[j] + sine * spare[j], cosine * spare[j] - sine * row[j]
         spare[i] = 0
+    spare[dropped] = 1
 
 
 @kernel
@@ -170,9 +171,9 @@ def descend_support(
                 step[a] = 0.0 if is_dropped else -slopes[places[a]] - bends[a] * values[a]
         if is_stale:
             _factor_support(matrix, line, places, size, width, values, bends, U)
-            for a in range(size):
-                if bends[a] == 0 and weights[a // width] > 0:
-                    _delete(U, line, size, a)
+        for a in range(size):
+            if bends[a] == 0 and weights[a // width] > 0 and (is_stale or U[a * line + a] != 1):
+                _delete(U, line, size, a)
         solve_upper(U, line, size, step)
         length, blocking = 1.0, -1
         for g in range(n_groups):
@@ -180,11 +181,18 @@ def descend_support(
             inward, square = -dot(here, at(step, g * width), width), dot(here, here, width)
             if weights[g] > 0 and inward * length > square:
                 length, blocking = square / inward, g
-        for _halving in range(40):
+        # If a group would pass zero, first try longer steps that stop each such group there.
+        shortest, length = length, 1.0
+        for _trial in range(40):
             clear(change, n_entries)
-            for a in range(size):
-                move[a] = -values[a] if a // width == blocking else length * step[a]
-                add_multiple(change, move[a], at(matrix, places[a] * line), n_entries)
+            for g in range(n_groups):
+                here = at(values, g * width)
+                is_past = -length * dot(here, at(step, g * width), width) >= dot(here, here, width)
+                is_dropped = g == blocking or (weights[g] > 0 and is_past)
+                for a in range(g * width, (g + 1) * width):
+                    move[a] = -values[a] if is_dropped else length * step[a]
+                    if move[a] != 0:
+                        add_multiple(change, move[a], at(matrix, places[a] * line), n_entries)
             gain = 0.0
             for g in range(n_groups):
                 before, after, growth = 0.0, 0.0, 0.0
@@ -194,9 +202,12 @@ def descend_support(
                     after += (values[a] + move[a]) * (values[a] + move[a])
                     growth += move[a] * (2 * values[a] + move[a])
                 gain -= weights[g] * growth / (before**0.5 + after**0.5 + 1e-300)
-            if gain > 0 or width == 1:
+            if gain > 0 or (width == 1 and length == shortest):
                 break
-            length, blocking = length / 2, -1
+            if length > shortest:
+                length = length / 4 if _trial < 2 and length / 4 > shortest else shortest
+            else:
+                length, blocking = length / 2, -1
         if not (gain > 0 or (width == 1 and blocking >= 0)):
             break
         gained += abs(gain) + 1e-300
@@ -209,6 +220,4 @@ def descend_support(
             is_stale, previous = length < 1 or gain > _QUICK * previous, gain
         else:
             is_stale, previous = False, 1e300
-            for a in range(blocking * width, (blocking + 1) * width):
-                _delete(U, line, size, a)
     return gained

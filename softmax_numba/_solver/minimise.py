@@ -94,7 +94,8 @@ class Solver:
         for n_iter in range(goal.max_iter):
             move = stepper.propose(objective, point)
             if move.estimate <= goal.tol and (
-                forecast(objective, point) <= goal.gap * point.value
+                not objective.penalty.is_smooth
+                or forecast(objective, point) <= goal.gap * point.value
                 or move.estimate <= goal.tol * _UNPROVEN_MARGIN
             ):
                 return point.theta + move.direction * objective.is_float32, n_iter

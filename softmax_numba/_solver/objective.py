@@ -17,6 +17,7 @@ from .penalty import Penalty
 
 LARGE_MODEL = 200_000  # parameters; arithmetic on more than this waits on memory
 _FLOAT32_WORK = 1e7  # a pass with less work than this gains too little from float32
+_LASSO_WORK = 20  # times as much for a lasso, whose proof needs more steps in float64
 _FLOAT32_RIDGE = 1e-8  # of the rows' weight: a weaker ridge is lost in float32's rounding
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
 _FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
@@ -74,13 +75,14 @@ class Objective:
         return self.basis.precision is np.float32
 
     def in_float32_if_safe(self) -> Self:
-        """About twice as fast. Safe where the ridge outweighs the curvature's rounding error."""
+        """About twice as fast. Safe where the penalty outweighs the curvature's rounding error."""
         basis, summary, d = self.basis, self.summary, self.basis.n_columns
-        if summary.pass_work < _FLOAT32_WORK or not self.penalty.is_smooth or d == 0:
+        is_smooth = self.penalty.is_smooth
+        if summary.pass_work < _FLOAT32_WORK * (1 if is_smooth else _LASSO_WORK) or d == 0:
             return self
         magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
         is_safe = (
-            self.penalty.ridge[:d].min() > _FLOAT32_RIDGE * summary.weight
+            (self.penalty.ridge + self.penalty.lasso)[:d].min() > _FLOAT32_RIDGE * summary.weight
             and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
             and 1 / _FLOAT32_RANGE < magnitudes.min() <= magnitudes.max() < _FLOAT32_RANGE
             and self.penalty.ridge.max() < _FLOAT32_RANGE**2
@@ -114,7 +116,7 @@ class Objective:
         return self.basis.to_user_units(theta)
 
     def evaluate(self, theta: Array) -> Point:
-        is_narrow = self.is_float32 and theta.size > LARGE_MODEL
+        is_narrow = self.is_float32 and theta.size > LARGE_MODEL and self.penalty.is_smooth
         theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
         loss, gradient = self.data.total(Rows.loss_gradient, self.basis, theta)
         return self._point(theta, loss, gradient.astype(theta.dtype, copy=False))

@@ -19,10 +19,12 @@ from .._types import Array
 from .curvature import positive
 from .objective import Objective, Point
 
-_MAX_RANK = 40  # of the BFGS corrections to blocks
+_MAX_UPDATES = 16  # BFGS corrections to blocks
+_LONGEST_STEP = 3  # that blocks should suggest for a term whose mean square is one
+_MOST_WAITING = 0.002  # groups outside that need to move, as a share of those inside
 _MAX_ROUNDS = 30  # of coordinate descent, then Newton steps
 _FEW_SWEEPS = 3  # enough to find most zeros
-_MAX_SWEEPS = 300
+_MAX_SWEEPS = 50
 _NEGLIGIBLE = 1e-8  # share of a step's gain that is not worth another round
 _NO_CORRECTIONS = np.empty((0, 0))
 
@@ -91,7 +93,11 @@ class ProximalNewton:
         problem = Groups(x, *x.shape, groups, thresholds), whole
         # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
         # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
-        sweeps, gained, lost = _FEW_SWEEPS + self._is_updated * size // 10, 0.0, np.zeros(x.shape)
+        sweeps, gained, lost = (
+            _FEW_SWEEPS + size // (10 if self._is_updated else 50),
+            0.0,
+            np.zeros(x.shape),
+        )
         for _ in range(_MAX_ROUNDS):
             n_zeros = x.size - np.count_nonzero(x)
             gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
@@ -116,49 +122,71 @@ class ProximalNewton:
 
 
 class ProximalBFGS:
-    """Diagonal blocks of curvature plus BFGS corrections. Vectors here are theta.T flattened."""
+    """Diagonal blocks of curvature plus BFGS corrections, on some groups. Others stay at zero."""
 
-    def __init__(self, blocks: Array, damping: Array | float, point: Point) -> None:
-        self._blocks, self._damping = blocks, damping
-        self._corrections = np.empty((_MAX_RANK, point.theta.size))  # raising, lowering, raising...
-        self._rank = 0
+    def __init__(
+        self, objective: Objective, point: Point, is_moving: Array, blocks: Array, damping: Array
+    ) -> None:
+        (d, K), penalty, (_, size, line) = point.theta.shape, objective.penalty, blocks.shape
+        self._is_still = ~is_moving
+        terms, classes = is_moving.nonzero()
+        classes = np.arange(K) if penalty.grouped else classes[:, None]
+        self._terms, self._cells = terms, terms[:, None] * K + classes  # of theta, flattened
+        self._entries = terms[:, None] + d * classes  # of theta.T, as the blocks are
+        self._diagonal = blocks.reshape(-1, line)[self._entries, self._entries % size].astype(float)
+        if size == 1:  # nothing couples the entries, so they can be packed together
+            blocks = self._diagonal.reshape(-1, 1, 1)
+            self._entries = np.arange(len(blocks)).reshape(self._entries.shape)
+        self._blocks = blocks.astype(float, copy=False)
+        # An entry with little curvature for its slope would leap to where there is much more.
+        slopes = np.abs(point.gradient.take(self._cells)) + penalty.lasso[terms]
+        wanted = (slopes / _LONGEST_STEP - self._diagonal).max(axis=1, initial=0)
+        self._damping = np.maximum(damping[terms, 0], wanted)
+        self._U = np.zeros((self._cells.size, 2, _MAX_UPDATES))  # raising, and lowering
+        self._bounds, self._n_updates = self._diagonal.copy(), 0
 
     @property
     def is_spent(self) -> bool:
-        return self._rank == _MAX_RANK
+        return self._n_updates == _MAX_UPDATES
 
     def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        step, size = after.theta - before.theta, self._blocks.shape[1]
-        change = (after.gradient - before.gradient - objective.penalty.ridge * step).T.ravel()
-        step, U = step.T.ravel(), self._corrections[: self._rank]
-        if size == 1:
-            expected = self._blocks.ravel() * step
-        else:
-            expected = (self._blocks[:, :, :size] @ step.reshape(-1, size, 1)).ravel()
-        expected += (np.resize([1, -1], self._rank) * (U @ step)) @ U
-        observed, modelled = step @ change, step @ expected
+        cells, (n_blocks, size, _) = self._cells, self._blocks.shape
+        step = after.theta.take(cells) - before.theta.take(cells)
+        change = after.gradient.take(cells) - before.gradient.take(cells)
+        change -= objective.penalty.ridge[self._terms] * step
+        expected = self._diagonal * step
+        if size > 1:
+            whole = np.zeros((n_blocks, size, 1))
+            whole.ravel()[self._entries] = step
+            expected = (self._blocks[:, :, :size] @ whole).take(self._entries)
+        U = self._U.reshape(step.size, -1)
+        expected += self._damping[:, None] * step
+        expected += (U @ (step.ravel() @ U * np.repeat([1, -1], _MAX_UPDATES))).reshape(step.shape)
+        observed, modelled = np.vdot(step, change), np.vdot(step, expected)
         if observed > 1e-8 * modelled > 0:
-            self._corrections[self._rank] = change / np.sqrt(observed)
-            self._corrections[self._rank + 1] = expected / np.sqrt(modelled)
-            self._rank += 2
+            raising, lowering = change / np.sqrt(observed), expected / np.sqrt(modelled)
+            self._U[:, :, self._n_updates] = np.column_stack([raising.ravel(), lowering.ravel()])
+            self._n_updates += 1
+            # A symmetric matrix is at most the diagonal of its rows' absolute sums.
+            self._bounds += np.abs(raising) * np.abs(raising).sum(axis=1, keepdims=True)
+            self._bounds -= lowering**2 * (not objective.penalty.grouped)
 
-    def direction(self, objective: Objective, point: Point) -> Array:
-        (d, K), penalty, (_, size, line) = objective.shape, objective.penalty, self._blocks.shape
-        terms, classes = is_near(objective, point, 0.95).nonzero()
-        entries = terms[:, None] + d * (np.arange(K) if penalty.grouped else classes[:, None])
-        ridge = (penalty.ridge + self._damping)[terms, 0]
-        U = np.ascontiguousarray(self._corrections[: self._rank, entries.ravel()].T)
-        diagonal = self._blocks.reshape(-1, line)[entries, entries % size]
-        if penalty.grouped:
-            raising = np.abs(U[:, ::2]).reshape(*entries.shape, self._rank // 2)
-            corrections = np.einsum("gkr,gr->gk", raising, raising.sum(axis=1))
-        else:
-            corrections = (U * U @ np.resize([1.0, -1.0], self._rank))[:, None]
-        bounds = positive(np.maximum(diagonal + corrections + ridge[:, None], 1e-12 * diagonal))
-        theta = point.theta.T.flatten()
-        x, gradient = theta[entries], np.append(point.gradient.T, np.zeros(MAX_LANES))
-        groups = Groups(x, *x.shape, entries, penalty.lasso[terms, 0])
-        matrix = Approximation(self._blocks, size, line, ridge, bounds, U, self._rank)
-        descend_coordinates(groups, matrix, _MAX_SWEEPS, gradient, np.zeros(K + self._rank))
-        theta[entries] = x
-        return np.subtract(theta.reshape(K, d).T, point.theta, order="C")
+    def direction(self, objective: Objective, point: Point) -> Array | None:
+        """None if enough of the groups that stay at zero need to move."""
+        penalty, (n_blocks, size, line) = objective.penalty, self._blocks.shape
+        n_wanted = np.count_nonzero(
+            (penalty.sizes(point.gradient) > penalty.lasso) & self._is_still
+        )
+        if n_wanted > _MOST_WAITING * len(self._terms):
+            return None
+        ridge, start = penalty.ridge[self._terms, 0] + self._damping, point.theta.take(self._cells)
+        bounds = positive(np.maximum(self._bounds + ridge[:, None], 1e-12 * self._diagonal))
+        x, gradient = start.copy(), np.zeros(n_blocks * size + MAX_LANES)
+        gradient[self._entries] = point.gradient.take(self._cells)
+        groups = Groups(x, *x.shape, self._entries, penalty.lasso[self._terms, 0])
+        matrix = Approximation(self._blocks, size, line, ridge, bounds, self._U, _MAX_UPDATES)
+        work = np.zeros(x.shape[1] + 2 * _MAX_UPDATES + MAX_LANES)
+        descend_coordinates(groups, matrix, _MAX_SWEEPS, gradient, work)
+        step = np.zeros(point.theta.shape)
+        step.ravel()[self._cells] = x - start
+        return step

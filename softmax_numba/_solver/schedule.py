@@ -15,7 +15,7 @@ from .objective import Objective
 
 _OVERHEAD = 1.5e6  # Python's share of an iteration, in multiply-adds
 _VECTOR_COST = 200  # the same for each parameter
-_HARD = 150  # passes; a fit that takes more needs Newton's method, whatever it costs
+_HARD = 150  # passes; a fit that takes more needs Newton's method
 _HARD_WAIT = 5  # passes between a hard fit's Hessians
 _ADVANCE = 6  # iterations' worth of work that the first curvature may cost
 _RECENT = 4  # estimates that show the present rate of progress
@@ -30,6 +30,7 @@ class Schedule:
         self._costs: dict[type[Curvature], float] = {}
         self._spent = self._spent_on_fit = self._age = 0
         self._estimates: list[float] = []
+        self._is_stuck = False
 
     def price(self, objective: Objective, n_moving: int) -> None:
         """`n_moving` is the number of entries that an exact Hessian would cover."""
@@ -56,11 +57,12 @@ class Schedule:
 
     def restart(self) -> None:
         """A new objective: the estimates so far say nothing of its progress."""
-        self._estimates, self._spent_on_fit = [], 0
+        self._estimates, self._spent_on_fit, self._is_stuck = [], 0, False
 
     def spare_no_cost(self) -> bool:
         """Treat the fit as hard. Returns whether that allows better curvature than the last."""
         self._spent_on_fit += _HARD
+        self._is_stuck = True
         return self._affordable() is Exact and self.kind is not Exact
 
     def is_due(self, target: float) -> bool:
@@ -83,7 +85,8 @@ class Schedule:
         return math.log(recent[-1] / target) > rate * 2 * cost
 
     def _affordable(self) -> type[Curvature]:
-        if self._spent_on_fit >= _HARD and self._costs[Exact] < math.inf:
+        most = math.inf if self._is_stuck else self._spent_on_fit * (self._spent_on_fit >= _HARD)
+        if self._costs[Exact] < most:
             return Exact
         budget = _ADVANCE + self._spent
         needless = Exact if 2 * self._costs[Sampled] < self._costs[Exact] else Sampled

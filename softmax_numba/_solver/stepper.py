@@ -79,13 +79,14 @@ class Stepper:
             has_hope = not was_fresh or self._schedule.spare_no_cost() or self._retry(point, move)
             return point if has_hope else None
         self._schedule.record(move.estimate, step.passes)
-        needs_recentring = isinstance(self._method, ProximalBFGS)
         is_damped_anew = was_fresh and self._adjust_damping(move, step)
         if is_damped_anew or self._method.is_spent or self._schedule.is_due(aim):
             self._method = None
         else:
             self._method.learn(objective, point, after)
-        return objective.recentre(after) if needs_recentring else after
+        # Approximate curvature cannot see that a term may shift in every class at no loss.
+        is_approximate = not (objective.penalty.is_smooth or issubclass(self._schedule.kind, Exact))
+        return objective.recentre(after) if is_approximate and self._method is None else after
 
     def _is_moving(self, objective: Objective, after: Point, move: Move) -> bool:
         """Whether the value or the estimate has fallen of late."""
@@ -127,7 +128,8 @@ class Stepper:
             blocks = (Diagonal if kind is Diagonal else ClassBlocks)(
                 objective, point.theta
             ).blocks()
-            return ProximalBFGS(blocks, damping, point)
+            wider = is_near(objective, point, _FAR)
+            return ProximalBFGS(objective, point, wider, blocks, np.asarray(damping))
         if schedule.exact_cost > _LASTING:
             wider = is_near(objective, point, _FAR)
             is_moving = wider if wider.sum() < 1.5 * is_moving.sum() + 50 else is_moving

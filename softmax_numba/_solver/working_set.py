@@ -15,6 +15,7 @@ from .trail import Trail
 
 _NEAR = 0.85  # a term that pulls at this share of the strength may soon enter
 _FIRST_PARAMETERS = 300  # that a set starts with; then it at most doubles
+_ROWS_PER_TERM = 10  # a smaller set would save little beside the softmax of every row
 _ROUGH_TOL = 1e-2  # enough to rank the terms that are still left out
 _STALE_SHARE = 0.06  # of the terms; when more need a look, a pass over all of X is as quick
 
@@ -76,7 +77,9 @@ class WorkingSet:
         )
         ranking[kept] = np.inf
         terms = (ranking > _NEAR * strength).nonzero()[0]
-        most = 2 * len(kept) + max(10, _FIRST_PARAMETERS // K)
+        most = 2 * len(kept) + max(
+            10, _FIRST_PARAMETERS // K, self._loss.summary.n_rows // _ROWS_PER_TERM
+        )
         if len(terms) > most:
             terms = np.sort(terms[np.argsort(-ranking[terms], kind="stable")[:most]])
         if 2 * len(terms) > d or len(terms) == 0:  # not worth a copy of the columns

@@ -86,10 +86,11 @@ class Point:
         return (abs(self.residual) * self._moves).sum() + self._second_order()
 
     def ceiling(self):
-        """The most that the value can be, once every coefficient is rounded to float64."""
-        first_order = ROUNDING * abs(self.loss_gradient * self.theta).sum()
-        own_error = (abs(self.residual) * self._moves).sum() * LONG_ROUNDING / ROUNDING
-        return self.value + first_order + self._second_order() + own_error
+        """The most that the value can be, once the coefficients and X are rounded to float64.
+
+        X counts too: columns that differ only by their last bits are one column.
+        """
+        return self.value + self.noise()
 
     def _second_order(self):
         """A score that moves by m costs at most weight * P * (exp(m) - 1 - m) beyond its slope."""
