@@ -34,7 +34,7 @@ else:  # both are slow to import, and `typing.get_type_hints` needs something to
 # The public arguments. Text names a column of X.
 Features: TypeAlias = ArrayLike | SparseMatrix | Table
 PerRow: TypeAlias = ArrayLike | str  # weights, groups, clusters
-Outcome: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, or counts by class
+Response: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, or counts by class
 Offset: TypeAlias = ArrayLike | Table | Sequence[str]
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float]
 Unseen: TypeAlias = Literal["error", "ignore"]

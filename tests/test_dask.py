@@ -150,7 +150,7 @@ def test_a_pairing_that_changes_is_an_error():
         lambda: sn.fit(lazy[features], TABLE["y"].to_numpy()),
         lambda: sn.fit(thin, lazy["y"]),
         lambda: sn.fit(lazy, "y", sample_weight=WEIGHTS),
-        lambda: read_problem(lazy, "y", None, offset=X[:, :3]).data.total(lambda rows: 0),
+        lambda: sn.fit(lazy, "y", offset=X[:, :3]),
         lambda: sn.fit(drawn.drop(columns="y"), TABLE["y"].to_numpy()[:151]),
     ):
         with pytest.raises(ValueError, match="changed between two passes"):

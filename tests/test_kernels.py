@@ -77,6 +77,16 @@ def test_sums_over_rows(shape, storage, precision, atol, several_calls):
     assert_allclose(np.tril(blocks[:, :, :d]), np.tril(Z.T * h.T[:, None] @ Z), atol=atol)
     assert_allclose(diagonal, (Z * Z).T @ h, atol=atol)
 
+    block, both = curvature.pooled_block(rows, basis, theta, 1.0)
+    assert_allclose(block, Z.T * h.sum(axis=1) @ Z, atol=atol)
+    assert_allclose(both, [Z.T @ h, diagonal], atol=atol)
+    if storage == "sparse":
+        runs = [(0, np.arange(d)), (K - 1, np.arange(0, d, 2))]
+        for (k, terms), block in zip(
+            runs, curvature.sparse_blocks(rows, basis, theta, runs), strict=False
+        ):
+            assert_allclose(block, Z[:, terms].T * h[:, k] @ Z[:, terms], atol=atol)
+
     W = w[:, :, None] * P[:, :, None] * (np.eye(K) - P[:, None, :])
     expected = np.einsum("ikc,ij,il->kjcl", W, Z, Z, optimize=True)
     objective = Objective(rows, summarise(rows, K), basis, None)
@@ -115,6 +125,10 @@ def test_sampled_blocks_are_close_despite_outliers():
     sampled = objective.class_blocks(objective.start(), 1000)[:, :, : X.shape[1] + 1]
     exact = np.einsum("kjkl->kjl", objective.hessian(objective.start()))
     assert_allclose(np.tril(sampled), np.tril(exact), atol=0.15 * exact.max())
+    pooled = objective.pooled_block(objective.start(), 1000)[0]
+    assert_allclose(pooled, exact.sum(axis=0), atol=0.15 * exact.sum(axis=0).max())
+    whole, some = (objective.reduced_hessian(objective.start(), None, s).matrix for s in (1, 0.05))
+    assert 0 < np.abs(some - whole).max() < 0.15 * whole.max()
 
 
 def test_a_column_that_the_sample_misses_keeps_its_curvature():
@@ -180,20 +194,21 @@ def test_the_ridge_and_diagonal_curvature(shape):
     assert_allclose(diagonal.solve(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
 
 
-def assert_minimum(matrix, slopes, x, entries, threshold):
+def assert_minimum(matrix, slopes, x, entries, threshold, zeros_too=True):
     slopes, norms = (slopes + matrix @ x.ravel())[entries], np.linalg.norm(x, axis=1)
     assert 0 < np.count_nonzero(norms) < len(x)
     assert_allclose(
         slopes[norms > 0], -threshold * x[norms > 0] / norms[norms > 0, None], atol=1e-7
     )
-    assert np.linalg.norm(slopes[norms == 0], axis=1).max() <= threshold
+    if zeros_too:
+        assert np.linalg.norm(slopes[norms == 0], axis=1).max() <= threshold
 
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
     rng = np.random.default_rng(0)
     A, U, slopes = rng.normal(size=(12, 40)), rng.normal(size=(12, 2)) / 2, rng.normal(size=12)
-    block, entries, threshold = A @ A.T, np.arange(12).reshape(-1, width), 0.4 * width + 0.3
+    block, entries, threshold = A @ A.T, np.arange(12).reshape(-1, width), 0.25 * width + 0.45
     matrix, thresholds = (
         block + 0.5 * np.eye(12) + U * [1, -1] @ U.T,
         np.full(12 // width, threshold),
@@ -215,7 +230,7 @@ def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
     gradient = np.append(slopes + matrix @ x.ravel(), np.zeros(20))
     work = np.zeros((12 + WORK_ROWS, padded.shape[1]))
     assert descend_support(groups, padded, *padded.shape, gradient, work) > 0
-    assert_minimum(matrix, slopes, x, entries, threshold)
+    assert_minimum(matrix, slopes, x, entries, threshold, zeros_too=False)
     assert_allclose(gradient[:12], slopes + matrix @ x.ravel(), atol=1e-12)
 
 

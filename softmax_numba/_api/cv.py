@@ -16,7 +16,7 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem, take_columns
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, Outcome, PerRow
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, PerRow, Response
 from .docstrings import completed_from
 from .fitter import Fitter
 from .held_out import HeldOut, score_table
@@ -69,7 +69,7 @@ class CrossValidation:
 @completed_from(fit_path)
 def fit_cv(
     X: Features,
-    y: Outcome,
+    y: Response,
     *,
     folds: Folds = 5,
     groups: PerRow | None = None,

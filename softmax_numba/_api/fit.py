@@ -7,14 +7,14 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import ClassWeight, Features, Offset, Outcome, PerRow
+from .._types import ClassWeight, Features, Offset, PerRow, Response
 from .fitter import Fitter
 from .progress import Progress
 
 
 def fit(
     X: Features,
-    y: Outcome,
+    y: Response,
     *,
     penalty: float = 1.0,
     l1_ratio: float = 0.0,

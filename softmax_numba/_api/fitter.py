@@ -21,6 +21,7 @@ from .._types import Array
 from .progress import Progress
 
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
+_WIDEST_SCALES = 2.0**30  # times the median scale
 _SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
 _SOLVED_SLACK = 1 + 1e-5  # the same for the solver's error, where the free terms have no formula
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
@@ -41,6 +42,8 @@ class Fitter:
             problem = replace(problem, data=problem.data.map(_reweighted, self._weight_unit))
         self._problem, self._options, self._progress = problem, options, progress
         self._loss = Objective.unpenalised(problem.data, problem.summary, options.fit_intercept)
+        if not options.standardize and np.min(factors, initial=1) > 0:
+            self._loss = _with_bounded_scale(self._loss)
         self._unit = self._unit_penalty(factors)
 
     def fit(self, penalty: float, init: Model | None = None) -> Model:
@@ -80,10 +83,6 @@ class Fitter:
         varying = curvatures[curvatures > 0]
         row = np.median(varying) * len(varying) if len(varying) else 1.0  # robust to columns' units
         return float(_LAST_RIDGE * row * self._weight_unit)
-
-    def check_init(self, init: Model | None) -> None:
-        if init is not None:
-            aligned_theta(init, self._problem.schema, self._problem.classes)
 
     @property
     def _free_fit_needs_solver(self) -> bool:
@@ -170,6 +169,15 @@ class Fitter:
                 "Rounding error stops it: raise tol or the penalty, or drop near-duplicate terms "
                 "and extreme values."
             )
+
+
+def _with_bounded_scale(loss: Objective) -> Objective:
+    """Scaling up a column of dust, as embeddings have, would make its penalty overflow float32."""
+    scale = loss.basis.scale
+    if not len(scale) or scale.max() <= _WIDEST_SCALES * scale.min():
+        return loss
+    bounded = np.minimum(scale, _WIDEST_SCALES * np.sort(scale)[len(scale) // 2])
+    return replace(loss, basis=loss.basis._replace(scale=bounded))
 
 
 def _reweighted(rows: Rows, unit: float) -> Rows:

@@ -7,13 +7,13 @@ import softmax_numba
 
 from .._inputs.arguments import choice, flag, integer
 from .._machine.threads import using_threads
-from .._types import Features, Offset, Outcome, PerRow
+from .._types import Features, Offset, PerRow, Response
 from .progress import Progress
 
 
 def infer(
     X: Features,
-    y: Outcome,
+    y: Response,
     *,
     formula: str | None = None,
     baseline: Hashable | None = None,

@@ -13,7 +13,7 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, Outcome, PerRow
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, PerRow, Response
 from .docstrings import completed_from
 from .fit import fit
 from .fitter import Fitter
@@ -92,7 +92,7 @@ class Grid:
 @completed_from(fit)
 def fit_path(
     X: Features,
-    y: Outcome,
+    y: Response,
     *,
     penalties: ArrayLike | None = None,
     n_penalties: int = 50,

@@ -38,7 +38,7 @@ class Block(NamedTuple):
     """One block's extent, and where a thread keeps its values."""
 
     start: int
-    count: int
+    n_rows: int
     n_terms: int
     n_classes: int
     width: int  # the classes, padded to whole vectors
@@ -52,7 +52,7 @@ class Block(NamedTuple):
     scores: Reals  # (width, ROWS)
     p: Reals  # (width, ROWS)
     spare: Reals  # (width, ROWS)
-    terms: Reals  # dense X only: (count, padded terms)
+    terms: Reals  # dense X only: (n_rows, padded terms)
 
 
 def work_size(width: int, terms_size: int) -> int:
@@ -96,7 +96,7 @@ def open_block(task: Task, part: int, thread: int, start: int) -> Block:
 @routine
 def add_by_row(block: Block, source: Doubles, step: int) -> None:
     """block.by_row += K values for each row, from rows that are `step` apart."""
-    for i in range(block.count):
+    for i in range(block.n_rows):
         for k in range(0, block.n_classes, lanes(block.by_row)):
             cell = at(block.by_row, i * block.width + k)
             store(cell, load(cell) + load_some(at(source, i * step + k), block.n_classes - k, cell))

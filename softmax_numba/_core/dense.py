@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numba import float32, float64
 
-from .._machine.compile import Bytes, Ints, Reals
+from .._machine.compile import Bytes, Ints, Reals, storage
 from .._machine.simd import address, at, lanes, load, load_some, prefetch, store, viewed, where
 from .._machine.tiles import Strided, add_product, dot
 from .blocks import ROWS, Block
@@ -12,6 +12,7 @@ from .blocks import ROWS, Block
 PLAIN, SQUARES, SIZES = range(3)  # a sum may be over x, x^2 or |x|
 
 
+@storage
 class Dense(NamedTuple):
     """The terms (value - shift) * scale, padded to `line`, a whole number of vectors.
 
@@ -25,8 +26,6 @@ class Dense(NamedTuple):
     item_size: int  # 4 or 8
     n_columns: int
     column_step: int  # zero if the values are stored by row
-
-    is_storage = True  # type: ignore[misc]
 
 
 def read_rows(X: Dense, start: int, count: int, out: Reals) -> None:
@@ -56,25 +55,25 @@ def add_scores(X: Dense, block: Block, theta: Reals, step: int) -> None:
     row = (X.column_step == 0) * X.n_columns * X.item_size
     ahead, span = address(X.values) + (block.start + ROWS) * row, ROWS // 2 * row
     scores, terms = Strided(block.by_row, block.width, 1), Strided(block.terms, X.line, 1)
-    height, K, depth = block.count, block.n_classes, block.n_terms
+    height, K, depth = block.n_rows, block.n_classes, block.n_terms
     add_product(scores, terms, Strided(theta, step, 1), height, K, depth, ahead, span)
 
 
 def add_sums(X: Dense, block: Block, form: int, out: Reals) -> None:
-    for j in range(0, 0 if form == PLAIN else block.count * X.line, lanes(out)):
+    for j in range(0, 0 if form == PLAIN else block.n_rows * X.line, lanes(out)):
         x = load(at(block.terms, j))
         store(at(block.terms, j), x * x if form == SQUARES else where(x < 0.0, 0.0 - x, x))
     row = (X.column_step == 0) * X.n_columns * X.item_size
     ahead, span = address(X.values) + (block.start + ROWS + ROWS // 2) * row, ROWS // 2 * row
     sums, factors = Strided(out, block.width, 1), Strided(block.by_row, block.width, 1)
-    height, K, depth = block.n_terms, block.n_classes, block.count
+    height, K, depth = block.n_terms, block.n_classes, block.n_rows
     add_product(sums, Strided(block.terms, 1, X.line), factors, height, K, depth, ahead, span)
 
 
 def read_columns(X: Dense, block: Block, slots: Ints, out: Reals) -> None:
     for j in range(block.n_terms):
         target = at(out, slots[j] * ROWS)
-        for i in range(block.count if slots[j] >= 0 else 0):
+        for i in range(block.n_rows if slots[j] >= 0 else 0):
             target[i] = block.terms[i * X.line + j]
 
 

@@ -47,7 +47,7 @@ def add_hessian(
         read_columns(X, block, layout.slots, columns)
         for k in range(block.n_classes):
             curvature = zeros(own)
-            for i in range(0, block.count, lanes(own)):
+            for i in range(0, block.n_rows, lanes(own)):
                 p, weight = load(at(block.p, k * ROWS + i)), load(at(block.weights, i))
                 p = where(p < negligible, 0.0, p)
                 others = weight * one_less(p, load(at(block.miss, i)))
@@ -57,19 +57,19 @@ def add_hessian(
                     store(at(own, a * ROWS + i), others * x)
                     store(at(crossed, a * ROWS + i), p * x)
             sums[size * step + k] += total(curvature)
-        transpose(crossed, ROWS, rows, line, size, block.count)
+        transpose(crossed, ROWS, rows, line, size, block.n_rows)
         for a in range(0, size * ROWS, ROWS):
-            for i in range(0, block.count, lanes(own)):
+            for i in range(0, block.n_rows, lanes(own)):
                 cell = at(crossed, a + i)
                 store(cell, load(cell) * load(at(block.weights, i)))
         left, right = Strided(crossed, ROWS, 1), Strided(rows, line, 1)
         if block.n_classes > 2 or 0 < starts[1] < size:  # one class alone has nothing to cross
-            add_triangle(Strided(sums, step, 1), left, right, size, block.count)
+            add_triangle(Strided(sums, step, 1), left, right, size, block.n_rows)
         for k in range(block.n_classes):
             a = starts[k]
             left, right = Strided(at(own, a * ROWS), ROWS, 1), Strided(at(rows, a), line, 1)
             target = Strided(at(sums, a * step + line), step, 1)
-            add_triangle(target, left, right, starts[k + 1] - a, block.count)
+            add_triangle(target, left, right, starts[k + 1] - a, block.n_rows)
 
 
 @kernel
@@ -103,13 +103,13 @@ def add_moments(
         block = score(X, task, part, thread, start)
         phi(block)
         h = block.scores
-        for i in range(0, block.count, lanes(h)):
+        for i in range(0, block.n_rows, lanes(h)):
             weight, miss = load(at(block.weights, i)), load(at(block.miss, i))
             for k in range(i, block.n_classes * ROWS, ROWS):
                 store(
                     at(h, k), weight * load(at(block.p, k)) * one_less(load(at(block.p, k)), miss)
                 )
-        for i in range(block.count if n_kept else 0):
+        for i in range(block.n_rows if n_kept else 0):
             norms[start - task.start + i] = squared_norm(X, block, i)
             for k in range(block.n_classes):
                 curvatures[k * n_kept + start - task.start + i] = h[k * ROWS + i]

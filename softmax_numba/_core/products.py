@@ -22,7 +22,7 @@ squared_norm = routine(dense.squared_norm, sparse.squared_norm)
 
 
 def _unpack(X: dense.Dense, block: Block) -> None:
-    read_rows(X, block.start, block.count, block.terms)
+    read_rows(X, block.start, block.n_rows, block.terms)
 
 
 def _leave_packed(X: sparse.Sparse, block: Block) -> None:

@@ -20,7 +20,7 @@ _GROUP_STEPS = 30  # Newton steps on groups, beside those that drop one
 
 class Groups(NamedTuple):
     x: Reals
-    count: int
+    n_groups: int
     width: int
     entries: Ints  # shaped like x
     thresholds: Reals
@@ -69,7 +69,7 @@ def descend_coordinates(
 ) -> float:
     """Move one group at a time. Returns the gain, negated if much may still be left.
 
-    U's share of the gradient stays in `work`, which starts as `width` + 2 `rank` zeros, and a vector.
+    U's share of the gradient stays in `work`: `width` + 2 `rank` zeros, and a vector more.
     """
     values, n_groups, width, places, thresholds = groups
     blocks, size, line, ridge, firm, U, rank = matrix

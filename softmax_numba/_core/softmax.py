@@ -27,11 +27,11 @@ def score(X: Stored, task: Task, part: int, thread: int, start: int) -> Block:
     """Open a block, with scores[k, i] = theta_k . x_i + offset_ik."""
     block = open_block(task, part, thread, start)
     read_block(X, block)
-    clear(block.by_row, (block.count + lanes(block.p) - 1 & -lanes(block.p)) * block.width)
+    clear(block.by_row, (block.n_rows + lanes(block.p) - 1 & -lanes(block.p)) * block.width)
     if task.has_offset:
         add_by_row(block, at(task.offset, start * task.n_classes), task.n_classes)
     add_scores(X, block, task.theta, task.theta_step)
-    transpose(block.by_row, block.width, block.scores, ROWS, block.count, block.width)
+    transpose(block.by_row, block.width, block.scores, ROWS, block.n_rows, block.width)
     return block
 
 
@@ -42,7 +42,7 @@ def phi(block: Block) -> None:
     A score that is not finite makes its whole row NaN.
     """
     scores, p, stop = block.scores, block.p, block.n_classes * ROWS
-    for i in range(0, block.count, lanes(p)):
+    for i in range(0, block.n_rows, lanes(p)):
         largest, poison = load(at(scores, i)), zeros(p)
         for k in range(i, stop, ROWS):
             value = load(at(scores, k))
@@ -75,14 +75,14 @@ def one_less(p: Lanes, miss: Lanes) -> Lanes:
 def errors(block: Block) -> float:
     """Replace the scores by weight * (phi - indicator), and return the block's loss."""
     scores, loss = block.scores, zeros(block.p)
-    for i in range(0, block.count, lanes(scores)):
-        labels = load_some(at(block.targets, i), block.count - i, scores)
+    for i in range(0, block.n_rows, lanes(scores)):
+        labels = load_some(at(block.targets, i), block.n_rows - i, scores)
         weight, miss, surprise = load(at(block.weights, i)), load(at(block.miss, i)), zeros(scores)
         label = zeros(scores)
         for k in range(block.n_classes):
             if block.target_step:
                 shares = at(block.targets, k * block.target_step + i)
-                indicator = load_some(shares, block.count - i, scores)
+                indicator = load_some(shares, block.n_rows - i, scores)
             else:
                 indicator = where(labels == label, 1.0, 0.0)
             p, cell = load(at(block.p, k * ROWS + i)), at(scores, k * ROWS + i)
@@ -96,7 +96,7 @@ def errors(block: Block) -> float:
 @routine
 def add_weighted_rows(X: Stored, block: Block, factors: Reals, form: int, out: Reals) -> None:
     """out[:, k] += sum_i factors[k, i] x_i"""
-    transpose(factors, ROWS, block.by_row, block.width, block.width, block.count)
+    transpose(factors, ROWS, block.by_row, block.width, block.width, block.n_rows)
     add_sums(X, block, form, out)
 
 
@@ -114,13 +114,13 @@ def predict(part: int, thread: int, X: Stored, task: Task, output: int, out: Dou
     """Fill the task's rows of `out`, (n, K). A score that is not finite makes the sum NaN."""
     for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
         block, K, poison = score(X, task, part, thread, start), task.n_classes, zeros(out)
-        for k in range(0, block.count * block.width, lanes(out)):
+        for k in range(0, block.n_rows * block.width, lanes(out)):
             poison += load(at(block.by_row, k)) * 0.0
         block.sums[0] += total(poison)
         if output != SCORES:
             phi(block)
         source = block.p if output == PROBABILITIES else block.scores
-        for i in range(block.count):
+        for i in range(block.n_rows):
             less = math.log1p(block.rest[i]) if output == LOG_PROBABILITIES else 0.0
             for k in range(K):
                 out[(start + i) * K + k] = source[k * ROWS + i] - less

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._machine.compile import Indices, Ints, Reals
+from .._machine.compile import Indices, Ints, Reals, storage
 from .._machine.simd import at, lanes, least, load, load_some, prefetch, store
 from .._machine.tiles import add_multiple, clear, dot
 from .blocks import ROWS, Block
@@ -11,6 +11,7 @@ from .dense import PLAIN, SQUARES
 _LOOKAHEAD = 16  # stored values between fetching a row of theta and using it
 
 
+@storage
 class Sparse(NamedTuple):
     """CSR rows, already centred and scaled. A term past the last column is the column of ones."""
 
@@ -20,8 +21,6 @@ class Sparse(NamedTuple):
     n_values: int
     n_columns: int
     line: int  # the terms, padded to whole vectors
-
-    is_storage = True  # type: ignore[misc]
 
 
 def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
@@ -35,7 +34,7 @@ def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
 def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
     values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
     last, K = X.n_values - 1, block.n_classes
-    for i in range(block.count):
+    for i in range(block.n_rows):
         row = at(block.by_row, i * block.width)
         if block.n_terms > X.n_columns:
             add_multiple(row, 1.0, at(theta, X.n_columns * step), K)
@@ -50,7 +49,7 @@ def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
 def add_sums(X: Sparse, block: Block, form: int, out: Reals) -> None:
     values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
     last, width = X.n_values - 1, block.width
-    for i in range(block.count):
+    for i in range(block.n_rows):
         row = at(block.by_row, i * width)
         if block.n_terms > X.n_columns:
             add_multiple(at(out, X.n_columns * width), 1.0, row, width)
@@ -65,7 +64,7 @@ def add_sums(X: Sparse, block: Block, form: int, out: Reals) -> None:
 
 def read_columns(X: Sparse, block: Block, slots: Ints, out: Reals) -> None:
     ones = slots[X.n_columns] if block.n_terms > X.n_columns else -1
-    for i in range(block.count):
+    for i in range(block.n_rows):
         if ones >= 0:
             out[ones * ROWS + i] = 1
         for position in range(X.indptr[block.start + i], X.indptr[block.start + i + 1]):

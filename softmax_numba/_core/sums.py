@@ -55,8 +55,8 @@ def dual_gradient(
         else:
             add_by_row(block, step, 0)
         u, divergence = block.spare, zeros(p)
-        transpose(moves, block.width, u, ROWS, block.count, block.width)
-        for i in range(0, block.count, lanes(p)):
+        transpose(moves, block.width, u, ROWS, block.n_rows, block.width)
+        for i in range(0, block.n_rows, lanes(p)):
             weight, miss = load(at(block.weights, i)), load(at(block.miss, i))
             # Measuring from a dominant class keeps the digits of that class's own tiny change.
             origin, mean, raised = zeros(p), zeros(p), zeros(p)
@@ -78,7 +78,7 @@ def dual_gradient(
                 store(at(u, k), extent + mass * one_less(load(at(p, k)), miss))
         divergences[part] += total(divergence)
         add_weighted_rows(X, block, error, PLAIN, block.sums)
-        for i in range(block.count if n_residuals else 0):
+        for i in range(block.n_rows if n_residuals else 0):
             for k in range(K):
                 residuals[(start + i) * K + k] = error[k * ROWS + i]
         if task.sums_size > size:

@@ -58,10 +58,8 @@ def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> tu
 def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
     """Sums of h x and of h x^2, (2, terms, K), where h = w p (1 - p)."""
     passes = rows.passes(basis)
-    sums, nothing = (
-        passes.new_sums(2 * len(theta) * passes.width),
-        np.empty((0, 0), basis.precision),
-    )
+    sums = passes.new_sums(2 * len(theta) * passes.width)
+    nothing: Array = np.empty(0, basis.precision)
     passes.run(hessian.add_moments, passes.pad(theta), sums, 0, nothing, nothing)
     return passes.add_parts(sums, len(theta))
 
@@ -78,6 +76,36 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
         rates *= share if share < 1 else np.inf
         _add_grams(passes, start, h, norms, rates, blocks, share)
     return blocks, passes.add_parts(sums, n_terms)[1]
+
+
+def pooled_block(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
+    """An estimate of the sum of `class_blocks` over the classes, and the true `moments`."""
+    passes = rows.passes(basis)
+    sums, block = passes.new_sums(2 * len(theta) * passes.width), _new_blocks(1, passes)
+    for start, h, norms, _ in _curvatures(passes, theta, sums):
+        pooled = h.sum(axis=0, keepdims=True)
+        rate = share * len(norms) / np.maximum(pooled @ norms, 1e-100, dtype=float)
+        _add_grams(passes, start, pooled, norms, rate if share < 1 else rate * np.inf, block, share)
+    return _symmetric(block[0]), passes.add_parts(sums, len(theta))
+
+
+def sparse_blocks(
+    rows: Rows, basis: Basis, theta: Array, runs: list[tuple[int, Array]]
+) -> tuple[Array, ...]:
+    """For sparse rows, the sum of h x x^T for each (class, terms), and then the whole diagonal."""
+    from scipy import sparse
+
+    passes, X = rows.passes(basis), rows.X
+    sums = passes.new_sums(2 * len(theta) * passes.width)
+    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)], dtype=float)
+    scaled = sparse.csr_array((passes.stored.values, X.indices, X.indptr), X.shape)
+    terms = sparse.hstack([scaled, np.ones((passes.n_rows, 1))], format="csc", dtype=float)
+    blocks = []
+    for k, chosen in runs:
+        part = terms[:, chosen]
+        part.data *= np.sqrt(h[k])[part.indices]
+        blocks.append((part.T @ part).toarray())
+    return *blocks, passes.add_parts(sums, len(theta))[1]
 
 
 def sampled_hessian_sums(
@@ -118,12 +146,16 @@ def _curvatures(
 
 def gram(rows: Rows, basis: Basis) -> Array:
     """The sum of w x x^T."""
-    passes, size = rows.passes(basis), basis.n_terms
+    passes = rows.passes(basis)
     sums = _new_blocks(1, passes)
     for start, stop in batches(passes.n_rows, CALL_WORK / passes.line**2):
         weights = rows.weights[None, start:stop]
         _add_grams(passes, start, weights, np.ones(stop - start), np.full(1, np.inf), sums, 1.0)
-    lower = np.tril(sums[0, :, :size])
+    return _symmetric(sums[0])
+
+
+def _symmetric(block: Array) -> Array:
+    lower = np.tril(block[:, : len(block)]).astype(float)
     return lower + np.tril(lower, -1).T
 
 

@@ -57,7 +57,7 @@ def row_work(X: Matrix, n_classes: int) -> float:
 
 def _pad_basis(basis: Basis) -> tuple[Array, Array]:
     d = basis.n_columns
-    shift, scale = np.zeros((2, padded(d + 1, basis.precision)), basis.precision)
+    shift, scale = zeros(2, padded(d + 1, basis.precision), basis.precision)
     shift[:d], scale[:d] = basis.shift, basis.scale
     shift[d], scale[d] = -1, basis.has_intercept
     return shift, scale
@@ -128,7 +128,7 @@ class Passes:
             n_parts = 1
         elif self._is_dense:
             affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
-            most = max(2, min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable))
+            most = int(max(2, min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable)))
             n_parts = 1 << (most.bit_length() - 1)
         else:  # clearing and adding a part costs as much as a pass over one value a column
             n_parts = min(self.threads(more_work), max(2, len(values) // (4 * self.line)))
@@ -136,9 +136,8 @@ class Passes:
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""
-        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)[
-            ..., : self._labels[0]
-        ]
+        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)
+        parts = parts[..., : self._labels[0]]
         if len(parts) > 2:
             return parts.sum(axis=0, dtype=float).astype(self.precision, copy=False)
         return parts[0] + parts[1] if len(parts) == 2 else parts[0].copy()
@@ -163,16 +162,6 @@ class Passes:
         first, last = rows or (0, self.n_rows)
         for start in range(first, last, last - first if rows else step):
             stop = last if rows else min(start + step, last)
-            task = Task(
-                theta,
-                *theta.shape,
-                start,
-                stop,
-                n_parts,
-                work,
-                self._work_size,
-                sums,
-                size,
-                *self._labels,
-            )
+            scratch = work, self._work_size, sums, size
+            task = Task._make((theta, *theta.shape, start, stop, n_parts, *scratch, *self._labels))
             kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)

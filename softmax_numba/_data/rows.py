@@ -106,7 +106,7 @@ class Rows:
         """terms.T @ factors, and with two powers also (terms^2).T @ factors."""
         passes = Passes(self.X, basis, factors.shape[1])
         out = passes.new_sums(n_powers * basis.n_terms * passes.width)
-        shape_only = np.empty((basis.n_terms, 0), basis.precision)
+        shape_only: Array = np.empty((basis.n_terms, 0), basis.precision)
         passes.run(sums.weighted_rows, shape_only, out, factors)
         return passes.add_parts(out, basis.n_terms)
 

@@ -25,6 +25,7 @@ class Summary(NamedTuple):
     is_full: Array  # whether every row stores the column, so that it can be shifted
     pass_work: float
     n_bytes: int
+    is_sparse: bool
     has_offset: bool
 
     @property
@@ -49,6 +50,7 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
         is_full=is_full,
         pass_work=n * row_work(X, n_classes),
         n_bytes=X.nbytes if is_dense else 12 * X.nnz,
+        is_sparse=not is_dense,
         has_offset=rows.offset is not None,
     )
 
@@ -93,5 +95,6 @@ def merge(left: Summary, right: Summary) -> Summary:
         is_full=left.is_full & right.is_full,
         pass_work=left.pass_work + right.pass_work,
         n_bytes=left.n_bytes + right.n_bytes,
+        is_sparse=left.is_sparse and right.is_sparse,
         has_offset=left.has_offset,
     )

@@ -54,7 +54,7 @@ class Problem:
         """Leaves out the excluded features, and those that sparse rows never store."""
         d, is_kept = self.schema.n_features, ~np.asarray(is_excluded)
         if d > _WIDE:
-            is_used = self.data.total(_is_used, combine=np.logical_or)
+            is_used = self.data.total(_is_used)  # the sum of booleans is their "or"
             is_kept = is_kept & (is_used if np.count_nonzero(is_used) < _MOSTLY_USED * d else True)
         if is_kept.all():
             return self

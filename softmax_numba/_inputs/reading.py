@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.rows import Rows
-from .._types import ClassWeight, Features, Offset, Outcome, PerRow
+from .._types import ClassWeight, Features, Offset, PerRow, Response
 from .arguments import is_dask, listing, require_same_index
 from .frames import as_frame, column_names, is_table
 from .labels import choose_classes, read_labels
@@ -16,7 +16,7 @@ from .schema import read_features
 
 def read_problem(
     X: Features,
-    y: Outcome,
+    y: Response,
     sample_weight: PerRow | None,
     class_weight: ClassWeight | str | None = None,
     offset: Offset | None = None,

@@ -7,7 +7,7 @@ only integers and pointers, which compile several times faster than arrays.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from llvmlite import binding
 from numba import from_dtype, types
@@ -27,6 +27,7 @@ Indices: TypeAlias = Annotated[Any, "to int32"]
 Bytes: TypeAlias = Annotated[Any, "to anything"]
 
 Function: TypeAlias = Callable[..., Any]
+Record = TypeVar("Record", bound=type)
 Known: TypeAlias = dict[Any, Typed]  # the Numba type of each annotation, for one kernel
 
 _POINTEES = {Doubles: types.float64, Ints: types.intp, Indices: types.int32, Bytes: types.uint8}
@@ -38,6 +39,13 @@ inlined: Callable[[Function], Any] = register_jitable(
 )
 _versions: dict[Function, tuple[Function, ...]] = {}
 _symbols: dict[tuple[Function, Typed], tuple[Typed, str]] = {}
+_storages: set[type] = set()
+
+
+def storage(record: Record) -> Record:
+    """Marks a record as one way to hold X. A kernel is compiled for the one that it is given."""
+    _storages.add(record)
+    return record
 
 
 def routine(*versions: Function) -> Any:
@@ -69,7 +77,7 @@ def _resolve(annotation: Any, known: Known) -> Typed:
     for option in (annotation, *get_args(annotation)):
         if option in known:
             return known[option]
-    return None if hasattr(annotation, "is_storage") else _record(annotation, known)
+    return None if annotation in _storages else _record(annotation, known)
 
 
 def _record(record: type, known: Known) -> Typed:
@@ -78,8 +86,8 @@ def _record(record: type, known: Known) -> Typed:
 
 def _load(function: Function, known: Known) -> int:
     """The function's address, once the routines that it calls are loaded."""
-    for name in map(function.__globals__.get, function.__code__.co_names):
-        for version in _versions.get(name, ()) if callable(name) else ():
+    for name in filter(callable, map(function.__globals__.get, function.__code__.co_names)):
+        for version in _versions.get(name, ()):
             signature = _signature(version, known)
             if signature is not None and (name, signature.args) not in _symbols:
                 symbol = unique_name(version, signature)

@@ -35,7 +35,7 @@ def _enter(_: Typed, a: Typed, b: Typed, c: Typed, d: Typed, e: Typed, f: Typed)
 @cache
 def _cached_loop() -> Callable[..., None]:
     job = partial(compiled, run_parts.py_func, (types.intp,) * 5, parallel=True, nogil=True)
-    return threads.compiling(job)  # type: ignore[no-any-return]
+    return threads.compiling(job)
 
 
 def run_in_parallel(entry: int, kernel: int, frame: Frame, n_parts: int, n_threads: int) -> bool:

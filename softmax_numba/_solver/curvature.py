@@ -1,4 +1,4 @@
-"""Four views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
+"""Views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
 
 from functools import lru_cache
 from typing import Protocol
@@ -17,10 +17,21 @@ MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C 
 _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as much as X
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
 _SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
+_MANY_CLASSES = 12  # with fewer, a block for each costs no more than one set of axes
+_MOST_AXES = 1500  # finding more would hold off Ctrl-C
+_EIGH_COST = 15  # multiply-adds for each cube of the size
 _ROWS_PER_ENTRY = 8  # the same for the whole Hessian
 
 
-class Curvature(Protocol):
+class Invertible(Protocol):
+    def factorise(self, ridge: Array) -> None:
+        """Add the ridge and prepare `solve`."""
+
+    def solve(self, gradient: Array) -> Array:
+        """Inverse curvature times a gradient whose rows sum to zero; so do the result's."""
+
+
+class Curvature(Invertible, Protocol):
     """Built at one theta."""
 
     def __init__(self, objective: Objective, theta: Array) -> None: ...
@@ -28,12 +39,6 @@ class Curvature(Protocol):
     @staticmethod
     def cost(objective: Objective, n_moving: int) -> float:
         """Multiply-adds to build it, or infinity if it is too large."""
-
-    def factorise(self, ridge: Array) -> None:
-        """Add the ridge and prepare `solve`."""
-
-    def solve(self, gradient: Array) -> Array:
-        """Inverse curvature times a gradient whose rows sum to zero; so do the result's."""
 
 
 class Diagonal:
@@ -74,6 +79,45 @@ class Diagonal:
         step = flat[: gradient.size].reshape(gradient.shape)
         step[-1] -= coupling[:K] - coupling.sum() / K
         return step
+
+
+class SharedAxes:
+    """One block for all the classes, about each one's own mean and times its own curvature.
+
+    On the block's principal axes every class's is diagonal, so many classes cost no more than one.
+    """
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        self._block, (sums, squares) = objective.pooled_block(
+            theta, _ROWS_PER_ENTRY * 2 * len(theta)
+        )
+        self._totals = positive(squares[-1]).astype(float)
+        self._means = sums[:-1] / self._totals
+
+    @staticmethod
+    def cost(objective: Objective, n_moving: int) -> float:
+        (d, K), summary = objective.shape, objective.summary
+        is_suited = objective.penalty.is_smooth and objective.basis.has_intercept
+        if not is_suited or K < _MANY_CLASSES or not 1 < d < min(_MOST_AXES, summary.n_rows / 8):
+            return np.inf
+        return 2 * summary.pass_work + d**3 * (_ROWS_PER_ENTRY + _EIGH_COST)
+
+    def factorise(self, ridge: Array) -> None:
+        roots, block = np.sqrt(ridge[:-1]), self._block[:-1, :-1]
+        within = block - self._means * self._totals @ self._means.T
+        sizes, axes = np.linalg.eigh(within / roots / roots.T)
+        axes /= roots
+        # The sample's error can outweigh what is left once the means are taken out.
+        sizes = np.maximum(sizes, np.einsum("ja,ja->a", axes, block @ axes) / 10)
+        self._inverse = 1 / (1 + np.outer(sizes, self._totals / self._totals.sum()))
+        self._axes, self._totals = axes, self._totals + ridge[-1]
+
+    def solve(self, gradient: Array) -> Array:
+        step = np.empty(gradient.shape)
+        along = self._axes.T @ (gradient[:-1] - self._means * gradient[-1])
+        np.matmul(self._axes, along * self._inverse, out=step[:-1])
+        step[-1] = gradient[-1] / self._totals - np.einsum("jk,jk->k", self._means, step[:-1])
+        return _centred(step).astype(gradient.dtype, copy=False)
 
 
 class ClassBlocks:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._types import Array
-from .curvature import Curvature
+from .curvature import Invertible
 from .objective import LARGE_MODEL, Objective, Point
 
 _HISTORY, _SHORT_HISTORY = 20, 5  # steps remembered; a large model's would take too long to read
@@ -18,7 +18,7 @@ class LBFGS:
     twice. The history is a ring.
     """
 
-    def __init__(self, curvature: Curvature, ridge: Array, point: Point) -> None:
+    def __init__(self, curvature: Invertible, ridge: Array, point: Point) -> None:
         self._curvature = curvature
         curvature.factorise(ridge)
         self._point, self._solved = point, self._curvature.solve(point.gradient)

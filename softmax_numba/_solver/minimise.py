@@ -75,9 +75,7 @@ class Solver:
         narrow, n_iter = objective.in_float32_if_safe(), 0
         finish = self._prove_optimum if is_provable(objective) else self._estimate_optimum
         with np.errstate(all="ignore"):  # trial steps may overflow, and are then refused
-            if (
-                narrow is not objective
-            ):  # float32 does most of the work, and float64 has the last word
+            if narrow is not objective:  # float32 does most of the work; float64 has the last word
                 rough = goal._replace(tol=max(goal.tol, _FINEST_IN_FLOAT32))
                 theta, n_iter = self._approach(narrow, theta, rough)
             return finish(objective, self._stepper.start_at(objective, theta), goal, n_iter)

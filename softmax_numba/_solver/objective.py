@@ -146,6 +146,17 @@ class Objective:
         _restore_missed(np.einsum("kjj->jk", blocks[:, :, : len(theta)]), diagonal)
         return blocks
 
+    def pooled_block(self, theta: Array, sample_size: int) -> tuple[Array, Array]:
+        """The sum of the class blocks, from a sample of rows, and the `moments`."""
+        share = sample_size / self.summary.n_rows
+        block, moments = self.data.total(curvature.pooled_block, self.basis, theta, share)
+        _restore_missed(np.einsum("jj->j", block), moments[1].sum(axis=1))
+        return block, moments
+
+    def sparse_blocks(self, theta: Array, runs: list[tuple[int, Array]]) -> tuple[Array, ...]:
+        """The loss Hessian's block for each (class, terms), and then its whole diagonal."""
+        return self.data.total(curvature.sparse_blocks, self.basis, theta, runs)
+
     def hessian_on(self, theta: Array, entries: Entries, share: float = 1.0) -> tuple[Array, Array]:
         """The loss Hessian on some entries, with padded rows, and each class's curvature.
 

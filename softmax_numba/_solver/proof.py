@@ -35,7 +35,7 @@ class Proof(NamedTuple):
 
 
 def is_provable(objective: Objective) -> bool:
-    n_free = np.count_nonzero(objective.penalty.is_free)
+    n_free = int(np.count_nonzero(objective.penalty.is_free))
     return objective.is_convex and n_free * objective.shape[1] <= MAX_FACTOR_SIZE
 
 
@@ -47,7 +47,7 @@ def forecast(objective: Objective, point: Point) -> float:
 def prove(objective: Objective, point: Point, newton_step: Array | None = None) -> Proof:
     penalty, theta, basis = objective.penalty, point.theta, objective.basis
     is_free = penalty.is_free
-    n_free, step = np.count_nonzero(is_free), newton_step
+    n_free, step = int(np.count_nonzero(is_free)), newton_step
     is_thorough = step is not None or n_free > basis.has_intercept
     if step is None and n_free:
         free = Exact(objective, theta, None if n_free == len(theta) else is_free)

@@ -90,14 +90,11 @@ class ProximalNewton:
         whole = Approximation(
             matrix, size, line, np.zeros(len(x)), positive(bounds), _NO_CORRECTIONS, 0
         )
-        problem = Groups(x, *x.shape, groups, thresholds), whole
+        problem = Groups(x, len(x), x.shape[1], groups, thresholds), whole
         # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
         # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
-        sweeps, gained, lost = (
-            _FEW_SWEEPS + size // (10 if self._is_updated else 50),
-            0.0,
-            np.zeros(x.shape),
-        )
+        sweeps = _FEW_SWEEPS + size // (10 if self._is_updated else 50)
+        gained, lost = 0.0, np.zeros(x.shape)
         for _ in range(_MAX_ROUNDS):
             n_zeros = x.size - np.count_nonzero(x)
             gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
@@ -108,7 +105,7 @@ class ProximalNewton:
             moving = x[support]
             work = np.empty((moving.size + WORK_ROWS, line))
             work[: LOST + 1] = 0
-            nonzero = Groups(moving, *moving.shape, groups[support], thresholds[support])
+            nonzero = Groups(moving, len(moving), x.shape[1], groups[support], thresholds[support])
             gained += abs(gain) + descend_support(nonzero, matrix, size, line, gradient, work)
             x[support], sweeps = moving, 1
             lost[support] += work[LOST, : moving.size].reshape(moving.shape)
@@ -117,7 +114,8 @@ class ProximalNewton:
         step = np.zeros(theta.shape)
         step.ravel()[cells] = x - start + lost * (x != 0)
         # Rounding error alone decides a move that is the same in every class.
-        step[penalty.is_free] -= step[penalty.is_free].sum(axis=1, keepdims=True) / step.shape[1]
+        free = step[penalty.is_free]
+        step[penalty.is_free] = free - free.sum(axis=1, keepdims=True) / free.shape[1]
         return step
 
 
@@ -183,7 +181,7 @@ class ProximalBFGS:
         bounds = positive(np.maximum(self._bounds + ridge[:, None], 1e-12 * self._diagonal))
         x, gradient = start.copy(), np.zeros(n_blocks * size + MAX_LANES)
         gradient[self._entries] = point.gradient.take(self._cells)
-        groups = Groups(x, *x.shape, self._entries, penalty.lasso[self._terms, 0])
+        groups = Groups(x, len(x), x.shape[1], self._entries, penalty.lasso[self._terms, 0])
         matrix = Approximation(self._blocks, size, line, ridge, bounds, self._U, _MAX_UPDATES)
         work = np.zeros(x.shape[1] + 2 * _MAX_UPDATES + MAX_LANES)
         descend_coordinates(groups, matrix, _MAX_SWEEPS, gradient, work)

@@ -9,6 +9,7 @@ from .curvature import (
     Diagonal,
     Exact,
     Sampled,
+    SharedAxes,
     cholesky_cost,
 )
 from .objective import Objective
@@ -19,7 +20,7 @@ _HARD = 150  # passes; a fit that takes more needs Newton's method
 _HARD_WAIT = 5  # passes between a hard fit's Hessians
 _ADVANCE = 6  # iterations' worth of work that the first curvature may cost
 _RECENT = 4  # estimates that show the present rate of progress
-_KINDS: tuple[type[Curvature], ...] = (Exact, Sampled, ClassBlocks, Diagonal)
+_KINDS: tuple[type[Curvature], ...] = (Exact, Sampled, ClassBlocks, SharedAxes, Diagonal)
 
 
 class Schedule:
@@ -43,6 +44,10 @@ class Schedule:
     @property
     def exact_cost(self) -> float:
         return self._costs[Exact]
+
+    @property
+    def has_better(self) -> bool:
+        return self._affordable() is not self.kind
 
     def build(self) -> type[Curvature]:
         """The kind to build now, which is then counted as built."""

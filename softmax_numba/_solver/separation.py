@@ -191,9 +191,7 @@ def _count_violations(rows: Rows, basis: Basis, direction: Array) -> int:
     for terms, _, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
         scores = terms @ direction
         own_scores = np.where(targets * weights[:, None] > 0, scores, np.inf).min(axis=1)
-        count += np.count_nonzero(
-            scores.max(axis=1) - own_scores > _ROW_TIE * np.abs(terms) @ spans
-        )
+        count += int((scores.max(axis=1) - own_scores > _ROW_TIE * np.abs(terms) @ spans).sum())
     return count
 
 

@@ -9,16 +9,18 @@ from .curvature import ClassBlocks, Diagonal, Exact, Sampled
 from .lbfgs import LBFGS
 from .line_search import Move, Step, line_search, rounding_error
 from .objective import Objective, Point
+from .orthant import OrthantLBFGS
 from .proximal import ProximalBFGS, ProximalNewton, is_near
 from .schedule import Schedule
 
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration
-Method = LBFGS | ProximalNewton | ProximalBFGS
+Method = LBFGS | ProximalNewton | ProximalBFGS | OrthantLBFGS
 
 _PATIENCE = 8  # iterations without progress that mean rounding error has the last word
 # The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
 # once, and one that should last through later steps and penalties.
 _NEAR, _FAR = 0.9, 0.5
+_SIGNS_SETTLED = 1e-5  # an estimate below which few of a lasso's signs still change
 _LASTING = 3  # iterations' worth of work
 # Damping is curvature added to every term, as shares of the objective. Where every row is fitted
 # with certainty a term has none of its own, yet a step meets some at once.
@@ -36,6 +38,9 @@ class Stepper:
         self._schedule = Schedule()
         self._method: Method | None = None
         self.is_fresh = False  # whether the curvature is of the present point
+        self._damping = 0.0
+        self._lowest = self._last_estimate = np.inf  # when there was last progress
+        self._idle = 0  # iterations since then
 
     @property
     def is_newton(self) -> bool:
@@ -48,7 +53,7 @@ class Stepper:
         """A new fit, whose terms are the last one's unless the curvature has been forgotten."""
         d, K = objective.shape
         self._schedule.restart()
-        self._damping = 0.0
+        self._damping, self._last_estimate = 0.0, np.inf
         if objective.penalty.is_smooth:
             self._schedule.price(objective, d * (K - 1))
         # Smooth factors hold the old ridge, and cheap curvature is best taken anew.
@@ -57,11 +62,11 @@ class Stepper:
             self._method = None
 
     def start_at(self, objective: Objective, theta: Array) -> Point:
-        self.is_fresh, self._idle, self._lowest, self._last_estimate = False, 0, np.inf, np.inf
+        self.is_fresh, self._idle, self._lowest = False, 0, np.inf
         return objective.evaluate(theta)
 
     def propose(self, objective: Objective, point: Point) -> Move:
-        direction = self._method and self._method.direction(objective, point)
+        direction = self._method.direction(objective, point) if self._method else None
         if direction is None:
             self._method, self.is_fresh = self._build(objective, point), True
             direction = self._method.direction(objective, point)
@@ -80,7 +85,8 @@ class Stepper:
             return point if has_hope else None
         self._schedule.record(move.estimate, step.passes)
         is_damped_anew = was_fresh and self._adjust_damping(move, step)
-        if is_damped_anew or self._method.is_spent or self._schedule.is_due(aim):
+        is_due = not isinstance(self._method, OrthantLBFGS) or self._schedule.has_better
+        if is_damped_anew or self._method.is_spent or (is_due and self._schedule.is_due(aim)):
             self._method = None
         else:
             self._method.learn(objective, point, after)
@@ -117,23 +123,26 @@ class Stepper:
         schedule, penalty, K = self._schedule, objective.penalty, point.theta.shape[1]
         if not penalty.is_smooth:
             is_moving, width = is_near(objective, point, _NEAR), K if penalty.grouped else 1
-            schedule.price(objective, np.count_nonzero(is_moving) * width)
+            schedule.price(objective, int(np.count_nonzero(is_moving)) * width)
         kind = schedule.build()
         damping: Array | float = max(self._damping, _LEAST_DAMPING * point.value)
         if not issubclass(kind, Exact):
             damping = damping + penalty.is_free[:, None] * (_SATURATED * point.value / K)
         if penalty.is_smooth:
             return LBFGS(kind(objective, point.theta), penalty.ridge + damping, point)
+        if kind is Diagonal and not penalty.grouped and self._last_estimate < _SIGNS_SETTLED:
+            return OrthantLBFGS(
+                objective, point, is_near(objective, point, _FAR), np.asarray(damping)
+            )
         if not issubclass(kind, Exact):
-            blocks = (Diagonal if kind is Diagonal else ClassBlocks)(
-                objective, point.theta
-            ).blocks()
-            wider = is_near(objective, point, _FAR)
+            blocked = Diagonal if kind is Diagonal else ClassBlocks
+            blocks, wider = (
+                blocked(objective, point.theta).blocks(),
+                is_near(objective, point, _FAR),
+            )
             return ProximalBFGS(objective, point, wider, blocks, np.asarray(damping))
         if schedule.exact_cost > _LASTING:
             wider = is_near(objective, point, _FAR)
             is_moving = wider if wider.sum() < 1.5 * is_moving.sum() + 50 else is_moving
-        share = (
-            Sampled.share(objective, np.count_nonzero(is_moving) * width) if kind is Sampled else 1
-        )
+        share = Sampled.share(objective, int(is_moving.sum()) * width) if kind is Sampled else 1
         return ProximalNewton(objective, point, is_moving, share, float(damping))

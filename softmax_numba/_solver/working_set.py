@@ -55,8 +55,8 @@ class WorkingSet:
             solution = self._solver.minimise(inner, theta, rest)
             n_iter, theta, proof = n_iter + solution.n_iter, solution.point.theta, solution.proof
             if not is_whole:
-                dual = (theta, None) if proof is None else (proof.theta, proof.step)
-                self._pulls = self._gauge.at(inner, self._terms, *dual, strength)
+                origin, step = (theta, None) if proof is None else (proof.theta, proof.step)
+                self._pulls = self._gauge.at(inner, self._terms, origin, step, strength)
             is_wanted = self._pulls > strength
             is_wanted[self._terms] = False
             if is_wanted.any():

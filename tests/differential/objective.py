@@ -7,7 +7,6 @@ from scipy import sparse
 
 LONG = np.longdouble
 ROUNDING = 4 * np.finfo(float).eps  # a few float64 operations stand behind each coefficient
-LONG_ROUNDING = 4 * np.finfo(LONG).eps
 
 
 class Objective:
