@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,7 +60,6 @@ def print_table(columns: list[str], rows: list[list[str]], gap: int = 2) -> None
 
 def compare_implementations(train: Flowers, test: Flowers) -> Any:
     print(f"1. The tutorial's descent: rate 1/14, {STEPS} steps a class, {len(train.y)} flowers\n")
-    sn.gradient_descent(*train, 3, iters=1)  # compile before the clock starts
     thetas, rows = [], []
     for module in (reference, sn):
         start = time.perf_counter()
@@ -87,15 +87,16 @@ def compare_with_published(theta: Any, flowers: Flowers) -> None:
     )
 
 
-def compare_rates(flowers: Flowers, rng: np.random.Generator) -> None:
+def score_split(split: tuple[Flowers, Flowers]) -> list[float]:
+    train, test = split
+    thetas = [sn.gradient_descent(*train, 3, rate, STEPS) for rate in (RATE_RUN, RATE_MEANT)]
+    return [test.accuracy(theta) for theta in (*thetas, train.fit())]
+
+
+def compare_rates(accuracies: Iterable[list[float]]) -> None:
     print(f"\n3. Test accuracy over {N_SPLITS} random splits\n")
-    accuracies = []
-    for _ in range(N_SPLITS):
-        train, test = flowers.split(rng)
-        thetas = [sn.gradient_descent(*train, 3, rate, STEPS) for rate in (RATE_RUN, RATE_MEANT)]
-        accuracies.append([test.accuracy(theta) for theta in (*thetas, train.fit())])
     methods = ["rate 1/14, as the tutorial ran", "rate 1e-4, as it meant", "fit, at its defaults"]
-    table = np.transpose(accuracies)
+    table = np.transpose(list(accuracies))
     rows = [
         [method, *(f"{value:.1%}" for value in (values.mean(), values.min(), values.max()))]
         for method, values in zip(methods, table, strict=True)
@@ -174,10 +175,11 @@ def main() -> None:
             plot(train, flowers, args.plot)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
-    compare_with_published(compare_implementations(train, test), flowers)
-    with ThreadPoolExecutor() as pool:  # the long descent runs beside the many short ones
+    sn.gradient_descent(*train, 3, iters=1)  # compile before any clock starts
+    with ThreadPoolExecutor(2) as pool:  # the long descent runs beside everything else
         slow = pool.submit(sn.gradient_descent, *train, 3, RATE_MEANT, STEPS_MEANT)
-        compare_rates(flowers, rng)
+        compare_with_published(compare_implementations(train, test), flowers)
+        compare_rates(pool.map(score_split, [flowers.split(rng) for _ in range(N_SPLITS)]))
         explain_rates(test.accuracy(slow.result()))
 
 

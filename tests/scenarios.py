@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
 
@@ -36,6 +36,17 @@ def threads():
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(answer, range(24))) == {answer()}
     assert settings() == before
+
+
+def own_limit_in_another_thread():
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return settings()[0]
+
+    assert set(settings()[0]) != {1}
+    answer()
+    with ThreadPoolExecutor(1) as pool:
+        assert set(pool.submit(limited).result()) == {1}
 
 
 def children():

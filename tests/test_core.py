@@ -131,7 +131,7 @@ def test_descents_agree(problem, classwise):
     arguments, options = (X, y, len(theta), 0.05, 4), {"theta": theta, "classwise": classwise}
     before, expected = theta.copy(), reference.gradient_descent(*arguments, **options)
     assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
-    with mock.patch("softmax_numba._api.tutorial.PARALLEL_WORK", 0):  # the route for large data
+    with mock.patch("softmax_numba._api.tutorial._TINY_WORK", 0):  # the route for large data
         assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
     assert_array_equal(theta, before)
 

@@ -96,3 +96,14 @@ def test_penalty_factor():
     model = sn.fit(X, y, l1_ratio=1, penalty=1e6, penalty_factor={"city": 0})
     assert model.coef.any(axis=0).tolist() == ["city" in name for name in model.feature_names]
     assert model.objective == pytest.approx(-sn.infer(X[["city"]], y).loglik)
+
+
+@pytest.mark.parametrize("ratio, power", [(0, 2), (1, 1)])
+def test_a_penalty_factor_or_standardising_is_a_change_of_units(ratio, power):
+    X, y = make_data(signal=2)
+    options, units = {"l1_ratio": ratio, "penalty": 10}, np.array([1, 3, 0.2, 10])
+    factored = sn.fit(X, y, penalty_factor=units**power, **options)
+    assert_allclose(factored.coef * units, sn.fit(X / units, y, **options).coef, atol=1e-4)
+    X = X * units
+    standard = sn.fit(X, y, standardize=True, **options)
+    assert_allclose(standard.coef * X.std(0), sn.fit(X / X.std(0), y, **options).coef, atol=1e-4)

@@ -18,8 +18,8 @@ from sklearn import exceptions
 from sklearn.linear_model import _logistic
 from sklearn.utils.validation import _check_sample_weight
 
-from .._errors import ConvergenceWarning, SeparationWarning
-from .._inputs.arguments import listing, non_negative, number
+from .._errors import ConvergenceWarning, SeparationWarning, listing
+from .._inputs.arguments import non_negative, number
 from .._inputs.schema import Schema
 from .._model.model import Model
 from .._model.state import State

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from .._core import softmax
+from .._core.blocks import ROWS
 from .._data.basis import Basis
 from .._data.batches import batches
-from .._data.passes import row_work
+from .._data.passes import padded, row_work, zeros
 from .._data.rows import Rows
 from .._data.scoring import predict
 from .._data.targets import Targets
 from .._inputs.arguments import as_floats, flag, integer, number, require_length, require_same_index
 from .._inputs.arrays import as_matrix, require_finite
-from .._machine.threads import PARALLEL_WORK
 from .._types import Array, Matrix
 
 _WORK_BETWEEN_INTERRUPTS = 2e8
+_TINY_WORK = 3e5  # a larger step is quicker by the tiled pass, called from Python
 
 
 def h_theta(theta: Any, x: Any) -> Array:
@@ -68,7 +69,7 @@ def gradient_descent(
         rates = np.zeros(K)
         rates[moving] = alpha
         for start, stop in batches(iters, _WORK_BETWEEN_INTERRUPTS / (work + 1e4)):
-            if work < PARALLEL_WORK and isinstance(rows.X, np.ndarray):
+            if work < _TINY_WORK and isinstance(rows.X, np.ndarray):
                 _descend_compiled(theta, rows, rates, stop - start)
             else:
                 for _ in range(start, stop):
@@ -81,9 +82,10 @@ def gradient_descent(
 def _descend_compiled(theta: Array, rows: Rows, rates: Array, steps: int) -> None:
     """Many steps in one call: on little data, a step is quicker than a call from Python."""
     passes, n = rows.passes(Basis.plain(len(theta), False)), len(rows.weights)
-    moving = passes.pad(theta)
-    passes.run(softmax.descend, moving, np.empty((1, moving.size)), rates / n, steps, rows=(0, n))
-    theta[:] = moving[:, : theta.shape[1]]
+    columns = zeros(len(theta), n + -n % ROWS, np.float64)
+    columns[:, :n] = rows.X.T
+    sums = np.empty((1, padded(theta.size, np.float64)))
+    passes.run(softmax.descend, theta, sums, columns, rates / n, steps, rows=(0, n))
 
 
 def _cost_gradient(theta: Array, rows: Rows) -> tuple[float, Array]:

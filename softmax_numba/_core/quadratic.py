@@ -39,8 +39,12 @@ class Approximation(NamedTuple):
 
 
 @routine
-def _shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
+def shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
     """Replace `pull` by the x that minimises sum(bounds x^2 / 2 - pull x) + threshold |x|_2."""
+    if count == 1:
+        beyond = abs(pull[0]) - threshold
+        pull[0] = (beyond if pull[0] > 0 else -beyond) / bounds[0] if beyond > 0 else 0.0
+        return
     strength, radius = dot(pull, pull, count) ** 0.5, 0.0
     if strength <= threshold:
         for k in range(count):
@@ -57,7 +61,7 @@ def _shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
             slope += part * bounds[k] * inverse
         step = (square**0.5 - 1) * square / slope
         radius += step
-        if step <= 1e-12 * radius:
+        if step <= 1e-8 * radius:
             break
     for k in range(count):
         pull[k] /= bounds[k] + (threshold / radius if threshold > 0 else 0.0)
@@ -82,11 +86,7 @@ def descend_coordinates(
             for i in range(first, first + width):
                 low_rank = dot(at(U, 2 * i * rank), projection, 2 * rank) if rank else 0.0
                 pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
-            if width > 1:
-                _shrink(pull, at(firm, first), width, threshold)
-            else:
-                beyond = abs(pull[0]) - threshold
-                pull[0] = (beyond if pull[0] > 0 else -beyond) / firm[first] if beyond > 0 else 0.0
+            shrink(pull, at(firm, first), width, threshold)
             for i in range(first, first + width):
                 change, entry = pull[i - first] - values[i], places[i]
                 if change != 0:

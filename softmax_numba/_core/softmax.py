@@ -14,7 +14,7 @@ import math
 from .._machine.compile import Doubles, Reals, inlined, kernel, routine
 from .._machine.elementary import exp, finite_below, log1p
 from .._machine.simd import Lanes, at, lanes, load, load_some, store, total, where, zeros
-from .._machine.tiles import clear, transpose
+from .._machine.tiles import clear, dot, transpose
 from .blocks import ROWS, Block, Task, add_by_row, first_row, open_block
 from .dense import PLAIN
 from .products import Stored, add_scores, add_sums, read_block
@@ -78,7 +78,12 @@ def errors(block: Block) -> float:
     for i in range(0, block.n_rows, lanes(scores)):
         labels = load_some(at(block.targets, i), block.n_rows - i, scores)
         weight, miss, surprise = load(at(block.weights, i)), load(at(block.miss, i)), zeros(scores)
-        label = zeros(scores)
+        label, others = zeros(scores), zeros(scores)  # the shares beside a dominant one
+        for k in range(block.n_classes if block.target_step else 0):
+            share = load_some(
+                at(block.targets, k * block.target_step + i), block.n_rows - i, scores
+            )
+            others += where(share < 0.75, share, 0.0)
         for k in range(block.n_classes):
             if block.target_step:
                 shares = at(block.targets, k * block.target_step + i)
@@ -87,7 +92,7 @@ def errors(block: Block) -> float:
                 indicator = where(labels == label, 1.0, 0.0)
             p, cell = load(at(block.p, k * ROWS + i)), at(scores, k * ROWS + i)
             surprise = surprise - indicator * load(cell)
-            store(cell, weight * ((1.0 - indicator) * p - indicator * one_less(p, miss)))
+            store(cell, weight * (one_less(indicator, others) * p - indicator * one_less(p, miss)))
             label += 1.0
         loss += weight * (surprise + log1p(load(at(block.rest, i))))
     return total(loss)
@@ -127,15 +132,31 @@ def predict(part: int, thread: int, X: Stored, task: Task, output: int, out: Dou
 
 
 @kernel
-def descend(part: int, thread: int, X: Stored, task: Task, rates: Doubles, steps: int) -> None:
-    """Take steps theta_k -= rates[k] * gradient_k, in place, on dense X in one part."""
-    for _ in range(steps):
+def descend(
+    _: int, __: int, X: Stored, task: Task, columns: Reals, rates: Doubles, steps: int
+) -> None:
+    """Take steps theta_k -= rates[k] * gradient_k, in place, on an X too small to need tiles.
+
+    `columns` is X transposed, with each row padded to whole blocks.
+    """
+    theta, K, line = task.theta, task.n_classes, first_row(task, 1)
+    for _step in range(steps):
         clear(task.sums, task.sums_size)
-        for start in range(task.start, task.stop, ROWS):
-            block = score(X, task, part, thread, start)
+        for start in range(0, line, ROWS):
+            block = open_block(task, 0, 0, start)
+            for i in range(0, block.n_rows, lanes(theta)):
+                for k in range(K):
+                    value = zeros(theta)
+                    for j in range(task.n_terms):
+                        value += load(at(columns, j * line + start + i)) * theta[j * K + k]
+                    store(at(block.scores, k * ROWS + i), value)
             phi(block)
-            errors(block)
-            add_weighted_rows(X, block, block.scores, PLAIN, block.sums)
-        for j in range(0, task.sums_size, task.theta_step):
-            for k in range(task.n_classes):
-                task.theta[j + k] -= rates[k] * task.sums[j + k]
+            for k in range(K):
+                error = at(block.p, k * ROWS)
+                for i in range(block.n_rows if rates[k] else 0):
+                    error[i] -= block.targets[i] == k
+                for j in range(task.n_terms if rates[k] else 0):
+                    task.sums[j * K + k] += dot(at(columns, j * line + start), error, block.n_rows)
+        for j in range(0, task.n_terms * K, K):
+            for k in range(K):
+                theta[j + k] -= rates[k] * task.sums[j + k]

@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve, lapack
 from .._data.basis import Basis
 from .._data.rows import Rows
 from .._data.summary import merge, summarise
-from .._inputs.arguments import listing
+from .._errors import listing
 from .._solver.objective import Objective
 from .._types import Array
 

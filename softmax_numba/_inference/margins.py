@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.rows import Data, Rows
-from .._errors import warn
-from .._inputs.arguments import listing
+from .._errors import listing, warn
 from .._types import Array
 from .effects import sum_probabilities, sum_slopes
 from .estimate import Estimate

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.special import chdtrc, expit, logit, stdtr, stdtrit
 
 from .._data.batches import batches
-from .._inputs.arguments import as_floats, listing, number
+from .._errors import listing
+from .._inputs.arguments import as_floats, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
 from .._types import Array, Axes, Features, Offset

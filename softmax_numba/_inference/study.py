@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._data.rows import Rows
-from .._errors import warn
-from .._inputs.arguments import is_dask, listing, non_negative, require_length, require_same_index
+from .._errors import listing, warn
+from .._inputs.arguments import is_dask, non_negative, require_length, require_same_index
 from .._inputs.labels import factorise
 from .._inputs.problem import Problem
 from .._inputs.reading import read_problem, take_columns

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import listing
 from .._types import Array
 
 NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow table
@@ -30,12 +31,6 @@ def is_sparse(value: Any) -> bool:
 
 def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
-
-
-def listing(values: Iterable[Any], most: int = 8) -> str:
-    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
 
 
 def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from .._errors import listing
 from .._types import Array
-from .arguments import is_pandas, listing
+from .arguments import is_pandas
 from .frames import as_column
 
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.targets import Targets
+from .._errors import listing
 from .._types import Array
 from .arguments import (
     as_array,
     is_pandas,
     is_sparse,
-    listing,
     non_negative,
     number,
     positions_in,

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import listing
 from .._types import Array
-from .arguments import as_floats, is_pandas, listing, positions_in
+from .arguments import as_floats, is_pandas, positions_in
 from .frames import as_frame
 
 

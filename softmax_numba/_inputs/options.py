@@ -7,8 +7,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._errors import listing
 from .._types import Array
-from .arguments import as_floats, flag, integer, is_pandas, listing, number, require_length
+from .arguments import as_floats, flag, integer, is_pandas, number, require_length
 from .schema import Schema
 
 PenaltyFactor: TypeAlias = ArrayLike | Mapping[Any, float]

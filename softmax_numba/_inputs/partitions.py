@@ -14,8 +14,9 @@ from scipy import sparse
 
 from .._data.cluster import UNSTEADY, PartitionedRows
 from .._data.rows import Rows
+from .._errors import listing
 from .._types import Array
-from .arguments import as_array, is_dask, is_pandas, is_sparse, listing, require_same_index
+from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
 from .columns import Survey, settle_columns, survey_table
 from .frames import as_column, as_frame
 from .labels import MAX_CLASSES, choose_classes, factorise, read_labels

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._data.rows import Rows
+from .._errors import listing
 from .._types import ClassWeight, Features, Offset, PerRow, Response
-from .arguments import is_dask, listing, require_same_index
+from .arguments import is_dask, require_same_index
 from .frames import as_frame, column_names, is_table
 from .labels import choose_classes, read_labels
 from .offsets import read_offset

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import listing
 from .._types import Array, Matrix, Unseen
-from .arguments import is_pandas, listing, positions_in
+from .arguments import is_pandas, positions_in
 from .arrays import as_matrix
 from .columns import NUMBER_KINDS, Column, kind_of, require_unique
 from .frames import as_column

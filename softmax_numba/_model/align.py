@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._inputs.arguments import listing, positions_in
+from .._errors import listing
+from .._inputs.arguments import positions_in
 from .._inputs.schema import Schema
 from .._types import Array
 from .model import Model

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._data.batches import batches
 from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
-from .._errors import require_memory
-from .._inputs.arguments import choice, is_dask, listing, require_same_index
+from .._errors import listing, require_memory
+from .._inputs.arguments import choice, is_dask, require_same_index
 from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
 from .._inputs.offsets import read_offset
 from .._inputs.reading import take_columns

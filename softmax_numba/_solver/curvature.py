@@ -8,6 +8,7 @@ import numpy as np
 from .._core import algebra
 from .._data.batches import batches
 from .._data.passes import CALL_WORK
+from .._data.rows import Rows
 from .._machine.simd import MAX_LANES
 from .._machine.threads import thread_count
 from .._types import Array
@@ -17,10 +18,12 @@ MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C 
 _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as much as X
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
 _SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
+_ROWS_PER_ENTRY = 8  # the same for the whole Hessian
 _MANY_CLASSES = 12  # with fewer, a block for each costs no more than one set of axes
 _MOST_AXES = 1500  # finding more would hold off Ctrl-C
 _EIGH_COST = 15  # multiply-adds for each cube of the size
-_ROWS_PER_ENTRY = 8  # the same for the whole Hessian
+_CACHED_VALUES = 4e6  # rows x terms that are worth sweeping again and again
+_SWEEPS_COST = 200  # multiply-adds for each row and entry, over all the sweeps of one direction
 
 
 class Invertible(Protocol):
@@ -201,6 +204,21 @@ class Sampled(Exact):
     def cost(objective: Objective, n_moving: int) -> float:
         rows = Sampled.share(objective, n_moving) * objective.summary.n_rows
         return objective.summary.pass_work + _hessian_cost(objective, n_moving, rows)
+
+
+class Unformed(Exact):
+    """The whole Hessian, left as the rows that it is summed from. Only a lasso's steps use it."""
+
+    @staticmethod
+    def cost(objective: Objective, n_moving: int) -> float:
+        n_rows, penalty = objective.summary.n_rows, objective.penalty
+        is_suited = (
+            isinstance(objective.data, Rows)
+            and not (penalty.is_smooth or objective.is_float32)
+            and n_rows < min(2 * n_moving, _CACHED_VALUES / objective.shape[0])
+            and np.count_nonzero(penalty.is_free) == objective.basis.has_intercept
+        )
+        return _SWEEPS_COST * n_moving * (n_rows + 60) if is_suited else np.inf
 
 
 def _hessian_cost(objective: Objective, size: int, n_rows: float) -> float:

@@ -111,7 +111,8 @@ class Solver:
         trigger, best, history = max(goal.tol, _FINEST_ESTIMATE), None, _NewtonHistory()
         first_iter = n_iter
         while point.value > goal.floor:
-            move, aim = stepper.propose(objective, point), trigger
+            move = stepper.propose(objective, point)
+            aim = trigger if is_smooth else min(trigger, goal.gap**2)
             is_newton = stepper.is_newton
             if move.estimate <= trigger * (_NEWTON_HEAD_START if is_newton else 1):
                 shortfall = 0 if is_newton else forecast(objective, point) / point.value / goal.gap

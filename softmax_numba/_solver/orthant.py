@@ -38,15 +38,15 @@ class _SupportBlocks:
         for block, run in zip(self._blocks, self._runs, strict=True):
             np.fill_diagonal(block, positive(block.diagonal() + ridge[run]) * _RISE)
         self._factors = [
-            cho_factor(b.T, overwrite_a=True, check_finite=False) for b in self._blocks
+            cho_factor(b.T, overwrite_a=True, check_finite=False)[0] for b in self._blocks
         ]
 
     def solve(self, gradient: Array) -> Array:
-        from scipy.linalg import cho_solve
+        from scipy.linalg.blas import dtrsv
 
         step = gradient / self._diagonal
         for factor, run in zip(self._factors, self._runs, strict=True):
-            step[run] = cho_solve(factor, gradient[run], check_finite=False)
+            step[run] = dtrsv(factor, dtrsv(factor, gradient[run], trans=1))
         return step
 
 

@@ -51,6 +51,10 @@ class ProximalNewton:
         entries = Entries.of(is_moving.repeat(width, axis=1))
         self._matrix = objective.hessian_on(point.theta, entries, share)[0]
         self._matrix.ravel()[:: self._matrix.shape[1] + 1] += damping
+        # A free term may shift in every class at no cost. Pinning its firmest class ends that.
+        free = objective.penalty.is_free[entries.terms].nonzero()[0].reshape(K, -1)
+        pinned = free[self._matrix[free, free].argmax(axis=0), range(free.shape[1])]
+        self._pins = pinned, pinned
         self._cells = entries.terms * K + entries.classes  # of theta, flattened
         self._groups = np.arange(len(self._cells)).reshape(width, -1).T.copy()
         self._terms = entries.terms[: len(self._groups)].copy()
@@ -78,8 +82,9 @@ class ProximalNewton:
         theta, (size, line) = point.theta, matrix.shape
         if size == 0:
             return 0 * theta
+        matrix = matrix.copy()
+        matrix[self._pins] *= 2
         if penalty.has_ridge:
-            matrix = matrix.copy()
             matrix.ravel()[groups * (line + 1)] += penalty.ridge[self._terms]
         # A symmetric matrix is at most the diagonal of its rows' absolute sums.
         bounds = np.abs(matrix[groups[:, :, None], groups[:, None, :]]).sum(axis=2)
@@ -91,15 +96,13 @@ class ProximalNewton:
             matrix, size, line, np.zeros(len(x)), positive(bounds), _NO_CORRECTIONS, 0
         )
         problem = Groups(x, len(x), x.shape[1], groups, thresholds), whole
-        # Coordinate descent finds the zeros, but crawls along correlated columns. An updated
-        # matrix is not worth an exact answer, so there it may take as long as a Newton step would.
-        sweeps = _FEW_SWEEPS + size // (10 if self._is_updated else 50)
-        gained, lost = 0.0, np.zeros(x.shape)
+        # Coordinate descent finds the zeros, but crawls along correlated columns.
+        sweeps, gained, lost = _FEW_SWEEPS, 0.0, np.zeros(x.shape)
         for _ in range(_MAX_ROUNDS):
             n_zeros = x.size - np.count_nonzero(x)
             gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
             is_same = gained > 0 and x.size - np.count_nonzero(x) == n_zeros
-            if (self._is_updated and gain >= 0) or (is_same and abs(gain) < _NEGLIGIBLE * gained):
+            if is_same and abs(gain) < _NEGLIGIBLE * gained:
                 break
             support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
             moving = x[support]

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.rows import Rows
-from .._inputs.arguments import listing
+from .._errors import listing
 from .._machine.threads import interruptibly
 from .._types import Array
 from .curvature import MAX_FACTOR_SIZE

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._types import Array
-from .curvature import ClassBlocks, Diagonal, Exact, Sampled
+from .curvature import ClassBlocks, Diagonal, Exact, Sampled, Unformed
+from .few_rows import FewRowsNewton
 from .lbfgs import LBFGS
 from .line_search import Move, Step, line_search, rounding_error
 from .objective import Objective, Point
@@ -14,13 +15,14 @@ from .proximal import ProximalBFGS, ProximalNewton, is_near
 from .schedule import Schedule
 
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration
-Method = LBFGS | ProximalNewton | ProximalBFGS | OrthantLBFGS
+Method = LBFGS | ProximalNewton | ProximalBFGS | OrthantLBFGS | FewRowsNewton
 
 _PATIENCE = 8  # iterations without progress that mean rounding error has the last word
 # The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
 # once, and one that should last through later steps and penalties.
 _NEAR, _FAR = 0.9, 0.5
 _SIGNS_SETTLED = 1e-5  # an estimate below which few of a lasso's signs still change
+_NEWTON_REACH = 3e-6  # an estimate from which a quasi-Newton step and a Newton step end a fit
 _LASTING = 3  # iterations' worth of work
 # Damping is curvature added to every term, as shares of the objective. Where every row is fitted
 # with certainty a term has none of its own, yet a step meets some at once.
@@ -44,7 +46,7 @@ class Stepper:
 
     @property
     def is_newton(self) -> bool:
-        return self.is_fresh and self._schedule.kind is Exact and self._damping == 0
+        return self.is_fresh and self._schedule.kind in (Exact, Unformed) and self._damping == 0
 
     def forget_curvature(self) -> None:
         self._method = None
@@ -84,9 +86,12 @@ class Stepper:
             has_hope = not was_fresh or self._schedule.spare_no_cost() or self._retry(point, move)
             return point if has_hope else None
         self._schedule.record(move.estimate, step.passes)
-        is_damped_anew = was_fresh and self._adjust_damping(move, step)
+        is_damped_anew = (was_fresh or step.length == 1) and self._adjust_damping(move, step)
         is_due = not isinstance(self._method, OrthantLBFGS) or self._schedule.has_better
-        if is_damped_anew or self._method.is_spent or (is_due and self._schedule.is_due(aim)):
+        is_due = is_due and self._schedule.is_due(aim)
+        if move.estimate < _NEWTON_REACH:
+            is_due = self._schedule.finish_exactly(aim) or is_due
+        if is_damped_anew or is_due or self._method.is_spent:
             self._method = None
         else:
             self._method.learn(objective, point, after)
@@ -141,6 +146,10 @@ class Stepper:
                 is_near(objective, point, _FAR),
             )
             return ProximalBFGS(objective, point, wider, blocks, np.asarray(damping))
+        if kind is Unformed:
+            method = FewRowsNewton(objective, point, is_moving, float(damping))
+            schedule.trusts_sweeps = method.has_settled
+            return method
         if schedule.exact_cost > _LASTING:
             wider = is_near(objective, point, _FAR)
             is_moving = wider if wider.sum() < 1.5 * is_moving.sum() + 50 else is_moving

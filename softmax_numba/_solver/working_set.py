@@ -16,7 +16,8 @@ from .trail import Trail
 _NEAR = 0.85  # a term that pulls at this share of the strength may soon enter
 _FIRST_PARAMETERS = 300  # that a set starts with; then it at most doubles
 _ROWS_PER_TERM = 10  # a smaller set would save little beside the softmax of every row
-_ROUGH_TOL = 1e-2  # enough to rank the terms that are still left out
+_RANKING_TOL = 1e-2  # enough to rank the terms that are still left out
+_SETTLING_TOL = 1e-4  # enough to show that none is, before a proof is paid for
 _STALE_SHARE = 0.06  # of the terms; when more need a look, a pass over all of X is as quick
 
 
@@ -34,22 +35,23 @@ class WorkingSet:
     def solve(self, strength: float, start: Array | None, goal: Goal) -> tuple[Array, Solution]:
         """The terms in the set, and the solution on them."""
         theta = self._trail.guess(strength, not self._unit.grouped)
+        is_far = theta is None
         if theta is None or self._pulls is None:
             theta = self._loss.start() if start is None else start
             self._pulls = self._gauge.of(self._loss.evaluate(theta).gradient)
         n_iter, is_first = 0, True
         while True:
-            is_wanted = self._pulls > strength
-            is_wanted[self._terms] = False
-            if self._inner is self._loss or is_wanted.any():
+            if self._inner is self._loss or self._lacks_terms(strength):
                 theta = self._choose_terms(theta, strength, keeps_all=not is_first)
-                is_wanted[self._terms] = False
             inner = self._inner.with_penalty(self._inner_unit.scaled(strength))
             rest, is_first = goal._replace(max_iter=goal.max_iter - n_iter), False
             is_whole = len(self._terms) == len(self._pulls)
-            if np.count_nonzero(self._pulls > strength) > 2 * len(theta) and rest.max_iter > 0:
-                theta, steps = self._solver.approach(inner, theta, rest._replace(tol=_ROUGH_TOL))
+            is_short = int(np.count_nonzero(self._pulls > strength)) > 2 * len(theta)
+            if (is_short or (is_far and not is_whole)) and rest.max_iter > 0:
+                rough = rest._replace(tol=_RANKING_TOL if is_short else _SETTLING_TOL)
+                theta, steps = self._solver.approach(inner.in_float32_if_safe(), theta, rough)
                 self._pulls = self._gauge.at(inner, self._terms, theta, None, strength)
+                is_far = is_short or self._lacks_terms(strength)
                 n_iter += steps + 1
                 continue
             solution = self._solver.minimise(inner, theta, rest)
@@ -57,9 +59,7 @@ class WorkingSet:
             if not is_whole:
                 origin, step = (theta, None) if proof is None else (proof.theta, proof.step)
                 self._pulls = self._gauge.at(inner, self._terms, origin, step, strength)
-            is_wanted = self._pulls > strength
-            is_wanted[self._terms] = False
-            if is_wanted.any():
+            if self._lacks_terms(strength):
                 if n_iter < goal.max_iter and solution.point.value > goal.floor:
                     continue
                 solution = Solution(
@@ -67,6 +67,12 @@ class WorkingSet:
                 )
             self._trail.add(strength, theta)
             return self._terms, solution._replace(n_iter=min(n_iter, goal.max_iter))
+
+    def _lacks_terms(self, strength: float) -> bool:
+        assert self._pulls is not None
+        is_wanted = self._pulls > strength
+        is_wanted[self._terms] = False
+        return bool(is_wanted.any())
 
     def _choose_terms(self, theta: Array, strength: float, keeps_all: bool) -> Array:
         """Change the set, and return theta on it. Within one fit it only grows, so the fit ends."""

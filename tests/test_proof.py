@@ -1,0 +1,122 @@
+"""`gap` bounds the true gap, wherever a fit is stopped and however the data is held."""
+
+import warnings
+from unittest import mock
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+
+import softmax_numba as sn
+from softmax_numba._solver import proof
+
+from .differential.problems import Problem
+from .differential.verdict import examine
+from .helpers import make_data, optimum
+
+X, Y = make_data(120, 5, 3, signal=2)
+RNG = np.random.default_rng(1)
+KINDS = {
+    "ridge": {},
+    "lasso": {"l1_ratio": 1},
+    "elastic net": {"l1_ratio": 0.5},
+    "grouped": {"l1_ratio": 1, "grouped": True},
+    "free columns": {"l1_ratio": 1, "penalty_factor": np.array([0, 1, 2, 1, 0])},
+    "no penalty": {"penalty": 0},
+    "no intercept": {"fit_intercept": False},
+    "weights": {"sample_weight": RNG.exponential(size=120) ** 3},
+    "offset": {"offset": RNG.normal(size=(120, 3))},
+}
+FORMS = {
+    "dense": lambda: (X, Y),
+    "sparse": lambda: (sparse.csr_array(X * (X > 0)), Y),
+    "soft": lambda: (X, softmax(3 * np.eye(3)[Y], axis=1)),
+    "dask": lambda: (da.from_array(X, (50, 5)), Y),
+}
+
+
+@pytest.mark.filterwarnings("ignore::softmax_numba.ConvergenceWarning")
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_gap_bounds_the_true_gap_at_every_step(kind, form):
+    data, options = FORMS[form](), KINDS[kind]
+    best = sn.fit(*data, **options, tol=1e-14)
+    assert best.converged
+    models = [sn.fit(*data, **options, max_iter=steps) for steps in (1, 2, 3, 4, 1000)]
+    for model in models:
+        assert 1 - best.objective / model.objective <= model.gap
+        assert model.converged == (model.gap <= 1e-6)
+    assert [models[0].converged, models[-1].converged] == [False, True]
+    assert any(1e-6 < model.gap < 1 for model in models)
+
+
+@pytest.mark.parametrize("shape", [(120, 5, 3), (30, 800, 4)], ids=["tall", "wide"])
+@pytest.mark.parametrize("kind", ["ridge", "lasso", "elastic net", "grouped"])
+def test_every_fit_of_a_path_is_proven(kind, shape):
+    data, options = make_data(*shape), KINDS[kind]
+    path = sn.fit_path(*data, **options, n_penalties=12, min_ratio=0.02, tol=1e-5)
+    for model, penalty in zip(path.models, path.penalties, strict=True):
+        best = sn.fit(*data, **options, penalty=penalty, tol=1e-14)
+        assert 1 - best.objective / model.objective <= model.gap <= 1e-3
+
+
+def test_infer_is_proven_and_the_gap_is_saved(tmp_path):
+    model = sn.infer(X, Y).model
+    model.save(tmp_path / "model")
+    assert 1 - optimum(X, Y, 0) / model.objective <= model.gap <= 1e-6
+    assert sn.load(tmp_path / "model").gap == model.gap
+
+
+def wide_pixels():
+    rng = np.random.default_rng(0)
+    return rng.integers(256, size=(60, 4096)).astype(float), np.arange(60) % 6
+
+
+def one_huge_cell():
+    X, y = make_data(3000, 3, 3, signal=2)
+    X[0, 0], y[0] = 999_999_999_999, sn.fit(X, y).coef[:, 0].argmax()
+    return X, y
+
+
+@pytest.mark.parametrize(
+    "make, options",
+    [
+        (wide_pixels, {}),
+        (lambda: make_data(40, 5000, 4), {"penalty": 0.01}),
+        (one_huge_cell, {}),
+        (one_huge_cell, {"l1_ratio": 1}),
+        (one_huge_cell, {"penalty": 0}),
+        (lambda: make_data(47, 16, 5), {"penalty": 1e-4, "l1_ratio": 1, "grouped": True}),
+        (lambda: make_data(30, 20, 4), {"penalty": 1e-8, "l1_ratio": 0.5}),
+    ],
+)
+def test_data_that_misleads_an_estimate(make, options):
+    verdict = examine(Problem(*make(), options))
+    assert (verdict.faults, verdict.warning, verdict.claims_separation) == ({}, "", False)
+
+
+@pytest.mark.parametrize("size", [1e-250, 1e250])
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_weights_and_penalty_of_any_size(size, ratio):
+    usual = sn.fit(X, Y, l1_ratio=ratio)
+    model = sn.fit(X, Y, l1_ratio=ratio, penalty=size, sample_weight=np.full(120, size))
+    assert model.converged
+    assert model.objective / size == pytest.approx(usual.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("share", [1e-6, 1e-12, 1e-20])
+def test_a_soft_label_keeps_a_tiny_share(share):
+    model = sn.fit(X, np.tile([1, share], (120, 1)))
+    assert model.converged
+    assert model.predict_proba(X)[:, 1] == pytest.approx(share / (1 + share), rel=1e-4, abs=0)
+
+
+def test_where_no_proof_is_affordable_the_gap_is_infinite():
+    with mock.patch.object(proof, "MAX_FACTOR_SIZE", 10):
+        model = sn.fit(X, Y, penalty=0)
+        with warnings.catch_warnings(action="ignore"):
+            early = sn.fit(X, Y, penalty=0, max_iter=2)
+    assert (model.converged, model.gap, early.converged) == (True, np.inf, False)
+    assert model.objective == pytest.approx(optimum(X, Y, 0), rel=1e-8)

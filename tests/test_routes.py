@@ -1,0 +1,135 @@
+"""Each shortcut is taken on the data that it is for, and ends at the same optimum."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import softmax_numba as sn
+from softmax_numba._data.rows import Rows
+from softmax_numba._inputs.reading import read_problem
+from softmax_numba._solver import few_rows
+from softmax_numba._solver.curvature import Diagonal, Sampled, SharedAxes, Unformed
+from softmax_numba._solver.few_rows import FewRowsNewton
+from softmax_numba._solver.objective import Objective
+from softmax_numba._solver.orthant import OrthantLBFGS
+from softmax_numba._solver.penalty import Penalty
+from softmax_numba._solver.proximal import ProximalNewton
+from softmax_numba._solver.row_span import RowSpan
+from softmax_numba._solver.schedule import Schedule
+
+from .helpers import make_data, objective, optimum
+
+
+@contextmanager
+def spying(owner, name="__init__"):
+    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
+        yield spy
+
+
+def test_float32_does_the_work_and_float64_has_the_last_word():
+    X, y = make_data(12_000, 30, 8)
+    with spying(Rows, "loss_gradient") as passes:
+        model = sn.fit(X, y, tol=1e-13)
+    precisions = [call.args[1].precision for call in passes.call_args_list]
+    assert precisions[:4] == [np.float32] * 4
+    assert precisions[-1] is np.float64
+    assert model.objective == pytest.approx(objective(model, X, y), rel=1e-13)
+    assert model.objective == pytest.approx(optimum(X, y), rel=1e-11)
+
+
+@pytest.mark.parametrize("route, shape", [(Sampled, (8000, 20, 6)), (SharedAxes, (6000, 150, 20))])
+def test_estimated_curvature(route, shape):
+    X, y = make_data(*shape)
+    with spying(route) as built:
+        model = sn.fit(X, y)
+    assert built.called
+    assert model.n_iter < 25
+    residuals = np.eye(shape[2])[y] - model.predict_proba(X)
+    assert np.sum((residuals.T @ X - model.coef) ** 2) / 2 < 2e-6 * model.objective
+    assert_allclose(residuals.sum(axis=0), 0, atol=0.05)
+
+
+def test_a_wide_ridge_finds_its_row_span_once_for_a_path():
+    X, y = make_data(30, 400, 3)
+    with spying(RowSpan) as built:
+        path = sn.fit_path(X, y, penalties=[100, 1, 0.01])
+    assert built.call_count == 1
+    assert path.models[-1].objective == pytest.approx(optimum(X, y, 0.01), rel=1e-6)
+
+
+def test_empty_columns_never_reach_the_solver():
+    X, y = make_data(100, 8, 3)
+    places = np.arange(8) * 100_000
+    hashed = sparse.csr_array((X.ravel(), np.tile(places, 100), np.arange(101) * 8), (100, 2**20))
+    with spying(Rows, "loss_gradient") as passes:
+        model = sn.fit(hashed, y)
+    assert {call.args[0].X.shape for call in passes.call_args_list} == {X.shape}
+    assert_allclose(model.coef[:, places], sn.fit(X, y).coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("has_intercept", [False, True])
+@pytest.mark.parametrize("shape", [(9, 20, 2), (33, 40, 5)])
+def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept, grouped):
+    (X, y), rng = make_data(*shape), np.random.default_rng(0)
+    problem = read_problem(X, y, rng.random(len(y)), offset=rng.normal(size=(len(y), shape[2])))
+    loss = Objective.unpenalised(problem.data, problem.summary, has_intercept)
+    strength = (np.arange(loss.shape[0]) < shape[1])[:, None] * 0.5
+    lasso = loss.with_penalty(Penalty(strength / 5, strength, grouped))
+    point = lasso.evaluate(rng.normal(size=loss.shape) / 10)
+    is_moving = np.ones((loss.shape[0], 1 if grouped else shape[2]), bool)
+    with mock.patch.object(few_rows, "_LIMITS", np.array([np.inf, 1e-22])):
+        method = FewRowsNewton(lasso, point, is_moving, 0.0)
+    expected = ProximalNewton(lasso, point, is_moving, 1, 0.0).direction(lasso, point)
+    assert method.has_settled
+    assert 0 < np.count_nonzero(point.theta + expected) < expected.size
+    assert_allclose(method.direction(lasso, point), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("sweeps", [2, 300], ids=["unsettled", "settled"])
+def test_a_lasso_on_few_rows_uses_sweeps_until_they_fail_to_settle(sweeps):
+    (X, y), options = make_data(30, 600, 8), {"l1_ratio": 1, "grouped": True, "penalty": 0.5}
+    with mock.patch.object(few_rows, "_MAX_SWEEPS", sweeps), spying(FewRowsNewton) as swept:
+        model = sn.fit(X, y, **options)
+    with mock.patch.object(Unformed, "cost", return_value=np.inf):
+        expected = sn.fit(X, y, **options)
+    assert swept.call_count == 1 if sweeps == 2 else swept.call_count > 5
+    assert model.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_large_lasso_finishes_on_its_support(form):
+    X, y = make_data(400, 60, 3, signal=3)
+    X[X < 1] = 0
+    with (
+        mock.patch.object(Schedule, "_affordable", return_value=Diagonal),
+        spying(OrthantLBFGS) as built,
+    ):
+        model = sn.fit(form(X), y, l1_ratio=1)
+    assert built.called
+    assert_allclose(model.coef, sn.fit(X, y, l1_ratio=1).coef, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape, ratio", [((300, 8, 4), 0), ((300, 8, 4), 1), ((60, 900, 3), 1)])
+def test_a_path_starts_each_fit_from_those_before(shape, ratio):
+    X, y = make_data(*shape, signal=4)
+    penalties = np.geomspace(10, 0.5, 25)
+    with spying(Rows, "loss_gradient") as warm:
+        sn.fit_path(X, y, l1_ratio=ratio, penalties=penalties)
+    with spying(Rows, "loss_gradient") as cold:
+        for penalty in penalties:
+            sn.fit(X, y, l1_ratio=ratio, penalty=penalty)
+    assert warm.call_count < 0.6 * cold.call_count
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_predict_in_batches(form):
+    X, y = make_data(signal=3)
+    model, offset = sn.fit(X, y), np.random.default_rng(0).normal(size=(200, 3))
+    with mock.patch("softmax_numba._model.model._SCORES_AT_ONCE", 100):
+        labels = model.predict(form(X), offset=offset)
+    assert_array_equal(labels, (X @ model.coef.T + model.intercept + offset).argmax(axis=1))
