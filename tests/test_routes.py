@@ -101,17 +101,24 @@ def test_a_lasso_on_few_rows_uses_sweeps_until_they_fail_to_settle(sweeps):
     assert model.objective == pytest.approx(expected.objective, rel=1e-6)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_a_large_lasso_finishes_on_its_support(form):
-    X, y = make_data(400, 60, 3, signal=3)
-    X[X < 1] = 0
-    with (
-        mock.patch.object(Schedule, "_affordable", return_value=Diagonal),
-        spying(OrthantLBFGS) as built,
-    ):
-        model = sn.fit(form(X), y, l1_ratio=1)
-    assert built.called
-    assert_allclose(model.coef, sn.fit(X, y, l1_ratio=1).coef, atol=1e-3)
+def words(n_rows=500, n_words=1500, n_classes=8):
+    """Like text, it has many words that appear in one row only, and so are dependent."""
+    rng = np.random.default_rng(0)
+    y, rows = rng.integers(n_classes, size=n_rows), np.arange(n_rows).repeat(10)
+    columns = (rng.zipf(1.2, len(rows)) + y[rows] * (rng.random(len(rows)) < 0.3)) % n_words
+    return sparse.csr_array((rng.uniform(0.2, 0.5, len(rows)), (rows, columns))), y
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_large_lasso_finishes_on_its_support(is_dense, grouped):
+    X, y = make_data(400, 60, 3, signal=3) if is_dense else words()
+    options = {"l1_ratio": 1, "grouped": grouped, "penalty": 0.2}
+    cheapest = mock.patch.object(Schedule, "_affordable", return_value=Diagonal)
+    with cheapest, spying(OrthantLBFGS, "learn") as steps:
+        model = sn.fit(X, y, **options)
+    assert steps.call_count > 5
+    assert model.objective == pytest.approx(sn.fit(X, y, **options).objective, rel=1e-9)
 
 
 @pytest.mark.parametrize("shape, ratio", [((300, 8, 4), 0), ((300, 8, 4), 1), ((60, 900, 3), 1)])

@@ -22,7 +22,8 @@ _ROWS_PER_ENTRY = 8  # the same for the whole Hessian
 _MANY_CLASSES = 12  # with fewer, a block for each costs no more than one set of axes
 _MOST_AXES = 1500  # finding more would hold off Ctrl-C
 _EIGH_COST = 15  # multiply-adds for each cube of the size
-_CACHED_VALUES = 4e6  # rows x terms that are worth sweeping again and again
+_SWEPT_VALUES = 4e6  # rows x terms that are worth sweeping again and again
+_CACHED_VALUES = 4e4  # rows x classes that stay in cache through a sweep
 _SWEEPS_COST = 200  # multiply-adds for each row and entry, over all the sweeps of one direction
 
 
@@ -138,6 +139,8 @@ class ClassBlocks:
         (d, K), summary = objective.shape, objective.summary
         if d > MAX_FACTOR_SIZE or 8 * K * d * d > max(_BLOCKS_BYTES, summary.n_bytes):
             return np.inf
+        if not objective.penalty.is_smooth and _MEMORY_COST * n_moving * d > summary.pass_work:
+            return np.inf  # each of a direction's many sweeps would outlast a pass
         rows = min(summary.n_rows, ClassBlocks._sample_size(d))
         return 2 * summary.pass_work + K * (rows * d * (d + 32) / 2 + cholesky_cost(d))
 
@@ -211,11 +214,11 @@ class Unformed(Exact):
 
     @staticmethod
     def cost(objective: Objective, n_moving: int) -> float:
-        n_rows, penalty = objective.summary.n_rows, objective.penalty
+        (d, K), n_rows, penalty = objective.shape, objective.summary.n_rows, objective.penalty
         is_suited = (
             isinstance(objective.data, Rows)
             and not (penalty.is_smooth or objective.is_float32)
-            and n_rows < min(2 * n_moving, _CACHED_VALUES / objective.shape[0])
+            and n_rows < min(2 * n_moving, _SWEPT_VALUES / d, _CACHED_VALUES / K)
             and np.count_nonzero(penalty.is_free) == objective.basis.has_intercept
         )
         return _SWEEPS_COST * n_moving * (n_rows + 60) if is_suited else np.inf

@@ -3,7 +3,6 @@
 import math
 
 from .curvature import (
-    MAX_FACTOR_SIZE,
     ClassBlocks,
     Curvature,
     Diagonal,
@@ -20,7 +19,8 @@ _VECTOR_COST = 200  # the same for each parameter
 _HARD = 150  # passes; a fit that takes more needs Newton's method
 _HARD_WAIT = 5  # passes between a hard fit's Hessians
 _ADVANCE = 6  # iterations' worth of work that the first curvature may cost
-_MOST_SWEPT = 40  # iterations' worth of work that a direction without a matrix may cost
+_MOST_SWEPT = 100  # iterations' worth of work that a direction without a matrix may cost
+_DEAREST_DIRECTION = 200  # the same for a lasso's direction from a matrix
 _NEARLY_STILL = 1e-4  # an estimate below which the Hessian hardly changes
 _RECENT = 4  # estimates that show the present rate of progress
 _KINDS: tuple[type[Curvature], ...] = (Exact, Unformed, Sampled, ClassBlocks, SharedAxes, Diagonal)
@@ -35,15 +35,16 @@ class Schedule:
         self._costs: dict[type[Curvature], float] = {}
         self._spent = self._spent_on_fit = self._age = 0
         self._estimates: list[float] = []
-        self._is_stuck = self._is_finishing = False
+        self._is_stuck = self._is_finishing = self._is_matrix_dear = False
 
     def price(self, objective: Objective, n_moving: int) -> None:
         """`n_moving` is the number of entries that an exact Hessian would cover."""
         d, K = objective.shape
         iteration = objective.summary.pass_work + _VECTOR_COST * d * K + _OVERHEAD
-        is_factorised = self.kind in (Exact, Sampled) and n_moving <= MAX_FACTOR_SIZE
-        if is_factorised and not objective.penalty.is_smooth:  # for each direction
-            iteration += 3 * cholesky_cost(n_moving)
+        direction = 0.0 if objective.penalty.is_smooth else 3 * cholesky_cost(n_moving)
+        self._is_matrix_dear = direction > _DEAREST_DIRECTION * iteration
+        if self.kind in (Exact, Sampled) and not self._is_matrix_dear:
+            iteration += direction  # a lasso factorises the matrix for each
         self._costs = {kind: kind.cost(objective, n_moving) / iteration for kind in _KINDS}
 
     @property
@@ -115,6 +116,7 @@ class Schedule:
             return Exact
         if self.trusts_sweeps and costs[Unformed] < min(costs[Exact], _MOST_SWEPT):
             return Unformed
-        needless = Unformed, Exact if 2 * costs[Sampled] < costs[Exact] else Sampled
+        needless = {Unformed, Exact if 2 * costs[Sampled] < costs[Exact] else Sampled}
+        needless |= {Exact, Sampled} if self._is_matrix_dear else set()
         budget = _ADVANCE + self._spent
         return next((k for k in costs if costs[k] <= budget and k not in needless), Diagonal)

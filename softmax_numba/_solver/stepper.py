@@ -17,11 +17,14 @@ from .schedule import Schedule
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration
 Method = LBFGS | ProximalNewton | ProximalBFGS | OrthantLBFGS | FewRowsNewton
 
-_PATIENCE = 8  # iterations without progress that mean rounding error has the last word
+# Iterations without progress that mean rounding error has the last word, by whether the curvature
+# is exact.
+_PATIENCE = {True: 8, False: 32}
 # The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
 # once, and one that should last through later steps and penalties.
 _NEAR, _FAR = 0.9, 0.5
 _SIGNS_SETTLED = 1e-5  # an estimate below which few of a lasso's signs still change
+_MOST_UNSETTLED = 10  # times that this may prove false in one fit
 _NEWTON_REACH = 3e-6  # an estimate from which a quasi-Newton step and a Newton step end a fit
 _LASTING = 3  # iterations' worth of work
 # Damping is curvature added to every term, as shares of the objective. Where every row is fitted
@@ -43,6 +46,7 @@ class Stepper:
         self._damping = 0.0
         self._lowest = self._last_estimate = np.inf  # when there was last progress
         self._idle = 0  # iterations since then
+        self._n_unsettled = 0
 
     @property
     def is_newton(self) -> bool:
@@ -55,7 +59,7 @@ class Stepper:
         """A new fit, whose terms are the last one's unless the curvature has been forgotten."""
         d, K = objective.shape
         self._schedule.restart()
-        self._damping, self._last_estimate = 0.0, np.inf
+        self._damping, self._last_estimate, self._n_unsettled = 0.0, np.inf, 0
         if objective.penalty.is_smooth:
             self._schedule.price(objective, d * (K - 1))
         # Smooth factors hold the old ridge, and cheap curvature is best taken anew.
@@ -82,8 +86,8 @@ class Stepper:
         step, was_fresh = line_search(objective, point, move), self.is_fresh
         self.is_fresh, after = False, step.point
         if after is None or not self._is_moving(objective, after, move):
-            self._method = None
-            has_hope = not was_fresh or self._schedule.spare_no_cost() or self._retry(point, move)
+            has_hope = not was_fresh or self._unsettle() or self._schedule.spare_no_cost()
+            self._method, has_hope = None, has_hope or self._retry(point, move)
             return point if has_hope else None
         self._schedule.record(move.estimate, step.passes)
         is_damped_anew = (was_fresh or step.length == 1) and self._adjust_damping(move, step)
@@ -106,7 +110,14 @@ class Stepper:
         if is_lower or move.estimate < self._last_estimate / 2:
             self._lowest, self._last_estimate = min(after.value, self._lowest), move.estimate
             self._idle = 0
-        return self._idle < _PATIENCE
+        return self._idle < _PATIENCE[issubclass(self._schedule.kind, Exact)]
+
+    def _unsettle(self) -> bool:
+        """Go back to proximal steps, if it was too soon to take a lasso's zeros as settled."""
+        if not isinstance(self._method, OrthantLBFGS) or self._n_unsettled == _MOST_UNSETTLED:
+            return False
+        self._last_estimate, self._n_unsettled = np.inf, self._n_unsettled + 1
+        return True
 
     def _retry(self, point: Point, move: Move) -> bool:
         if move.estimate < _SETTLED or self._damping > _MOST_DAMPING * point.value:
@@ -135,7 +146,7 @@ class Stepper:
             damping = damping + penalty.is_free[:, None] * (_SATURATED * point.value / K)
         if penalty.is_smooth:
             return LBFGS(kind(objective, point.theta), penalty.ridge + damping, point)
-        if kind is Diagonal and not penalty.grouped and self._last_estimate < _SIGNS_SETTLED:
+        if kind is Diagonal and self._last_estimate < _SIGNS_SETTLED:
             return OrthantLBFGS(
                 objective, point, is_near(objective, point, _FAR), np.asarray(damping)
             )
