@@ -17,9 +17,8 @@ from .schedule import Schedule
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration
 Method = LBFGS | ProximalNewton | ProximalBFGS | OrthantLBFGS | FewRowsNewton
 
-# Iterations without progress that mean rounding error has the last word, by whether the curvature
-# is exact.
-_PATIENCE = {True: 8, False: 32}
+_PATIENCE = 8  # iterations without progress that mean rounding error has the last word
+_LONG_PATIENCE = 32  # where rough curvature makes the estimate jump about
 # The share of its threshold at which a zero group joins a Hessian: one that will be replaced at
 # once, and one that should last through later steps and penalties.
 _NEAR, _FAR = 0.9, 0.5
@@ -110,7 +109,8 @@ class Stepper:
         if is_lower or move.estimate < self._last_estimate / 2:
             self._lowest, self._last_estimate = min(after.value, self._lowest), move.estimate
             self._idle = 0
-        return self._idle < _PATIENCE[issubclass(self._schedule.kind, Exact)]
+        is_noisy = not (objective.is_float32 or issubclass(self._schedule.kind, Exact))
+        return self._idle < (_LONG_PATIENCE if is_noisy else _PATIENCE)
 
     def _unsettle(self) -> bool:
         """Go back to proximal steps, if it was too soon to take a lasso's zeros as settled."""

@@ -9,6 +9,7 @@ from .objective import Objective
 
 _BLOCK_VALUES = 4e7  # that the blocks may hold in all
 _LARGEST_BLOCK = 3000
+_VALUE_COST = 4000  # multiply-adds, or their equivalent in time, to make one value of a block
 _RISE = 1 + 1e-6  # on the diagonal, for words that only ever come together
 _CONFINING_ROUNDS = 5
 
@@ -46,8 +47,6 @@ class GroupDiagonal:
 class ClassSupports:
     """For sparse X: each class's exact curvature on its nonzero entries, and else a diagonal."""
 
-    life = 10
-
     def __init__(self, objective: Objective, theta: Array, terms: Array, classes: Array) -> None:
         support, self._runs = np.flatnonzero(theta[terms, classes]), []
         size = min(_LARGEST_BLOCK, _BLOCK_VALUES / (len(support) + 1))
@@ -56,6 +55,8 @@ class ClassSupports:
         runs = [(int(classes[run[0]]), terms[run]) for run in self._runs]
         *self._blocks, diagonal = objective.sparse_blocks(theta, runs)
         self._diagonal = diagonal[terms, classes, None]
+        cost = _VALUE_COST * sum(block.size for block in self._blocks)
+        self.life = 10 + int(cost / (objective.summary.pass_work + _VALUE_COST * theta.size / 4))
 
     def factorise(self, ridge: Array) -> None:
         from scipy.linalg import cholesky
