@@ -1,18 +1,21 @@
 """Calls a kernel from Python, through a frame that holds a word for each of its arguments.
 
-Numba's own way into a function would take as long to compile as most kernels do.
+Numba's own way into a function would take as long to compile as most kernels do. One way in serves
+them all: every argument is a word or a record of words, which LLVM passes word by word, and a C
+function ignores the words after its last.
 """
 
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from .cache import native
-from .simd import Ir, Typed, at, emit_load
+from .simd import POINTER, Ir, Typed, at, emit_load
 from .unstable import emit_indirect_call, unpack_tuple
 
 # In place of an item size. A record's fields follow it.
@@ -21,8 +24,8 @@ _C_CONTIGUOUS = 0x38  # PyBUF_C_CONTIGUOUS
 
 Frame: TypeAlias = Any
 _WORD, _INTP, _WORDS = ctypes.c_ssize_t, types.intp, types.CPointer(types.intp)
-_VIEW = 64  # where a frame has room for a Py_buffer, whose words 0 and 3 are data and item size
-new_frame: Callable[[], Frame] = _WORD * (_VIEW + 16)
+MAX_WORDS = 40  # after them is room for a Py_buffer, whose words 0 and 3 are data and item size
+new_frame: Callable[[], Frame] = _WORD * (MAX_WORDS + 16)
 
 _tuple_size = types.ExternalFunction("PyTuple_Size", _INTP(_INTP))
 _tuple_item = types.ExternalFunction("PyTuple_GetItem", _INTP(_INTP, _INTP))
@@ -31,15 +34,8 @@ _get_buffer = types.ExternalFunction("PyObject_GetBuffer", types.intc(_INTP, _WO
 _release_buffer = types.ExternalFunction("PyBuffer_Release", types.void(_WORDS))
 
 
-class Entry(NamedTuple):
-    """Runs parts of a kernel: (its address, frame, first part, end of the parts, thread)."""
-
-    address: int
-    call: Callable[..., float]
-
-
 def _pack(args: int, item_sizes: Any, frame: Any) -> int:
-    view, place, word = at(frame, _VIEW), 0, 0
+    view, place, word = at(frame, MAX_WORDS), 0, 0
     for i in range(_tuple_size(args)):
         arg, is_record = _tuple_item(args, i), item_sizes[place] == RECORD
         place += is_record
@@ -66,27 +62,28 @@ def packer() -> Callable[[tuple[Any, ...], bytes, Frame], int]:
 
 
 @intrinsic
-def _call(_: Typed, address: Typed, frame: Typed, part: Typed, thread: Typed) -> Typed:
-    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
-        saved = unpack_tuple(
-            builder, emit_load(builder, args[1], context.get_value_type(frame.dtype))
-        )
+def call_part(_: Typed, kernel: Typed, frame: Typed, part: Typed, thread: Typed) -> Typed:
+    """`kernel` and `frame` are addresses."""
+
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
+        words = ir.ArrayType(args[1].type, MAX_WORDS)
+        saved = emit_load(builder, builder.inttoptr(args[1], POINTER), words)
         return emit_indirect_call(
-            builder, args[0], context.get_value_type(types.float64), *args[2:], *saved
+            builder, args[0], ir.DoubleType(), *args[2:], *unpack_tuple(builder, saved)
         )
 
-    return types.float64(address, frame, part, thread), emit
+    return types.float64(_INTP, _INTP, _INTP, _INTP), emit
 
 
-def _enter(address: int, frame: Any, first: int, stop: int, thread: int) -> float:
+def _run_parts_in_turn(kernel: int, frame: int, n_parts: int) -> float:
     result = 0.0
-    for part in range(first, stop):
-        result = _call(address, frame, part, thread)
+    for part in range(n_parts):
+        result = call_part(kernel, frame, part, 0)
     return result
 
 
-def entry_for(signature: Typed) -> Entry:
-    frame = types.CPointer(types.Tuple(signature.args[2:]))
-    address = native(_enter, types.float64(_INTP, frame, _INTP, _INTP, _INTP)).address
-    arguments = _WORD, ctypes.c_void_p, _WORD, _WORD, _WORD
-    return Entry(address, ctypes.CFUNCTYPE(ctypes.c_double, *arguments)(address))
+@cache
+def serial_loop() -> Callable[[int, Frame, int], float]:
+    """run(kernel, frame, parts), which gives the last part's result. It releases the GIL."""
+    address = native(_run_parts_in_turn, types.float64(_INTP, _INTP, _INTP)).address
+    return ctypes.CFUNCTYPE(ctypes.c_double, _WORD, ctypes.c_void_p, _WORD)(address)

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 
 from . import threads
 from .cache import OPTIONS, native, unique_name
-from .calls import ANY_SIZE, END, INTEGER, RECORD, Entry, entry_for, new_frame, packer
+from .calls import ANY_SIZE, END, INTEGER, MAX_WORDS, RECORD, new_frame, packer, serial_loop
 from .parallel import run_in_parallel
 from .simd import Ir, Typed, emit_call
 
@@ -98,9 +98,9 @@ def _load(function: Function, known: Known) -> int:
 
 class _Variant(NamedTuple):
     address: int
-    entry: Entry
     item_sizes: bytes  # of each value that Python passes
     pack: Function
+    run_serially: Function
 
 
 class Kernel:
@@ -121,12 +121,12 @@ class Kernel:
         variant = self._variants.get(key)
         if variant is None:
             variant = self._variants[key] = threads.compiling(partial(self._compile, *key))
-        (address, entry, item_sizes, pack), frame = variant, new_frame()
+        (address, item_sizes, pack, run_serially), frame = variant, new_frame()
         if pack(args, item_sizes, frame):
             raise TypeError(f"{self._function.__name__} was given arguments of the wrong kind.")
-        if n_threads > 1 and run_in_parallel(entry.address, address, frame, n_parts, n_threads):
+        if n_threads > 1 and run_in_parallel(address, frame, n_parts, n_threads):
             return 0.0
-        return entry.call(address, frame, 0, n_parts, 0)
+        return float(run_serially(address, frame, n_parts))
 
     def _compile(self, first: type, precision: Any) -> _Variant:
         known = _FIXED | {Reals: types.CPointer(from_dtype(precision))}
@@ -138,9 +138,8 @@ class Kernel:
             for field in kind if isinstance(kind, types.BaseTuple) else [kind]:
                 size = INTEGER if field == types.intp else field.dtype.bitwidth // 8
                 sizes.append(ANY_SIZE if field == known[Bytes] else size)
-        return _Variant(
-            _load(self._function, known), entry_for(signature), bytes([*sizes, END]), packer()
-        )
+        assert len(sizes) <= MAX_WORDS
+        return _Variant(_load(self._function, known), bytes([*sizes, END]), packer(), serial_loop())
 
 
 kernel: Callable[[Function], Kernel] = Kernel

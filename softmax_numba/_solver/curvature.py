@@ -19,6 +19,7 @@ _BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as m
 _MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
 _SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
 _ROWS_PER_ENTRY = 8  # the same for the whole Hessian
+_WORTH_FLOAT32 = 2e5  # values; fewer are not worth compiling a second factorisation for
 _MANY_CLASSES = 12  # with fewer, a block for each costs no more than one set of axes
 _MOST_AXES = 1500  # finding more would hold off Ctrl-C
 _EIGH_COST = 15  # multiply-adds for each cube of the size
@@ -129,6 +130,8 @@ class ClassBlocks:
 
     def __init__(self, objective: Objective, theta: Array) -> None:
         self._blocks = objective.class_blocks(theta, self._sample_size(len(theta)))
+        if self._blocks.size < _WORTH_FLOAT32:
+            self._blocks = self._blocks.astype(float, copy=False)
 
     @staticmethod
     def _sample_size(n_terms: int) -> int:
