@@ -77,3 +77,27 @@ def test_a_rare_level_in_a_model_too_large_to_examine_whole():
     y[levels == 1234] = 1
     with pytest.warns(sn.SeparationWarning, match="x1234"):
         sn.fit(X, y, penalty=0)
+
+
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_an_offset_that_fits_every_row_is_no_separation(has_intercept):
+    X, y = np.random.default_rng(0).normal(size=(150, 4)), np.arange(150) % 3
+    options = {"offset": 20 * np.eye(3)[y], "fit_intercept": has_intercept}
+    model = sn.fit(X, y, penalty=0, **options)
+    assert model.converged
+    assert 0.9 < model.objective / (300 * np.exp(-20)) < 1
+    assert all(model.converged for model in sn.fit_path(X, y, n_penalties=3, **options).models)
+
+
+def test_separation_is_found_beside_an_offset(iris):
+    offset = np.random.default_rng(0).normal(size=(100, 2))
+    with pytest.warns(sn.SeparationWarning, match="completely"):
+        sn.fit(iris[0][:100], iris[1][:100], penalty=0, offset=offset)
+
+
+@pytest.mark.parametrize("shape, size, ratio", [((21_000, 50), 100, 0), ((210, 600), 1000, 1)])
+def test_an_offset_so_good_that_the_loss_underflows(shape, size, ratio):
+    X, y = np.random.default_rng(0).normal(size=shape), np.arange(shape[0]) % 3
+    model = sn.fit(X, y, l1_ratio=ratio, offset=size * np.eye(3)[y])
+    assert model.converged
+    assert model.objective == pytest.approx(2 * len(y) * np.exp(-size), rel=1e-6, abs=0)

@@ -40,7 +40,8 @@ def fit(
             columns become one feature a level), or a Dask array or DataFrame.
         y: A label for each row, or a (rows, classes) matrix of probabilities or counts, or the
             name of a column of X. A column that any argument names is not a feature.
-        penalty: The penalty's strength: scikit-learn's 1 / C. Zero gives maximum likelihood.
+        penalty: The penalty's strength: scikit-learn's 1 / C, or 2 / C for a ridge on two
+            classes. Zero gives maximum likelihood.
         l1_ratio: 0 for ridge, 1 for lasso, between them for the elastic net.
         grouped: Use each feature's 2-norm across classes in place of |coef|_1, so that a
             feature leaves the model for all classes at once.
@@ -54,7 +55,7 @@ def fit(
         offset: A known part of the scores: a (rows, classes) matrix, or a list of names of
             columns of X. The model then needs an offset to predict.
         tol: The fit ends once (objective - optimum) / objective is proven to be within 100 x tol,
-            or within 1e-12 if that is more.
+            or at rounding level (about 1e-12) if that is more. See `Model.gap`.
         max_iter: The most steps to take.
         init: A model to start from.
         n_threads: The most threads to use. By default, all that Numba has.

@@ -15,7 +15,7 @@ ROWS = 48  # a multiple of a tile's height, and of any vector's width
 class Task(NamedTuple):
     """What a pass reads, apart from X."""
 
-    theta: Reals  # (terms, K); for dense X, each row is padded to whole vectors
+    theta: Reals  # (terms, K); to be multiplied with dense X, its rows are padded
     n_terms: int
     theta_step: int  # between its rows
     start: int  # the rows to cover

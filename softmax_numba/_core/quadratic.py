@@ -71,7 +71,7 @@ def shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
 def descend_coordinates(
     _: int, __: int, groups: Groups, matrix: Approximation, sweeps: int, slopes: Reals, work: Reals
 ) -> float:
-    """Move one group at a time. Returns the gain, negated if much may still be left.
+    """Move one group at a time. Returns the gain.
 
     U's share of the gradient stays in `work`: `width` + 2 `rank` zeros, and a vector more.
     """
@@ -103,8 +103,8 @@ def descend_coordinates(
         # If gains go on shrinking at this rate, gain / (1 - rate) is left.
         rate, previous = gain / previous, gain
         if gain <= 1e-9 * gained or (sweep > 1 and gain <= _SETTLED * (1 - rate) * gained):
-            return gained
-    return -gained
+            break
+    return gained
 
 
 @routine

@@ -18,6 +18,7 @@ from .cache import OPTIONS, native, unique_name
 from .calls import ANY_SIZE, END, INTEGER, MAX_WORDS, RECORD, new_frame, packer, serial_loop
 from .parallel import run_in_parallel
 from .simd import Ir, Typed, emit_call
+from .unstable import INLINE
 
 # Pointers. Python passes C-contiguous arrays for them.
 Reals: TypeAlias = Annotated[Any, "to numbers in the kernel's precision"]
@@ -34,9 +35,7 @@ _POINTEES = {Doubles: types.float64, Ints: types.intp, Indices: types.int32, Byt
 _FIXED: Known = {int: types.intp, float: types.float64, None: types.void}
 _FIXED |= {name: types.CPointer(pointee) for name, pointee in _POINTEES.items()}
 
-inlined: Callable[[Function], Any] = register_jitable(
-    **OPTIONS, no_cfunc_wrapper=True, forceinline=True
-)
+inlined: Callable[[Function], Any] = register_jitable(**OPTIONS, **INLINE)
 _versions: dict[Function, tuple[Function, ...]] = {}
 _symbols: dict[tuple[Function, Typed], tuple[Typed, str]] = {}
 _storages: set[type] = set()

@@ -20,6 +20,7 @@ def run_parts(kernel: int, frame: int, n_parts: int, n_threads: int) -> None:
 
 @cache
 def _cached_loop() -> Callable[..., None]:
+    """`run_parts`, through our cache: Numba's own would not notice a change of CPU or source."""
     job = partial(compiled, run_parts.py_func, (types.intp,) * 4, parallel=True, nogil=True)
     return threads.compiling(job)
 

@@ -14,6 +14,7 @@ __all__ = ["alloca_once_value", "for_range", "get_or_insert_function", "unpack_t
 # Compiled code allocates nothing, so it goes without reference counts, on which threads would
 # contend. What Python never calls needs no wrapper, which would double its time to compile.
 BARE = {"_nrt": False, "no_cpython_wrapper": True}
+INLINE = {"no_cfunc_wrapper": True, "forceinline": True}
 
 
 def emit_indirect_call(builder: Any, address: Any, result: Any, *args: Any) -> Any:

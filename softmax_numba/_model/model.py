@@ -50,7 +50,7 @@ class Model:
 
     @property
     def coef(self) -> Array:
-        """Coefficients, (classes, features), in the units of X. A lasso builds them each time."""
+        """Coefficients, (classes, features), in the units of X. A wide model builds them anew."""
         return self._state.full_theta()[:-1].T
 
     @property
@@ -65,14 +65,18 @@ class Model:
 
     @property
     def converged(self) -> bool:
-        """Whether the objective is proven to be within 100 x `tol` of its minimum."""
+        """Whether `gap` is at most 100 x `tol`, or at rounding level if that is more.
+
+        Where `gap` is infinite, it says only that an estimate of the gap is below `tol`.
+        """
         return self._state.converged
 
     @property
     def gap(self) -> float:
         """A proven bound on (objective - optimum) / objective.
 
-        It is infinite where no proof was found, and NaN for a model from a release without one.
+        It is infinite where no proof is affordable: past 4,000 unpenalised parameters, or with
+        Firth's method. It is NaN for a model from a release without one.
         """
         return self._state.gap
 

@@ -33,11 +33,11 @@ class Invertible(Protocol):
         """Add the ridge and prepare `solve`."""
 
     def solve(self, gradient: Array) -> Array:
-        """Inverse curvature times a gradient whose rows sum to zero; so do the result's."""
+        """Inverse curvature times a gradient."""
 
 
 class Curvature(Invertible, Protocol):
-    """Built at one theta."""
+    """Built at one theta. The rows of its gradients sum to zero, and so do those of its steps."""
 
     def __init__(self, objective: Objective, theta: Array) -> None: ...
 
@@ -213,7 +213,7 @@ class Sampled(Exact):
 
 
 class Unformed(Exact):
-    """The whole Hessian, left as the rows that it is summed from. Only a lasso's steps use it."""
+    """The whole Hessian, left as the rows that it is summed from. Only a price: see `few_rows`."""
 
     @staticmethod
     def cost(objective: Objective, n_moving: int) -> float:

@@ -54,7 +54,8 @@ class Solution(NamedTuple):
 
 def relative_gap(point: Point, proof: Proof) -> float:
     """The value is itself rounded, so no gap is reported as zero."""
-    return min(1.0, max(1 - proof.lower_bound / (point.value or 1.0), 0.0) + ROUNDING_GAP / 2)
+    shortfall = 1 - proof.lower_bound / point.value if point.value else 0.0
+    return min(1.0, max(shortfall, 0.0) + ROUNDING_GAP / 2)
 
 
 class Solver:
@@ -90,6 +91,8 @@ class Solver:
         stepper = self._stepper
         point = stepper.start_at(objective, theta)
         for n_iter in range(goal.max_iter):
+            if point.value == 0:  # an offset can fit every row to within underflow
+                return point.theta, n_iter
             move = stepper.propose(objective, point)
             if move.estimate <= goal.tol and (
                 not objective.penalty.is_smooth

@@ -67,7 +67,7 @@ class Objective:
 
     @property
     def is_convex(self) -> bool:
-        """Whether this is the plain loss plus a penalty, whose optimum can be proven."""
+        """Whether an optimum can be proven. With Firth's term in the objective, it cannot."""
         return True
 
     @property

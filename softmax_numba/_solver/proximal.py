@@ -102,14 +102,14 @@ class ProximalNewton:
             n_zeros = x.size - np.count_nonzero(x)
             gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
             is_same = gained > 0 and x.size - np.count_nonzero(x) == n_zeros
-            if is_same and abs(gain) < _NEGLIGIBLE * gained:
+            if is_same and gain < _NEGLIGIBLE * gained:
                 break
             support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
             moving = x[support]
             work = np.empty((moving.size + WORK_ROWS, line))
             work[: LOST + 1] = 0
             nonzero = Groups(moving, len(moving), x.shape[1], groups[support], thresholds[support])
-            gained += abs(gain) + descend_support(nonzero, matrix, size, line, gradient, work)
+            gained += gain + descend_support(nonzero, matrix, size, line, gradient, work)
             x[support], sweeps = moving, 1
             lost[support] += work[LOST, : moving.size].reshape(moving.shape)
             if gained == 0:

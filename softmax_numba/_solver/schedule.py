@@ -69,7 +69,8 @@ class Schedule:
 
     def restart(self) -> None:
         """A new objective: the estimates so far say nothing of its progress."""
-        self._estimates, self._spent_on_fit, self._is_stuck = [], 0, False
+        self._estimates, self._spent_on_fit = [], 0
+        self._is_stuck = self._is_finishing = False
 
     def spare_no_cost(self) -> bool:
         """Treat the fit as hard. Returns whether that allows better curvature than the last."""

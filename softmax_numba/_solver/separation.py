@@ -4,6 +4,7 @@ It does not exactly when some direction v separates the classes (Albert and Ande
 v, no row scores another class above its own, and some row scores its own above another.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -46,15 +47,18 @@ class Separation(NamedTuple):
 
 def floor_of(objective: Objective) -> float:
     """A loss this low means that every row is classified rightly: complete separation."""
-    return 1e-3 * objective.summary.lightest
+    head_start = (
+        objective.data.total(_offset_range, combine=max) if objective.summary.has_offset else 0
+    )
+    return 1e-3 * objective.summary.lightest * math.exp(-head_start)
 
 
 def find_separation(objective: Objective, point: Point) -> Separation | None:
     """`point` is the end of an unpenalised fit."""
-    if point.value <= floor_of(objective) and _holds_on_every_row(objective, point.theta):
-        return Separation(point.theta, is_complete=True)
     if objective.basis.n_columns == 0:
         return None
+    if point.value < floor_of(objective) and _holds_on_every_row(objective, point.theta):
+        return Separation(point.theta, is_complete=True)
     if point.theta.size > MAX_FACTOR_SIZE:
         suspects = _flattest_terms(objective, point.theta)
         is_smaller = len(suspects) * point.theta.shape[1] <= MAX_FACTOR_SIZE
@@ -169,6 +173,10 @@ def _search(objective: Objective, space: Array) -> Array | None:
             for a, b, x in zip(own, rival, broken[:, 3:], strict=True)
         ]
         constraints = np.vstack([constraints, new])
+
+
+def _offset_range(rows: Rows) -> float:
+    return 0.0 if rows.offset is None else float(np.ptp(rows.offset, axis=1).max(initial=0))
 
 
 def _without_offset(rows: Rows) -> Rows:

@@ -109,7 +109,10 @@ def _project(factor: Array, ends: Array, signs: Array, is_bounded: Array) -> Arr
         normals = np.zeros((len(ends), len(held)))
         normals[held, range(len(held))] = np.repeat([1, -1], [len(above), len(below)])
         pushes = solve_triangular(factor, normals, trans=1, check_finite=False)
-        forces = nnls(pushes, -factor @ ends, maxiter=30 * len(held))[0]
+        try:
+            forces = nnls(pushes, -factor @ ends, maxiter=30 * len(held))[0]
+        except RuntimeError:  # it cycled; the caller's clipping and line search still hold
+            break
         result = ends + solve_triangular(factor, pushes @ forces, check_finite=False)
         result[held[forces > 0]] = 0
     return result
