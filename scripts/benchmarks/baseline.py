@@ -21,15 +21,15 @@ class Call(NamedTuple):
 
 _MEDIUM = ["dna", "satellite", "letter-standardised", "letter", "shuttle", "ALL", "NCI60"]
 _CALLS = [
-    *(Call(name, 1.5) for name in SMALL),
-    *(Call(name, 2.5) for name in _MEDIUM),
-    Call("fashion", 16),
-    Call("wordnet", 8),
-    Call("glosses", 4),
+    *(Call(name, 7) for name in SMALL),
+    *(Call(name, 7) for name in _MEDIUM),
+    Call("fashion", 26),
+    Call("wordnet", 11),
+    Call("glosses", 9),
     Call("glosses-hypernyms", 15),
-    Call("glosses-hypernyms", 20, "ridge, penalty 0.1", {"penalty": 0.1}),
+    Call("glosses-hypernyms", 45, "ridge, penalty 0.1", {"penalty": 0.1}),
     Call("ALL", 20, "ridge `fit_cv`, 10 penalties", SEARCH, "fit_cv"),
-    Call("wordnet", 35, "lasso", {"penalty": 1.0, "l1_ratio": 1}),
+    Call("wordnet", 90, "lasso", {"penalty": 1.0, "l1_ratio": 1}),
 ]
 
 
@@ -46,8 +46,7 @@ def baseline(settings: Settings) -> list[Table]:
 
 
 def _run(call: Call, folder: Path, allowance: float) -> None:
-    request = call.function, call.problem, call.options, allowance / 2
-    new, old = ours.measure(*request), ours.measure(*request, folder)
+    new, old = ours.measure_in_turns(call.function, call.problem, call.options, allowance, folder)
     excess = f"{old.objectives[0] / new.objectives[0] - 1:.0e}"
     if old.penalties != new.penalties:
         excess = "another penalty"

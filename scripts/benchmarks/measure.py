@@ -78,7 +78,8 @@ def verdict(low: float, high: float | None = None) -> str:
     high = low if high is None else high
     if high == float("inf"):
         return f"> {times(low)}"
-    return f"{times(low)} to " * (low < high) + times(high) + ", a loss" * (high < 1)
+    span = f"{times(low)} to {times(high)}" if low < high else times(high)
+    return f"{span}, a loss" if high < 1 else span
 
 
 def row(*cells: Any) -> None:
