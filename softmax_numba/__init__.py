@@ -13,7 +13,7 @@ from ._model.model import Model, load
 if TYPE_CHECKING:
     from ._inference.result import Inference
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "CrossValidation",
