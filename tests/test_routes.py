@@ -61,6 +61,37 @@ def test_a_wide_ridge_finds_its_row_span_once_for_a_path():
     assert path.models[-1].objective == pytest.approx(optimum(X, y, 0.01), rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    "options, is_shared",
+    [
+        ({}, True),
+        ({"fit_intercept": False}, True),
+        ({"penalty_factor": np.r_[np.inf, np.geomspace(0.01, 100, 399)]}, True),
+        ({"penalty_factor": np.r_[0, np.ones(399)]}, False),
+        ({"standardize": True}, False),
+    ],
+)
+@pytest.mark.parametrize("huge", [None, (slice(None), 1), (7, 1), 7], ids=str)
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_the_folds_of_a_wide_ridge_share_its_row_span(options, is_shared, huge):
+    (X, y), rng = make_data(45, 400, 3), np.random.default_rng(0)
+    X[:, 0], X[3] = rng.normal(size=45), X[4] if huge else X[3]
+    if huge:
+        X[huge] *= 1e5
+    folds, weights, offset = np.arange(45) % 5, rng.random(45) + 0.5, rng.normal(size=(45, 3))
+    options = options | {"tol": 1e-11}
+    with spying(RowSpan) as built:
+        search = sn.fit_cv(
+            X, y, penalties=[30, 1], folds=folds, sample_weight=weights, offset=offset, **options
+        )
+    assert built.call_count == (1 if is_shared else 6)
+    for test in (folds == fold for fold in range(5)):
+        per_row = {"sample_weight": weights[~test], "offset": offset[~test]}
+        model = sn.fit(X[~test], y[~test], penalty=search.penalty, **per_row, **options)
+        expected = model.predict_proba(X[test], offset=offset[test])
+        assert_allclose(search.held_out[test], expected, atol=1e-5)
+
+
 def test_empty_columns_never_reach_the_solver():
     X, y = make_data(100, 8, 3)
     places = np.arange(8) * 100_000

@@ -141,7 +141,7 @@ def fit_cv(
             fitter = Fitter(problem, options, bar)
             candidates = np.unique(grid.penalties(fitter, options))[::-1]
             path = grid.follow(fitter, candidates, init)
-            held_out = HeldOut(problem, splits, options, bar)
+            held_out = HeldOut(problem, fitter.stand_in(), splits, options, bar)
             results = held_out.run(path.penalties)
             scores = score_table(results, path.penalties)
             lowest, simplest = _choose(*_measured(scores, measure)[1:])

@@ -17,6 +17,7 @@ from .._solver.driver import Outcome, PathSolver, solve
 from .._solver.minimise import Goal
 from .._solver.objective import Objective, Point
 from .._solver.penalty import Penalty
+from .._solver.row_span import RowSpan
 from .._types import Array
 from .progress import Progress
 
@@ -45,6 +46,7 @@ class Fitter:
         if not options.standardize and np.min(factors, initial=1) > 0:
             self._loss = _with_bounded_scale(self._loss)
         self._unit = self._unit_penalty(factors)
+        self._span: RowSpan | None = None
 
     def fit(self, penalty: float, init: Model | None = None) -> Model:
         return next(self.path(np.array([penalty]), init))
@@ -56,9 +58,15 @@ class Fitter:
         for penalty in penalties.tolist():
             strength = penalty / self._weight_unit
             outcome, init = solver.solve(strength, self._start(init, strength)), None
+            self._span = solver.span
             self._warn_if_short(outcome)
             self._progress.finished_fit()
             yield Model(self._state(outcome))
+
+    def stand_in(self) -> Array | None:
+        """Fewer columns that can replace X and the penalty factors, if a path has found them."""
+        # Each fold standardises by its own rows.
+        return self._span.stand_in if self._span and not self._options.standardize else None
 
     def largest_penalty(self) -> float:
         """Where the lasso zeroes every penalised coefficient, or a ridge nearly does."""

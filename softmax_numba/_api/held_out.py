@@ -1,5 +1,6 @@
 """Fits the folds of a cross-validation, and scores them on the rows that they hold out."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._inputs.arrays import some_columns
 from .._inputs.folds import Split
 from .._inputs.options import Options
 from .._inputs.problem import Problem, subproblem
+from .._inputs.schema import Schema
 from .._model.state import State
 from .._types import Array, DataFrame
 from .fitter import Fitter
@@ -34,10 +36,21 @@ class Fold(NamedTuple):
 
 class HeldOut:
     def __init__(
-        self, problem: Problem, splits: list[Split], options: Options, progress: Progress
+        self,
+        problem: Problem,
+        stand_in: Array | None,
+        splits: list[Split],
+        options: Options,
+        progress: Progress,
     ) -> None:
-        assert isinstance(problem.data, Rows)
-        self._problem, self._rows, self._splits = problem, problem.data, splits
+        """`stand_in` is from `Fitter.stand_in`."""
+        rows = problem.data
+        assert isinstance(rows, Rows)
+        if stand_in is not None:
+            rows = replace(rows, X=np.ascontiguousarray(stand_in))
+            problem = Problem(rows, Schema(stand_in.shape[1]), problem.classes)
+            options = replace(options, penalty_factor=None)
+        self._problem, self._rows, self._splits = problem, rows, splits
         self._options, self._progress = options, progress
 
     def run(self, penalties: Array) -> list[Fold]:

@@ -115,6 +115,11 @@ class PathSolver:
         terms, solution = self._working_set.solve(strength, start, goal)
         return Outcome.of(solution, separation)._replace(terms=terms)
 
+    @property
+    def span(self) -> RowSpan | None:
+        """The span of the rows, once a fit has been solved in it."""
+        return self._span[0] if self._span else None
+
     @cached_property
     def _separation_by_free_columns(self) -> Separation | None:
         is_free = self._unit.is_free

@@ -1,7 +1,8 @@
 """A wide ridge, solved in the span of its rows: with a column for each row, not each feature.
 
 Let T be the penalised terms, each over the root of its ridge, and T T^T = L L^T. A plain ridge on L
-has the same optimum. Its answer is only a start: the fit is finished and proven on X itself.
+has the same optimum. A model is then finished and proven on X itself. Cross-validation's folds,
+which need only scores, stay on L.
 """
 
 from dataclasses import replace
@@ -20,7 +21,9 @@ from .whitened import DENSE_VALUES
 
 _CHUNK_VALUES = 1 << 18  # of T at a time, to stay in cache
 _GRAM_PARTS = 4
-_WELL_CONDITIONED = 1e-3  # L's least pivot over its largest; squaring a worse one loses too much
+_WELL_CONDITIONED = (
+    1e-3  # L's least pivot over its longest row; squaring a worse one loses too much
+)
 _SPAN_PASSES = 30  # about what a fit in the span takes
 
 
@@ -47,9 +50,10 @@ class RowSpan:
         self._axes: Array | None = None
         self._factor = interruptibly(self._by_cholesky)
         pivots = self._factor.diagonal()
-        is_poor = not pivots.min() > _WELL_CONDITIONED * pivots.max()
-        if is_poor and (len(pivots) * d <= DENSE_VALUES or not pivots.all()):
-            self._factor = interruptibly(self._by_qr)
+        longest = np.linalg.norm(self._factor, axis=1).max()
+        self._is_precise = pivots.min() > _WELL_CONDITIONED * longest
+        if not self._is_precise and (len(pivots) * d <= DENSE_VALUES or not pivots.all()):
+            self._factor, self._is_precise = interruptibly(self._by_qr), True
         free = basis.select(self._free).terms(rows.X[:, self._free])[:, : len(self._free)]
         reduced = replace(rows, X=np.hstack([self._factor, free]))
         summary = summarise(reduced, loss.shape[1])
@@ -57,6 +61,11 @@ class RowSpan:
         ridge = np.zeros((self.loss.shape[0], 1))
         ridge[: len(pivots), 0] = self.loss.basis.scale[: len(pivots)] ** 2
         self.unit = Penalty(ridge, 0 * ridge)
+
+    @property
+    def stand_in(self) -> Array | None:
+        """L, if a plain ridge on any of its rows predicts the others just as one on X would."""
+        return self._factor if self._is_precise and not len(self._free) else None
 
     def expand(self, theta: Array) -> Array:
         """The theta of the whole problem that gives the same scores."""
