@@ -40,15 +40,16 @@ def _sweep(groups: Groups, rows: FewRows, state: Reals, pull: Reals) -> None:
     line, size = rows.line, lanes(state)
     mean, moves = at(state, rows.n_classes * line), at(state, (rows.n_classes + 1) * line)
     for g in range(n_groups):
-        first, x = g * width, at(rows.terms, rows.term_of[g] * line)
+        first, x, square = g * width, at(rows.terms, rows.term_of[g] * line), 0.0
         for a in range(first, first + width):
             k, bend = classes[a] * line, zeros(state)
             for i in range(0, line, size):
                 centred = load(at(state, k + i)) - load(at(mean, i))
                 bend += load(at(x, i)) * load(at(rows.mass, k + i)) * centred
             slope = rows.slopes[a] + rows.ridge[g] * moves[a] + total(bend)
-            pull[a - first] = rows.bounds[a] * (start[a] + moves[a]) - slope
-        shrink(pull, at(rows.bounds, first), width, thresholds[g])
+            value = start[a] + moves[a]
+            pull[a - first], square = rows.bounds[a] * value - slope, square + value * value
+        shrink(pull, at(rows.bounds, first), width, thresholds[g], square)
         for a in range(first, first + width):
             k, change = classes[a] * line, pull[a - first] - start[a] - moves[a]
             moves[a] = pull[a - first] - start[a]

@@ -39,19 +39,22 @@ class Approximation(NamedTuple):
 
 
 @routine
-def shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
-    """Replace `pull` by the x that minimises sum(bounds x^2 / 2 - pull x) + threshold |x|_2."""
+def shrink(pull: Reals, bounds: Reals, count: int, threshold: float, guess: float) -> None:
+    """Replace `pull` by the x that minimises sum(bounds x^2 / 2 - pull x) + threshold |x|_2.
+
+    `guess` is of |x|^2. A good one saves most of the work.
+    """
     if count == 1:
         beyond = abs(pull[0]) - threshold
         pull[0] = (beyond if pull[0] > 0 else -beyond) / bounds[0] if beyond > 0 else 0.0
         return
-    strength, radius = dot(pull, pull, count) ** 0.5, 0.0
+    strength, radius = dot(pull, pull, count) ** 0.5, guess**0.5
     if strength <= threshold:
         for k in range(count):
             pull[k] = 0.0
         return
     # x = pull r / (bounds r + threshold), where r = |x|. Newton's method on the reciprocal of
-    # |x| / r, which is nearly linear in r, climbs to the root from below.
+    # |x| / r, which is nearly linear in r, lands below the root and then climbs to it.
     for _ in range(50 if threshold > 0 else 0):
         square, slope = 0.0, 0.0
         for k in range(count):
@@ -60,8 +63,8 @@ def shrink(pull: Reals, bounds: Reals, count: int, threshold: float) -> None:
             square += part
             slope += part * bounds[k] * inverse
         step = (square**0.5 - 1) * square / slope
-        radius += step
-        if step <= 1e-8 * radius:
+        radius = radius + step if radius + step > 0 else 0.0
+        if abs(step) <= 1e-8 * radius:
             break
     for k in range(count):
         pull[k] /= bounds[k] + (threshold / radius if threshold > 0 else 0.0)
@@ -82,11 +85,12 @@ def descend_coordinates(
     for sweep in range(sweeps):
         gain = 0.0
         for g in range(n_groups):
-            first, threshold = g * width, thresholds[g]
+            first, square = g * width, 0.0
             for i in range(first, first + width):
+                square += values[i] * values[i]
                 low_rank = dot(at(U, 2 * i * rank), projection, 2 * rank) if rank else 0.0
                 pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
-            shrink(pull, at(firm, first), width, threshold)
+            shrink(pull, at(firm, first), width, thresholds[g], square)
             for i in range(first, first + width):
                 change, entry = pull[i - first] - values[i], places[i]
                 if change != 0:
