@@ -106,7 +106,7 @@ class SoftmaxClassifier(LogisticRegression):
             start = np.column_stack([self.densify().coef_, self.intercept_])
         weights = row_weights(matrix, labels, sample_weight, self.class_weight)
         (self.model_,), (rows,) = fit_models(
-            *(matrix, labels, classes, weights, np.array([self.C]), self.l1_ratio or 0, start),
+            *(matrix, labels, classes, weights, np.array([1 / self.C]), self.l1_ratio or 0, start),
             is_logit=len(classes) == 2,
             **{key: vars(self)[key] for key in ("fit_intercept", "tol", "max_iter", "n_threads")},
         )

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import exceptions, linear_model
@@ -30,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings(
 SINGLE_FITS = [LogisticRegression, SoftmaxClassifier]
 TIGHT = {"tol": 1e-12, "max_iter": 10_000}
 IS_BEFORE_1_8 = hasattr(LogisticRegression(), "multi_class")
+HAS_ALPHA = hasattr(LogisticRegression(), "alpha")
 
 
 def mixing(kind, l1_ratio):
@@ -102,6 +104,28 @@ def test_matches_logistic_regression_cv(K, options):
         if isinstance(mine, dict):
             mine, expected = mine[1], expected[1]
         assert_allclose(mine, expected, atol=1e-4)
+
+
+@pytest.mark.skipif(not HAS_ALPHA, reason="alpha came with scikit-learn 1.10")
+@pytest.mark.parametrize("K", [2, 3])
+@pytest.mark.parametrize(
+    "kind, options",
+    [
+        (LogisticRegression, {"alpha": 0}),
+        (LogisticRegression, {"alpha": 7, "l1_ratio": 0.5, "solver": "saga"}),
+        (LogisticRegressionCV, {"alphas": 3}),
+        (LogisticRegressionCV, {"alphas": [1, 30, 0, 5], "scoring": "neg_log_loss"}),
+    ],
+)
+def test_alpha(kind, options, K):
+    X, y = make_data(K=K)
+    y, options = np.array([9, 2, 5])[y], {"solver": "newton-cg"} | options
+    ours = kind(**options).fit(X, y)
+    theirs = getattr(linear_model, kind.__name__)(**TIGHT, **options).fit(X, y)
+    assert_same_fit(ours, theirs, X)
+    if kind is LogisticRegressionCV:
+        assert_array_equal(ours.alphas_, theirs.alphas_)
+        assert_allclose(ours.scores_, theirs.scores_, atol=1e-4)
 
 
 @pytest.mark.skipif(not IS_BEFORE_1_8, reason="multi_class was removed in scikit-learn 1.8")
@@ -181,6 +205,19 @@ def test_a_class_without_weight_keeps_its_place(kind, K, options):
         assert ours.predict_proba(1000 * X)[:, 1].max() < 2e-12
 
 
+@pytest.mark.parametrize("kind", [*SINGLE_FITS, LogisticRegressionCV])
+def test_balanced_weights_pass_over_a_class_without_weight(kind):
+    if kind is LogisticRegressionCV and sklearn.__version__.startswith("1.6."):
+        pytest.skip("scikit-learn 1.6 balances by counts of rows")
+    X, y = make_data(K=3)
+    options = {"class_weight": "balanced"} | ({"Cs": [1]} if kind is LogisticRegressionCV else {})
+    kept = y != 1
+    ours = kind(**options).fit(X, y, kept)
+    # Two rows of coefficients are penalised half as much as the one row of a logit.
+    expected = SoftmaxClassifier(C=2, class_weight="balanced").fit(X[kept], y[kept])
+    assert_allclose(ours.predict_proba(X)[:, [0, 2]], expected.predict_proba(X), atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", SINGLE_FITS)
 def test_class_weight_may_name_a_class_that_a_fold_lacks(kind):
     X, y = make_data(K=2)
@@ -188,7 +225,7 @@ def test_class_weight_may_name_a_class_that_a_fold_lacks(kind):
     assert_same_fit(ours, kind().fit(X, y, 1 + 2 * y), X)
     with pytest.raises(ValueError, match="class_weight names '1'"):
         kind(class_weight={"1": 3}).fit(X, y)
-    with pytest.raises(ValueError, match="weight is zero"):
+    with pytest.raises(ValueError, match=r"weight is zero|one non-zero"):
         kind(class_weight={0: 0, 1: 0}).fit(X, y)
 
 

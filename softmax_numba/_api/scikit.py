@@ -38,6 +38,22 @@ _BASES = type("UserWarning", (UserWarning,), {"__slots__": ()}), exceptions.Conv
 ConvergenceWarning.__bases__ = SeparationWarning.__bases__ = _BASES
 
 
+def _class_weights(
+    class_weight: ClassWeight, *, classes: Array, y: Array, sample_weight: Array | None = None
+) -> Array:
+    """Stands in for `compute_class_weight`, which divides by zero if a class has no weight."""
+    if not isinstance(class_weight, Mapping):
+        totals = np.bincount(np.searchsorted(classes, y), sample_weight, len(classes))
+        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals > 0, totals, 1)
+    # A fold may lack a class; but a class without a key as well suggests a misspelling.
+    if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}. "
+            "If a fold may lack a class, give every class a weight."
+        )
+    return np.array([number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes])
+
+
 def row_weights(
     X: Matrix, y: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
 ) -> Array:
@@ -45,18 +61,8 @@ def row_weights(
     if class_weight is None:
         return weights
     classes, labels = np.unique(y, return_inverse=True)
-    if not isinstance(class_weight, Mapping):
-        totals = np.bincount(labels, weights)
-        share = totals.sum() / max(np.count_nonzero(totals), 1)
-        return weights * share / np.where(totals > 0, totals, 1)[labels]
-    # A fold may lack a class; but a class without a key as well suggests a misspelling.
-    if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
-        raise ValueError(
-            f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}. "
-            "If a fold may lack a class, give every class a weight."
-        )
-    factors = [number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes]
-    return weights * np.array(factors)[labels]
+    factors = _class_weights(class_weight, classes=classes, y=y, sample_weight=weights)
+    return weights * factors[labels]
 
 
 def fit_models(
@@ -64,13 +70,13 @@ def fit_models(
     y: Array,
     classes: Array,
     weights: Array,
-    Cs: Array,
+    alphas: Array,
     l1_ratio: float,
     start: Array | None,
     is_logit: bool,
     **options: Any,
 ) -> tuple[list[Model], Array]:
-    """A model for each C, and their coefficients, laid out like `start`: (rows, features + 1).
+    """A model for each alpha (1 / C), and their coefficients, like `start`: (rows, features + 1).
 
     Two classes have one row: coef[1] - coef[0] for a logit, which is penalised as such, or coef[1].
     """
@@ -82,10 +88,11 @@ def fit_models(
         rows = np.vstack([-start, start]) / (1 + is_logit) if K == 2 else start
         options["init"] = Model(State(rows.T.astype(float), classes, Schema(d), np.nan, False, 0))
     # A logit w is two rows, -w / 2 and w / 2, with w's L1 norm and half its squared L2 norm.
-    scale, order = 2 - l1_ratio if is_logit else 1, np.argsort(Cs)
-    options |= {"penalties": scale / Cs[order], "l1_ratio": l1_ratio / scale}
+    scale, order = 2 - l1_ratio if is_logit else 1, np.argsort(-alphas)
+    options |= {"penalties": scale * alphas[order], "l1_ratio": l1_ratio / scale}
     if is_absent.sum() == K - 1 > 0 and options["fit_intercept"]:  # one class fits perfectly
-        models = [Model(State(np.zeros((d + 1, 1)), classes, Schema(d), 0, True, 0, 0))] * len(Cs)
+        state = State(np.zeros((d + 1, 1)), classes, Schema(d), 0, True, 0, 0)
+        models = [Model(state)] * len(alphas)
     else:
         models = list(fit_path(X, y, sample_weight=weights, **options).models)
     models = [_with_every_class(models[i], classes, is_absent) for i in np.argsort(order)]
@@ -103,11 +110,29 @@ def _with_every_class(model: Model, classes: Array, is_absent: Array) -> Model:
     return Model(model._state._replace(theta=theta, classes=classes))
 
 
-def _solve(X: Matrix, y: Array, *, Cs: Any, **given: Any) -> tuple[Array, Array, Array]:
+def _solve_for_Cs(X: Matrix, y: Array, *, Cs: Any, **given: Any) -> tuple[Array, Array, Array]:
     """Stands in for `_logistic_regression_path`: coefficients, Cs and iterations."""
     Cs = np.logspace(-4, 4, Cs) if isinstance(Cs, Integral) else np.array(Cs, float)
     if not (Cs > 0).all():
         raise ValueError(f"Cs must all be above 0, not {listing(Cs)}.")
+    coefs, n_iter = _solve(X, y, 1 / Cs, **given)
+    return coefs, Cs, n_iter
+
+
+def _solve_for_alphas(
+    X: Matrix, y: Array, *, classes: Array, alphas: Any, Cs: Any, **given: Any
+) -> tuple[Array, Array | None, Array | None, Array]:
+    """The same from 1.10, where y is numbered and weighted already, and alphas may replace Cs."""
+    given |= {"classes": np.arange(len(classes)), "class_weight": None}
+    if Cs is not None:
+        coefs, Cs, n_iter = _solve_for_Cs(X, y.astype(int), Cs=Cs, **given)
+        return coefs, None, Cs, n_iter
+    alphas = np.logspace(4, -4, alphas) if isinstance(alphas, Integral) else np.array(alphas, float)
+    coefs, n_iter = _solve(X, y.astype(int), non_negative("alphas", alphas), **given)
+    return coefs, alphas, None, n_iter
+
+
+def _solve(X: Matrix, y: Array, alphas: Array, **given: Any) -> tuple[Array, Array]:
     weights, class_weight = given["sample_weight"], given["class_weight"]
     scheme = given.get("multi_class")  # until 1.8, when `classes` replaced it
     if scheme == "ovr":
@@ -119,15 +144,16 @@ def _solve(X: Matrix, y: Array, *, Cs: Any, **given: Any) -> tuple[Array, Array,
     if (start := given.get("coef")) is not None:
         start = np.pad(np.atleast_2d(start), [(0, 0), (0, 1 - has_intercept)])
     l1_ratio = {"l1": 1, "l2": 0}.get(given.get("penalty", ""), given["l1_ratio"] or 0)
+    weights = row_weights(X, y, weights, class_weight)
     models, coefs = fit_models(
-        *(X, y, classes, row_weights(X, y, weights, class_weight), Cs, l1_ratio, start, is_logit),
+        *(X, y, classes, weights, alphas, l1_ratio, start, is_logit),
         fit_intercept=has_intercept,
         tol=np.clip(given["tol"] ** 2, *_TOL_RANGE),  # theirs bounds a gradient, ours a gap
         max_iter=max(given["max_iter"], _FEWEST_ITERATIONS),
         progress=bool(given["verbose"]),
     )
     coefs = coefs[..., : X.shape[1] + has_intercept].astype(X.dtype)
-    return coefs[:, 0] if is_logit else coefs, Cs, np.array([m.n_iter for m in models], np.int32)
+    return coefs[:, 0] if is_logit else coefs, np.array([m.n_iter for m in models], np.int32)
 
 
 def with_our_solver(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,10 +164,12 @@ def with_our_solver(function: Callable[..., Any]) -> Callable[..., Any]:
     return update_wrapper(copy, plain)
 
 
-# "lbfgs" is the solver with no special cases, whichever one the user named.
+_HAS_ALPHAS = "alphas" in inspect.signature(_logistic._logistic_regression_path).parameters
 _names = vars(_logistic) | {
-    "_logistic_regression_path": _solve,
-    "_check_solver": lambda *_: "lbfgs",
+    "_logistic_regression_path": _solve_for_alphas if _HAS_ALPHAS else _solve_for_Cs,
+    # "lbfgs" is the solver with no special cases, whichever one the user named.
+    "_check_solver": lambda *_, **__: ("lbfgs", False) if _HAS_ALPHAS else "lbfgs",
+    "compute_class_weight": _class_weights,
 }
 _names["_log_reg_scoring_path"] = _score_fold = with_our_solver(_logistic._log_reg_scoring_path)
 _score_fold.__module__, _score_fold.__qualname__ = __name__, "_score_fold"  # for worker processes
