@@ -223,7 +223,7 @@ def test_max_features_ends_a_path_and_saves_its_fits():
     }
     fitted, path = [], Fitter.path
     with mock.patch.object(Fitter, "path", lambda *a: (fitted.append(m) or m for m in path(*a))):
-        assert sn.fit_path(X, y, **options).table().equals(table[:4])
+        pd.testing.assert_frame_equal(sn.fit_path(X, y, **options).table(), table.iloc[:4])
     assert len(fitted) == 5
     assert_array_equal(sn.fit_cv(X, y, **options).scores.index, whole.penalties[:4])
     with pytest.warns(UserWarning, match="smallest that max_features allows"):

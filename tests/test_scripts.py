@@ -187,6 +187,7 @@ def test_an_unfinished_peer_that_might_have_won_widens_the_ratio():
     assert low == peers[1].at_least < 19 < high < 22
     assert peers[2].at_least < high  # it is out of time too, but far behind
     assert measure.verdict(2, 5) == "2x to 5x"
+    assert measure.verdict(np.float64(0.5), np.float64(0.5)) == measure.verdict(0.5, 0.5)
 
 
 def test_an_unfinished_peer_that_is_behind_leaves_the_ratio_exact():

@@ -268,10 +268,11 @@ def test_a_sparse_frame_is_never_densified():
 def test_big_endian_data():
     y = pd.factorize(Y)[0].astype(">i4")
     table = pd.DataFrame({"age": X["age"].to_numpy(">f8"), "city": X["city"], "n": y[::-1]})
+    reordered = pd.DataFrame({name: table[name] for name in ("n", "city", "age")})
     for result in (sn.infer(table, y), sn.infer(table.assign(y=y), "y")):
         assert result.table().loc[1].shape == result.table().loc[2].shape
         assert result.model.coef_table()[2].shape == (6,)
-        assert_array_equal(result.model.predict(table.iloc[:, ::-1]), result.model.predict(table))
+        assert_array_equal(result.model.predict(reordered), result.model.predict(table))
 
 
 @pytest.mark.parametrize("n_levels", [3, 50])

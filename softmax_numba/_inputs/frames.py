@@ -28,7 +28,12 @@ def select(table: Any, names: list[Any]) -> Any:
 
 def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
     """A table as a pandas DataFrame, with at least the `wanted` columns. Anything else as it is."""
-    if is_pandas(value, "DataFrame") or not is_table(value):
+    if is_pandas(value, "DataFrame"):  # pandas 2 cannot rearrange big-endian columns
+        swapped = {t for t in value.dtypes if isinstance(t, np.dtype) and not t.isnative}
+        if not swapped:
+            return value
+        return value.astype({n: t.newbyteorder() for n, t in value.dtypes.items() if t in swapped})
+    if not is_table(value):
         return value
     import pandas as pd
 
