@@ -39,11 +39,11 @@ _DENSE = [
     Race("fashion", 110, "cyanure"),
 ]
 _TEXT = [
-    Race("wordnet", 25, "sag"),
-    Race("wordnet", 25, "sag", 0.1),
-    Race("wordnet", 35, "sag", 0.01),
-    Race("glosses", 25, "newton-cg"),
-    Race("glosses", 35, "newton-cg", 0.1),
+    Race("wordnet", 35, "sag"),
+    Race("wordnet", 45, "sag", 0.1),
+    Race("wordnet", 45, "sag", 0.01),
+    Race("glosses", 35, "newton-cg"),
+    Race("glosses", 45, "newton-cg", 0.1),
 ]
 _SHAPES = [
     Race("two-classes", 6, "newton-cholesky"),
