@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from . import _old_pickles  # noqa: F401
 from ._api.cv import CrossValidation, fit_cv
 from ._api.fit import fit
 from ._api.infer import infer

@@ -1,6 +1,6 @@
 """Names for the types that every layer passes around."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
@@ -34,7 +34,8 @@ else:  # both are slow to import, and `typing.get_type_hints` needs something to
 # The public arguments. Text names a column of X.
 Features: TypeAlias = ArrayLike | SparseMatrix | Table
 PerRow: TypeAlias = ArrayLike | str  # weights, groups, clusters
-Response: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, or counts by class
+Response: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, counts, or their columns' names
 Offset: TypeAlias = ArrayLike | Table | Sequence[str]
+Names: TypeAlias = Iterable[Hashable]
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float]
 Unseen: TypeAlias = Literal["error", "ignore"]

@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 
 import softmax_numba as sn
 from softmax_numba._inputs.schema import Schema
-from softmax_numba._model.align import aligned_theta
+from softmax_numba._model.model import aligned_theta
 from softmax_numba._model.state import State
 
 from .helpers import assert_same_model, make_table

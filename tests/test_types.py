@@ -28,5 +28,10 @@ def test_annotations_resolve(module, name):
             assert hints.keys() == {*inspect.signature(function).parameters, "return"} - {"self"}
 
 
+@pytest.mark.parametrize("module, name", [(m, n) for m in (sn, sklearn) for n in m.__all__])
+def test_the_source_can_be_read(module, name):
+    assert re.search(rf"^(class|def) {name}\b", inspect.getsource(getattr(module, name)), re.M)
+
+
 def test_the_version():
     assert re.fullmatch(r"\d+\.\d+\.\d+", sn.__version__)

@@ -16,12 +16,12 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem, take_columns
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, PerRow, Response
-from .docstrings import completed_from
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
+from .fit import completed_from
 from .fitter import Fitter
 from .held_out import HeldOut, score_table
 from .path import Grid, Path, fit_path
-from .plots import plot_scores
+from .plots import mark_choices, plot_scores
 from .progress import Progress
 
 _TIE = 1e-14  # means this close differ only by the order of a sum
@@ -34,7 +34,8 @@ class CrossValidation:
     Attributes:
         model: The fit on all rows at `penalty`.
         penalty: The one that `rule` chose.
-        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se.
+        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se. Both
+            measures are weighted by `sample_weight` and `class_weight`.
         best: For the rules "min" and "1se", the penalty, features, log_loss and accuracy.
         path: The fits on all rows, at every penalty of `scores`.
         held_out: (rows, classes) probabilities at `penalty`, each from a fold that did not train
@@ -47,7 +48,8 @@ class CrossValidation:
     best: DataFrame
     path: Path
     held_out: Array
-    _measure: str
+    _measure: str = "log_loss"  # older pickles lack these, and the first release's all but three
+    _is_weighted: bool = False
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the held-out measure and the number of features against the penalty.
@@ -55,15 +57,24 @@ class CrossValidation:
         Takes and returns a matplotlib Axes.
         """
         name, loss, errors = _measured(self.scores, self._measure)
-        return plot_scores(self.path.table(), name, loss, errors, self.best, ax)
+        name = f"held-out {'weighted ' * self._is_weighted}{name}"
+        ax = plot_scores(self.scores.index.to_numpy(), name, loss, errors, ax)
+        if hasattr(self, "path"):
+            mark_choices(ax, self.path.table()["features"], self.best)
+        else:
+            ax.axvline(self.penalty, color="black", linestyle=":")
+        return ax
 
     def __repr__(self) -> str:
-        chosen = self.scores.loc[self.penalty]
-        return (
-            f"<CrossValidation: penalty {self.penalty:.4g}, held-out log-loss "
-            f"{chosen['log_loss']:.4g}, accuracy {chosen['accuracy']:.1%}>\n"
-            + self.best.to_string(float_format="{:.4g}".format, index_names=False)
+        chosen, kind = self.scores.loc[self.penalty], "weighted " * self._is_weighted
+        text = (
+            f"<CrossValidation: penalty {self.penalty:.4g}, held-out {kind}log-loss "
+            f"{chosen['log_loss']:.4g}, {kind}accuracy {chosen['accuracy']:.1%}>"
         )
+        if not hasattr(self, "best"):
+            return text
+        best = self.best.rename(columns={name: kind + name for name in ("log_loss", "accuracy")})
+        return f"{text}\n{best.to_string(float_format='{:.4g}'.format, index_names=False)}"
 
 
 @completed_from(fit_path)
@@ -88,6 +99,7 @@ def fit_cv(
     sample_weight: PerRow | None = None,
     class_weight: ClassWeight | None = None,
     offset: Offset | None = None,
+    feature_names: Names | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
     init: Model | None = None,
@@ -129,7 +141,7 @@ def fit_cv(
     require_same_index(X=X, **per_row)
     folds, groups = per_row.pop("folds"), per_row.pop("groups")
     with using_threads(options.n_threads):
-        problem = read_problem(X, class_weight=class_weight, **per_row)
+        problem = read_problem(X, class_weight=class_weight, feature_names=feature_names, **per_row)
         assert isinstance(problem.data, Rows)
         n, K = len(problem.data.weights), len(problem.classes)
         job = f"Holding out {n:,} rows of {K:,} classes"
@@ -150,7 +162,8 @@ def fit_cv(
     _warn_at_edge(lowest, path.penalties, candidates, penalties is None)
     best = _best_table(scores, path, [lowest, simplest])
     model, penalty = path.models[index], float(path.penalties[index])
-    return CrossValidation(model, penalty, scores, best, path, probabilities, measure)
+    is_weighted = sample_weight is not None or class_weight is not None
+    return CrossValidation(model, penalty, scores, best, path, probabilities, measure, is_weighted)
 
 
 def _measured(scores: DataFrame, measure: str) -> tuple[str, Array, Array]:

@@ -10,8 +10,7 @@ from .._data.rows import Rows
 from .._errors import SeparationWarning, warn
 from .._inputs.options import Options, read_penalty_factors
 from .._inputs.problem import Problem
-from .._model.align import aligned_theta
-from .._model.model import Model
+from .._model.model import Model, aligned_theta
 from .._model.state import State
 from .._solver.driver import Outcome, PathSolver, solve
 from .._solver.minimise import Goal

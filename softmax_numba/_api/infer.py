@@ -7,7 +7,7 @@ import softmax_numba
 
 from .._inputs.arguments import choice, flag, integer
 from .._machine.threads import using_threads
-from .._types import Features, Offset, PerRow, Response
+from .._types import Features, Names, Offset, PerRow, Response
 from .progress import Progress
 
 
@@ -24,6 +24,7 @@ def infer(
     strata: PerRow | None = None,
     firth: bool = False,
     offset: Offset | None = None,
+    feature_names: Names | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> "softmax_numba.Inference":
@@ -47,6 +48,7 @@ def infer(
         strata: A survey's stratum for each row.
         firth: Use Firth's bias-reduced estimates, which are finite even under separation.
         offset: A known (rows, classes) part of the scores.
+        feature_names: A name for each column of an array or a sparse matrix.
         n_threads: The most threads to use, here and in the result's methods.
         progress: Force a progress bar on or off. By default it appears after two seconds,
             on a terminal or in a notebook.
@@ -63,7 +65,9 @@ def infer(
     n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)
     design = {"sampling_weight": sampling_weight, "cluster": cluster, "strata": strata}
     with Progress(progress) as bar, using_threads(n_threads):
-        study = read_study(X, formula, y=y, sample_weight=sample_weight, offset=offset, **design)
+        study = read_study(
+            X, formula, feature_names, y=y, sample_weight=sample_weight, offset=offset, **design
+        )
         classes = study.problem.classes
         position = 0 if baseline is None else class_position("baseline", baseline, classes)
         return Inference(Estimate(study, robust, firth, bar.iteration), position, n_threads)

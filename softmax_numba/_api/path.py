@@ -13,9 +13,8 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem
 from .._machine.threads import using_threads
 from .._model.model import Model
-from .._types import Array, Axes, ClassWeight, DataFrame, Features, Offset, PerRow, Response
-from .docstrings import completed_from
-from .fit import fit
+from .._types import Array, Axes, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
+from .fit import completed_from, fit
 from .fitter import Fitter
 from .plots import plot_path
 from .progress import Progress
@@ -106,6 +105,7 @@ def fit_path(
     sample_weight: PerRow | None = None,
     class_weight: ClassWeight | None = None,
     offset: Offset | None = None,
+    feature_names: Names | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
     init: Model | None = None,
@@ -128,5 +128,6 @@ def fit_path(
     """
     options, grid = Options.among(locals()), Grid(penalties, n_penalties, min_ratio, max_features)
     with Progress(progress, grid.size) as bar, using_threads(options.n_threads):
-        fitter = Fitter(read_problem(X, y, sample_weight, class_weight, offset), options, bar)
+        problem = read_problem(X, y, sample_weight, class_weight, offset, feature_names)
+        fitter = Fitter(problem, options, bar)
         return grid.follow(fitter, grid.penalties(fitter, options), init)

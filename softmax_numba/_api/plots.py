@@ -1,6 +1,6 @@
 """Plots of paths and of cross-validation. Needs matplotlib."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -56,23 +56,23 @@ def _largest_curves(states: list[State]) -> tuple[Array, Array]:
     return shown, curves
 
 
-def plot_scores(
-    table: DataFrame, name: str, loss: Array, errors: Array, best: DataFrame, ax: Axes | None
-) -> Axes:
-    """`table` is the path's, and `best` the cross-validation's."""
-    penalties, counts = table.index.to_numpy(), table["features"].to_numpy()
+def plot_scores(penalties: Array, name: str, loss: Array, errors: Array, ax: Axes | None) -> Axes:
     ax = _penalty_axes(penalties, ax)
     ax.errorbar(penalties, loss, errors, fmt="o-", markersize=3, ecolor="0.7", label="mean ± s.e.")
+    ax.set_ylabel(name)
+    return ax
+
+
+def mark_choices(ax: Axes, counts: Any, best: DataFrame) -> None:
+    """Add each rule's choice, and the numbers of features: `counts`, a Series by penalty."""
     for row, style in zip(best.itertuples(), (":", "--"), strict=True):
         label = f"{row.Index}: penalty {row.penalty:.3g}, {row.features:,} features"
         ax.axvline(row.penalty, color="black", linestyle=style, linewidth=1, label=label)
-    top, step = ax.secondary_xaxis("top"), -(-len(penalties) // _MOST_COUNTS)
-    top.set_xticks(penalties[::step], counts[::step], fontsize="small")
+    top, shown = ax.secondary_xaxis("top"), counts.iloc[:: -(-len(counts) // _MOST_COUNTS)]
+    top.set_xticks(shown.index, shown, fontsize="small")
     top.set_xticks([], minor=True)
     top.set_xlabel("features")
-    ax.set_ylabel(f"held-out {name}")
     ax.legend(framealpha=1)
-    return ax
 
 
 def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:

@@ -13,7 +13,7 @@ from .._inputs.arguments import is_dask, non_negative, require_length, require_s
 from .._inputs.labels import factorise
 from .._inputs.problem import Problem
 from .._inputs.reading import read_problem, take_columns
-from .._types import Array, Features, PerRow
+from .._types import Array, Features, Names, PerRow
 
 
 class Sampling(NamedTuple):
@@ -35,7 +35,7 @@ class Study(NamedTuple):
     table: pd.DataFrame | None  # a formula's variables
 
 
-def read_study(X: Features, formula: str | None, **per_row: Any) -> Study:
+def read_study(X: Features, formula: str | None, names: Names | None, **per_row: Any) -> Study:
     features, per_row = take_columns(X, **per_row)
     given = {name for name, values in per_row.items() if values is not None}
     if is_dask(X) and (needs_memory := given & {"cluster", "strata", "sampling_weight"}):
@@ -52,7 +52,9 @@ def read_study(X: Features, formula: str | None, **per_row: Any) -> Study:
         from .formula import read_formula
 
         schema, table, features = read_formula(formula, X, features, weights)
-    problem = read_problem(features, per_row["y"], weights, offset=deepcopy(per_row["offset"]))
+    problem = read_problem(
+        features, per_row["y"], weights, None, deepcopy(per_row["offset"]), names
+    )
     rows, sampling = cast(Rows, problem.data), None
     each_once = 1 if weights is None else weights
     if is_survey and ("sample_weight" in given or not np.allclose(rows.weights, each_once)):

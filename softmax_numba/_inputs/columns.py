@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._errors import listing
@@ -123,7 +123,6 @@ def _refuse_numbers_as_text(column: Column) -> None:
         )
 
 
-def require_unique(names: list[Any]) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"X has duplicate column names: {listing(repeated)}. Rename or drop them.")
+def require_unique(names: Iterable[Any], owner: str = "X") -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{owner} has duplicate column names: {listing(repeated)}. Rename them.")

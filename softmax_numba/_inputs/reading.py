@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._errors import listing
-from .._types import ClassWeight, Features, Offset, PerRow, Response
+from .._types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .arguments import is_dask, require_same_index
 from .frames import as_frame, column_names, is_table
 from .labels import choose_classes, read_labels
@@ -21,19 +21,24 @@ def read_problem(
     sample_weight: PerRow | None,
     class_weight: ClassWeight | str | None = None,
     offset: Offset | None = None,
+    feature_names: Names | None = None,
 ) -> Problem:
     X, per_row = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
+    if feature_names is not None and hasattr(X, "columns"):
+        raise ValueError("feature_names is for arrays, and X is a table. Rename its columns.")
     if type(X) is not np.ndarray and is_dask(X):
         from .partitions import read_partitions
 
-        return pose(*read_partitions(X, class_weight, **per_row))
+        data, schema, classes = read_partitions(X, class_weight, **per_row)
+        return pose(data, schema.named(feature_names), classes)
     require_same_index(X=X, **per_row)
     schema, matrix = read_features(X)
     n = matrix.shape[0]
     labels = read_labels(per_row["y"], per_row["sample_weight"], n)
     classes, factors = choose_classes(labels.classes, labels.totals(), n, class_weight)
     known = read_offset(per_row["offset"], n, classes, labels.classes)
-    return pose(Rows(matrix, *labels.encode(classes, factors), offset=known), schema, classes)
+    rows = Rows(matrix, *labels.encode(classes, factors), offset=known)
+    return pose(rows, schema.named(feature_names), classes)
 
 
 def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:

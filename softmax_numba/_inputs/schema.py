@@ -3,16 +3,16 @@
 The first release's pickles look for `Schema` and `Column` here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._types import Matrix, Unseen
-from .arguments import is_pandas
+from .arguments import is_pandas, require_length
 from .arrays import as_matrix
-from .columns import Column, settle_columns, survey_table
+from .columns import Column, require_unique, settle_columns, survey_table
 from .frames import as_frame
 from .tables import encode_table
 
@@ -25,6 +25,17 @@ class Schema:
     @classmethod
     def of(cls, columns: list[Column]) -> "Schema":
         return cls(sum(column.width for column in columns), tuple(columns))
+
+    def named(self, names: Any) -> "Schema":
+        """An array's schema with the user's `feature_names`, if any."""
+        if names is None:
+            return self
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+            raise ValueError(f"feature_names must be a list, not a {type(names).__name__}.")
+        names = np.array(names if hasattr(names, "__array__") else list(names), object)
+        require_length("feature_names", names, self.n_features, "column of X")
+        require_unique(map(str, names), "feature_names")
+        return Schema(self.n_features, tuple(map(Column, names)))
 
     def spans(self) -> Iterator[tuple[Column, range]]:
         """Each column, and the features that it becomes."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.batches import batches
 from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
 from .._errors import listing, require_memory
-from .._inputs.arguments import choice, is_dask, require_same_index
+from .._inputs.arguments import choice, is_dask, positions_in, require_same_index
 from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
 from .._inputs.offsets import read_offset
 from .._inputs.reading import take_columns
@@ -32,8 +32,6 @@ class Model:
         unseen: A level that the model was not fitted on is an "error", or with "ignore" adds
             nothing to the scores. For a model from `infer`, that makes it the reference level.
     """
-
-    __module__ = "softmax_numba"  # the one name that pickles depend on
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -206,3 +204,26 @@ def load(path: str | PathLike[str]) -> Model:
 def term_names(feature_names: list[str]) -> list[str]:
     """The intercept's name, then the features'."""
     return ["(intercept)" if "intercept" in feature_names else "intercept", *feature_names]
+
+
+def aligned_theta(init: Model, schema: Schema, classes: Array) -> Array:
+    """init's coefficients for these features and classes: (features + 1, K), intercepts last.
+
+    What init lacks is zero. Features that share no name with init's are matched by position.
+    """
+    if not isinstance(init, Model):
+        raise ValueError(f"init must be a Model or None, not {type(init).__name__}.")
+    old_classes = positions_in(init.classes.tolist(), classes.tolist())
+    if (old_classes < 0).all():
+        raise ValueError(f"init has classes {listing(init.classes)}, but y has {listing(classes)}.")
+    theta = np.where(old_classes < 0, 0.0, init._state.full_theta()[:, old_classes])
+    if names := schema.given_names:
+        old_rows = positions_in(init.feature_names, names)
+        if (old_rows >= 0).any():
+            return np.vstack([np.where(old_rows[:, None] < 0, 0.0, theta[old_rows]), theta[-1]])
+    if len(theta) - 1 != schema.n_features:
+        raise ValueError(
+            f"init has {len(theta) - 1:,} features, but X has {schema.n_features:,}, and they "
+            "share no names. Pass a model of the same columns, or no init."
+        )
+    return np.ascontiguousarray(theta)

@@ -1,0 +1,34 @@
+"""What the first release's pickles look for, in modules that have since gone."""
+
+import sys
+from collections import UserList
+from typing import Any
+
+import numpy as np
+
+from ._api.cv import CrossValidation
+from ._api.path import Path
+from ._model.model import Model
+from ._model.state import State
+
+__all__ = ["CrossValidation", "Path", "State"]
+for _name in ("_cv", "_path", "_storage"):
+    sys.modules[f"softmax_numba.{_name}"] = sys.modules[__name__]
+
+
+class _Models(UserList[Model]):
+    """A path's models. Those that were mostly zeros stored the rest, with their flat positions."""
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        self.data = []
+        for state, places in fields["_stored"]:
+            if places is not None:
+                rows, classes = np.divmod(places, len(state.classes))
+                features = np.union1d(rows, state.schema.n_features)  # the last is the intercept
+                theta = np.zeros((len(features), len(state.classes)))
+                theta[features.searchsorted(rows), classes] = state.theta
+                state = state._replace(theta=theta, features=features[:-1])
+            self.data.append(Model(state))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.data,)
