@@ -3,6 +3,8 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -86,3 +88,43 @@ def test_an_offset_for_numbered_classes():
 def test_bad_offsets(kind, offset, message):
     with pytest.raises(ValueError, match=message):
         offset_read(kind(X), Y, offset)
+
+
+COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(3, (90, 3)), columns=CLASSES[::-1])
+FITS = [
+    sn.fit,
+    lambda *data: sn.fit_path(*data, penalties=[1]).models[0],
+    lambda *data: sn.fit_cv(*data, penalties=[1]).model,
+    lambda *data: sn.infer(*data).model,
+]
+CASES = [(sn.fit, KINDS[1]), (FITS[3], KINDS[1]), *[(fit, KINDS[0]) for fit in FITS]]
+
+
+@pytest.mark.parametrize("fit, kind", [*CASES, (sn.fit, pl.from_pandas), (FITS[3], pa.table)])
+def test_y_may_list_columns_of_counts(fit, kind):
+    table = kind(COUNTS.join(X[["age", "city"]]))
+    assert_same_model(fit(table, CLASSES), fit(X[["age", "city"]], COUNTS[CLASSES]))
+
+
+@pytest.mark.parametrize("names", [tuple, np.array, pd.Index])
+def test_a_list_of_names_is_told_from_labels(names):
+    table = COUNTS.assign(age=X["age"])
+    for rows in (table, table[:3]):
+        assert sn.fit(rows, names(CLASSES)).feature_names == ["age"]
+    for labels in (["bus", "car", "bus"], ["bus", "car", "tram"]):
+        assert sn.fit(table[:3], names(labels)).feature_names == list(table)
+    with pytest.raises(ValueError, match="y names 'tram'"):
+        sn.fit(table, names(["bus", "car", "tram"]))
+    assert_same_model(sn.fit(X.assign(mode=Y), names(["mode"])), sn.fit(X, Y))
+
+
+@pytest.mark.parametrize("fit, kind", CASES)
+def test_an_empty_column_of_counts_is_reported(fit, kind):
+    with pytest.warns(UserWarning, match="zero in every row.*'car'") as caught:
+        assert fit(kind(X), COUNTS.assign(car=0)).classes.tolist() == ["walk", "bus"]
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_class_that_is_left_out_on_purpose_is_not_reported():
+    assert sn.fit(X, COUNTS, class_weight={"car": 0}).classes.tolist() == ["walk", "bus"]

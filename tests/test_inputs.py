@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -238,3 +239,48 @@ def test_problems_too_large_are_refused_at_once():
         sn.fit(np.zeros((10**6, 1)), np.arange(10**6))
     with pytest.raises(ValueError, match="GB of memory"):
         sn.fit(sparse.csr_array((1000, 10**9)), np.arange(1000))
+
+
+class Container:
+    """Like an AnnData, whose every row is another AnnData."""
+
+    shape = X.shape
+
+    def __len__(self):
+        return len(X)
+
+    def __getitem__(self, _):
+        raise AssertionError("NumPy would go on asking for rows")
+
+
+class Tensor:
+    """Like PyTorch's, in bfloat16."""
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Got unsupported ScalarType BFloat16")
+
+
+@pytest.mark.parametrize("value, message", [(Container(), r"\.X"), (Tensor(), r"float\(\)")])
+def test_what_numpy_cannot_read_is_refused(value, message):
+    for call in (
+        lambda: sn.fit(value, Y),
+        lambda: sn.fit(X, value),
+        lambda: sn.fit(X, Y, sample_weight=value),
+        lambda: sn.fit_cv(value, Y),
+        lambda: sn.infer(value, Y),
+        lambda: sn.fit(X, Y).predict(value),
+        lambda: sn.h_theta(np.ones((3, 5)), value),
+    ):
+        with pytest.raises(ValueError, match=f"{type(value).__name__}.*{message}"):
+            call()
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrow_floats(name):
+    kind = getattr(ml_dtypes, name)
+    narrow, weights = X.astype(kind), (1 + Y).astype(kind)
+    expected = fit(narrow.astype(np.float32), Y, sample_weight=1 + Y)
+    for same in (narrow, pd.DataFrame(narrow), pd.DataFrame(narrow).astype({0: float})):
+        model = fit(same, Y.astype(kind), sample_weight=weights)
+        assert_same_model(model, expected)
+        assert_array_equal(model.predict(same), expected.predict(narrow))

@@ -61,6 +61,13 @@ def test_a_few_codes_written_as_text_are_a_factor():
     assert sn.fit(X.assign(age=["1", "2"] * 200), Y).feature_names[:2] == ["age[1]", "age[2]"]
 
 
+def test_twelve_codes_are_the_most():
+    codes = pd.DataFrame({"month": (np.arange(400) % 13).astype(str)})
+    assert len(sn.fit(codes.replace("0", "1"), Y).feature_names) == 12
+    with pytest.raises(ValueError, match="'month' is text that looks like numbers"):
+        sn.fit(codes, Y)
+
+
 def with_cell(column, value):
     table = X.astype({column: object})
     table.loc[5, column] = value
@@ -201,6 +208,15 @@ def test_a_table_without_an_index_pairs_by_position():
     for table in (to_polars(X), pa.table(X.set_axis(X.index * 7 % 400))):
         assert_array_equal(sn.fit(table, backwards).coef, sn.fit(X, Y).coef)
     assert sn.fit(to_polars(FULL), "mode", sample_weight=FULL["w"][::-1]).converged
+
+
+@pytest.mark.parametrize("index", [["age"], ["city", "age"], [X.index * 7, "age"]])
+def test_an_arrow_column_counts_even_if_it_was_an_index(index):
+    table = pa.Table.from_pandas(X.assign(mode=Y).set_index(index))
+    names = [name for name in table.column_names if name in X]
+    model, expected = sn.fit(table, "mode"), sn.fit(X[names], Y)
+    assert model.feature_names == expected.feature_names
+    assert_array_equal(model.predict_proba(table), expected.predict_proba(X))
 
 
 def test_polars_does_not_need_pyarrow():

@@ -15,7 +15,15 @@ from .._data.passes import padded, row_work, zeros
 from .._data.rows import Rows
 from .._data.scoring import predict
 from .._data.targets import Targets
-from .._inputs.arguments import as_floats, flag, integer, number, require_length, require_same_index
+from .._inputs.arguments import (
+    as_floats,
+    flag,
+    integer,
+    is_sparse,
+    number,
+    require_length,
+    require_same_index,
+)
 from .._inputs.arrays import as_matrix, require_finite
 from .._types import Array, Matrix
 
@@ -25,8 +33,9 @@ _TINY_WORK = 3e5  # a larger step is quicker by the tiled pass, called from Pyth
 
 def h_theta(theta: Any, x: Any) -> Array:
     """The probability of each class: (K,) for one row, (m, K) for a matrix."""
-    is_row = np.ndim(x) == 1
-    X = as_matrix(as_floats("x", x)[None] if is_row else x, "x")
+    x = x if is_sparse(x) else as_floats("x", x)
+    is_row = x.ndim == 1
+    X = as_matrix(x[None] if is_row else x, "x")
     result = predict(X, _read_theta(theta, X), softmax.PROBABILITIES)
     if result is None:
         raise _overflow(X)

@@ -71,7 +71,14 @@ def choice(name: str, value: Any, *options: str) -> str:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """np.asarray, except where that would drop a mask or gather a Dask collection."""
+    """np.asarray, except where that would drop a mask, gather a Dask collection or never end."""
+    array = value if type(value) is np.ndarray else _converted(name, value)
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as bfloat16
+        return array.astype(np.float32)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _converted(name: str, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise ValueError(
             f"{name} is a masked array, and its mask would be ignored. "
@@ -82,12 +89,20 @@ def as_array(name: str, value: Any) -> Array:
             f"{name} is a Dask collection, which cannot be used here. "
             f"If it fits in memory, pass {name}.compute()."
         )
-    if type(value) is not np.ndarray and is_instance(value, "polars", "LazyFrame"):
+    if is_instance(value, "polars", "LazyFrame"):
         raise ValueError(f"{name} is a LazyFrame. Pass {name}.collect().")
+    refusal = f"{name} is of type {type(value).__name__}, which NumPy cannot read"
+    is_readable = hasattr(value, "__array__") or isinstance(value, memoryview)
+    if hasattr(value, "shape") and not is_readable:  # NumPy would take it apart row by row
+        raise ValueError(f"{refusal}. Pass the array that it holds, such as an AnnData's .X.")
     try:
         return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
+    except (TypeError, ValueError, RuntimeError) as error:
+        if not is_readable:
+            raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
+        raise ValueError(
+            f"{refusal} ({error}). Convert it, such as by tensor.detach().float().cpu().numpy()."
+        ) from error
 
 
 def as_floats(name: str, value: Any) -> Array:

@@ -19,17 +19,15 @@ def _is_arrow_table(value: Any) -> bool:
 
 
 def column_names(table: Any) -> list[Any]:
-    return table.column_names if _is_arrow_table(table) else list(table.columns)
-
-
-def select(table: Any, names: list[Any]) -> Any:
-    return table.select(names) if _is_arrow_table(table) else table[names]
+    if _is_arrow_table(table):  # pandas stores an unnamed index so
+        return [name for name in table.column_names if not name.startswith("__index_level_")]
+    return list(table.columns) if isinstance(table.columns, list) else table.columns.tolist()
 
 
 def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
     """A table as a pandas DataFrame, with at least the `wanted` columns. Anything else as it is."""
     if is_pandas(value, "DataFrame"):  # pandas 2 cannot rearrange big-endian columns
-        swapped = {t for t in value.dtypes if isinstance(t, np.dtype) and not t.isnative}
+        swapped = {t for t in value.dtypes.tolist() if isinstance(t, np.dtype) and not t.isnative}
         if not swapped:
             return value
         return value.astype({n: t.newbyteorder() for n, t in value.dtypes.items() if t in swapped})
@@ -37,12 +35,17 @@ def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
         return value
     import pandas as pd
 
-    index = pd.RangeIndex(len(value), name=NO_INDEX)
-    if _is_arrow_table(value):
-        return value.to_pandas().set_axis(index)
+    index, names = pd.RangeIndex(len(value), name=NO_INDEX), column_names(value)
+    kept = set(names if wanted is None else map(str, wanted))
+    if _is_arrow_table(value) and kept.intersection(names):
+        places = [j for j, name in enumerate(value.column_names) if name in kept]
+        frame = value.select(places).to_pandas()
+        for place, j in enumerate(places):
+            if (name := value.field(j).name) in frame.index.names:  # to Arrow it is a column
+                frame.insert(place, name, frame.index.get_level_values(name))
+        return frame.set_axis(index)
     # Polars' own to_pandas needs pyarrow.
-    kept = set(wanted or value.columns)
-    columns = {c.name: as_column(c) for c in value if c.name in kept}
+    columns = {name: as_column(value[name]) for name in names if name in kept}
     return pd.DataFrame({name: list(c) if c.ndim > 1 else c for name, c in columns.items()}, index)
 
 

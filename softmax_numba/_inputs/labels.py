@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.targets import Targets
-from .._errors import listing
+from .._errors import listing, warn
 from .._types import Array
 from .arguments import (
     as_array,
@@ -82,8 +82,6 @@ def _as_labels(name: str, values: Any) -> Array:
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         objects = np.asarray(values, dtype=object)  # NumPy turns a stray 1 or NaN into text
         return array if all(isinstance(v, str | bytes) for v in objects.flat) else objects
-    if not array.dtype.isnative:  # pandas cannot index by such labels
-        return array.astype(array.dtype.newbyteorder("="))
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
@@ -134,13 +132,14 @@ def _require_present(name: str, is_missing: Array, first_row: int) -> None:
 
 
 def choose_classes(
-    classes: Array, totals: Array, n_rows: int, class_weight: Any
+    classes: Array, totals: Array, n_rows: int, class_weight: Any, is_matrix: bool
 ) -> tuple[Array, Array]:
     """The classes that have any weight, and the factor that `class_weight` gives each."""
     if n_rows == 0:
         raise ValueError("X has no rows. There is nothing to fit.")
     factors = _class_factors(classes, totals, class_weight)
     has_weight = (totals > 0) & (factors > 0)
+    empty = classes[totals == 0] if is_matrix else ()
     if not has_weight.all():
         classes, factors = classes[has_weight], factors[has_weight]
     if len(classes) == 0:
@@ -154,6 +153,12 @@ def choose_classes(
         raise ValueError(
             f"y has {len(classes):,} different values in {n_rows:,} rows, so it looks continuous "
             f"or like an identifier. Group it into classes; the limit is {MAX_CLASSES:,}."
+        )
+    if len(empty):
+        warn(
+            f"y has columns that are zero in every row with any weight: {listing(empty)}. Those "
+            "classes are left out, so predictions have fewer columns than y: see `model.classes`.",
+            UserWarning,
         )
     return classes, factors
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
 import dask.array as da
@@ -22,6 +22,8 @@ from .frames import as_column, as_frame
 from .labels import MAX_CLASSES, choose_classes, factorise, read_labels
 from .offsets import read_offset
 from .schema import Schema, read_features
+
+Tally: TypeAlias = tuple[Array, Array, bool]  # classes, their weights, and whether y is a matrix
 
 
 def read_partitions(
@@ -43,8 +45,8 @@ def read_partitions(
     weights = cut("sample_weight", sample_weight, spans)
     labels = list(zip(cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
-    all_classes, totals = _merge_tallies(tallies)
-    classes, factors = choose_classes(all_classes, totals, edges[-1], class_weight)
+    all_classes, totals, is_matrix = _merge_tallies(tallies)
+    classes, factors = choose_classes(all_classes, totals, edges[-1], class_weight, is_matrix)
     read = partial(_read_rows, schema, classes, all_classes, factors)
     offsets = cut("offset", offset, spans)
     inputs = [(p, o, *pieces) for p, o, pieces in zip(parts, offsets, labels, strict=True)]
@@ -141,21 +143,21 @@ def _rows_between(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
-def _tally(y: Any, sample_weight: Any, span: tuple[int, int]) -> tuple[Array, Array]:
+def _tally(y: Any, sample_weight: Any, span: tuple[int, int]) -> Tally:
     labels = read_labels(y, sample_weight, span[1] - span[0], span[0])
     totals = labels.totals()
     # Past the limit y is refused anyway, and a continuous y would be gathered whole.
     kept = np.sort(np.argsort(totals == 0, kind="stable")[: MAX_CLASSES + 1])
-    return labels.classes[kept], totals[kept]
+    return labels.classes[kept], totals[kept], labels.targets.is_soft
 
 
-def _merge_tallies(tallies: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    classes, totals = zip(*tallies, strict=True)
+def _merge_tallies(tallies: Sequence[Tally]) -> Tally:
+    classes, totals, are_matrices = zip(*tallies, strict=True)
     if all(np.array_equal(some, classes[0]) for some in classes):  # keeps a categorical's order
-        return classes[0], np.sum(totals, axis=0)
+        return classes[0], np.sum(totals, axis=0), are_matrices[0]
     every = np.concatenate(classes)
     distinct, codes = factorise("y", every, len(every))
-    return distinct, np.bincount(codes, np.concatenate(totals))
+    return distinct, np.bincount(codes, np.concatenate(totals)), are_matrices[0]
 
 
 def _read_rows(

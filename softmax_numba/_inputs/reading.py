@@ -7,7 +7,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._errors import listing
 from .._types import ClassWeight, Features, Names, Offset, PerRow, Response
-from .arguments import is_dask, require_same_index
+from .arguments import is_dask, is_pandas, require_same_index
 from .frames import as_frame, column_names, is_table
 from .labels import choose_classes, read_labels
 from .offsets import read_offset
@@ -35,7 +35,8 @@ def read_problem(
     schema, matrix = read_features(X)
     n = matrix.shape[0]
     labels = read_labels(per_row["y"], per_row["sample_weight"], n)
-    classes, factors = choose_classes(labels.classes, labels.totals(), n, class_weight)
+    is_matrix = labels.targets.is_soft
+    classes, factors = choose_classes(labels.classes, labels.totals(), n, class_weight, is_matrix)
     known = read_offset(per_row["offset"], n, classes, labels.classes)
     rows = Rows(matrix, *labels.encode(classes, factors), offset=known)
     return pose(rows, schema.named(feature_names), classes)
@@ -44,35 +45,53 @@ def read_problem(
 def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
     """X without the columns that arguments name, and the arguments with those columns in place.
 
-    A name is text; `offset` takes a list of them. A Polars or Arrow X comes back as pandas.
+    A Polars or Arrow X comes back as pandas.
     """
-    named = {key: names for key, value in per_row.items() if (names := named_columns(key, value))}
+    named = {key: names for key, v in per_row.items() if (names := named_columns(key, v, X))}
     if not named:
         return X, per_row
     X = as_frame(X)
-    has_names = is_table(X) or (is_dask(X) and hasattr(X, "columns"))
+    present = column_names(X) if _has_names(X) else []
     for key, names in named.items():
-        if not has_names:
+        if not _has_names(X):
             raise ValueError(
                 f"{key} is {listing(names)}, but X is not a table with named columns: it is of "
                 f"type {type(X).__name__}. Pass a DataFrame, or {key}'s value for each row."
             )
-        if wrong := [name for name in names if column_names(X).count(name) != 1]:
+        if wrong := [name for name in names if present.count(name) != 1]:
             raise ValueError(
                 f"{key} names {wrong[0]!r}, which must be exactly one of X's columns: "
-                f"{listing(X.columns)}."
+                f"{listing(present)}."
             )
-    if is_dask(X):
+    if is_lazy := is_dask(X):
         from .partitions import pinned
 
         X = pinned(X)
-    per_row |= {key: X[names if key == "offset" else names[0]] for key, names in named.items()}
-    return X.drop(columns=[name for names in named.values() for name in names]), per_row
+    per_row |= {key: X[names if len(names) > 1 else names[0]] for key, names in named.items()}
+    taken = {name for names in named.values() for name in names}
+    if is_lazy:
+        return X.drop(columns=list(taken)), per_row
+    return X.take([j for j, name in enumerate(present) if name not in taken], axis=1), per_row
 
 
-def named_columns(key: str, value: Any) -> list[str]:
-    """The columns of X that an argument names, if any."""
-    if isinstance(value, str):
-        return [value]
-    is_list = key == "offset" and isinstance(value, list | tuple)
-    return list(value) if is_list and all(isinstance(item, str) for item in value) else []
+def named_columns(key: str, value: Any, X: Any) -> list[str]:
+    """The columns of X that an argument names, if any. A name is text."""
+    if value is None or isinstance(value, str):
+        return [] if value is None else [value]
+    is_list = isinstance(value, list | tuple) or is_pandas(value, "Index")
+    if not (is_list or (isinstance(value, np.ndarray) and value.ndim == 1)):
+        return []
+    may_name = key == "offset" or (key == "y" and _has_names(X) and len(value) <= len(X.columns))
+    if not may_name or not all(isinstance(item, str) for item in value):
+        return []
+    names = [str(item) for item in value]
+    if key == "offset":
+        return names
+    # Labels are text too, but they repeat. A misspelt name is told from a label by their number.
+    n_known = len(set(names) & set(column_names(X))) if len(set(names)) == len(names) else 0
+    is_short = n_known and (is_dask(X) or len(names) != len(X))
+    return names if n_known == len(names) or is_short else []
+
+
+def _has_names(X: Any) -> bool:
+    return hasattr(X, "columns") and (is_table(X) or is_dask(X))

@@ -20,7 +20,7 @@ def predict_lazily(predict: Callable[..., Array], state: State, X: Any, offset: 
     parts, is_array = partitions(X), isinstance(X, da.Array)
     lengths = X.chunks[0] if is_array else [np.nan] * len(parts)
     offsets, no_offset = [offset] * len(parts), offset
-    if offset is not None and not named_columns("offset", offset):
+    if offset is not None and not named_columns("offset", offset, X):
         offsets = cut("offset", offset, list(pairwise(edges_of(X, parts))))
         no_offset = np.empty((0, len(state.classes)))
     # Trying no rows finds a missing column now, and the type of the result.
