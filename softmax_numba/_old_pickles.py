@@ -2,7 +2,8 @@
 
 import sys
 from collections import UserList
-from typing import Any
+from types import ModuleType
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,35 @@ from ._model.state import State
 __all__ = ["CrossValidation", "Path", "State"]
 for _name in ("_cv", "_path", "_storage"):
     sys.modules[f"softmax_numba.{_name}"] = sys.modules[__name__]
+
+
+class _Remains:
+    """Stands in for a class that an old `Inference` held. It keeps the fields, in either form."""
+
+    fields: tuple[Any, ...]
+
+    def __new__(cls, *fields: Any) -> Self:
+        self = super().__new__(cls)
+        self.fields = fields
+        return self
+
+
+# Those that still exist are left alone. Their modules are all imported by now.
+for _name, _classes in {
+    "_objective": "Objective Point",
+    "_penalty": "Penalty",
+    "_solvers.minimise": "Solution",
+    "_data.matrix": "Basis",
+    "_inference.design": "Design",
+    "_solver.objective": "Reduced",
+    "_solver.driver": "Outcome",
+    "_data.curvature": "Entries",
+    "_core.hessian": "Layout",
+    "_core.dense": "Dense",
+    "_core.sparse": "Sparse",
+}.items():
+    _module = sys.modules.setdefault(f"softmax_numba.{_name}", ModuleType(_name))
+    vars(_module).update({name: _Remains for name in _classes.split() if name not in vars(_module)})
 
 
 class _Models(UserList[Model]):

@@ -174,7 +174,6 @@ def test_refusals():
         holed=ELECTION["age"].mask(ELECTION.index == 7),
         identifier=[f"p{i}" for i in range(944)],
         one="a",
-        hidden=ELECTION["tv"].replace("seldom", "__seldom"),
     )
     for formula, message in (
         ("party ~ age", "right-hand side"),
@@ -187,9 +186,7 @@ def test_refusals():
         ("I(age - age.mean())", "depends on other rows"),
         ("I(age > np.median(age))", "depends on other rows"),
         ("identifier * school", "parameters"),
-        ("np.where(age > 40, 'old', 'young')", r"Wrap it in C\(\)"),
         ("age + one", "one level"),
-        ("hidden", "start with __"),
         ("age + I(2 * age)", "Collinear"),
         (["age"], "must be text"),
     ):

@@ -1,5 +1,7 @@
 """`infer`."""
 
+from __future__ import annotations  # so that help() shows the names of types
+
 from collections.abc import Hashable
 from typing import Literal
 
@@ -22,12 +24,14 @@ def infer(
     cov: Literal["model", "robust"] = "model",
     cluster: PerRow | None = None,
     strata: PerRow | None = None,
+    subset: PerRow | None = None,
+    missing: Literal["error", "drop"] = "error",
     firth: bool = False,
     offset: Offset | None = None,
     feature_names: Names | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
-) -> "softmax_numba.Inference":
+) -> softmax_numba.Inference:
     """Fit the unpenalised model, with an intercept, and give standard errors and tests.
 
     Any argument with a value for each row may instead name a column of X.
@@ -41,11 +45,15 @@ def infer(
         baseline: The class that the others are compared with. By default, the first.
         sample_weight: Frequencies: a weight of 2 is two observations.
         sampling_weight: A survey's weights, on any scale. With these or `strata`, errors and
-            degrees of freedom follow the design. Zero marks a row outside the subpopulation.
+            degrees of freedom follow the design.
         cov: "model" for the inverse information, or "robust" for the HC0 sandwich.
         cluster: A label for each row: the errors are then cluster-robust, whatever `cov` is.
             In a survey, the primary sampling unit.
         strata: A survey's stratum for each row.
+        subset: True for each row to analyse. The others, like rows of weight zero, may hold
+            anything, and count only as part of a survey's design.
+        missing: With "drop", rows with a gap in a column that the model uses are left out in
+            the same way. A gap in a weight, cluster or stratum is always an error.
         firth: Use Firth's bias-reduced estimates, which are finite even under separation.
         offset: A known (rows, classes) part of the scores.
         feature_names: A name for each column of an array or a sparse matrix.
@@ -63,11 +71,11 @@ def infer(
 
     robust, firth = choice("cov", cov, "model", "robust") == "robust", flag("firth", firth)
     n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)
+    drops_gaps = choice("missing", missing, "error", "drop") == "drop"
+    per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "subset": subset}
     design = {"sampling_weight": sampling_weight, "cluster": cluster, "strata": strata}
     with Progress(progress) as bar, using_threads(n_threads):
-        study = read_study(
-            X, formula, feature_names, y=y, sample_weight=sample_weight, offset=offset, **design
-        )
+        study = read_study(X, formula, feature_names, drops_gaps, **per_row, **design)
         classes = study.problem.classes
         position = 0 if baseline is None else class_position("baseline", baseline, classes)
         return Inference(Estimate(study, robust, firth, bar.iteration), position, n_threads)

@@ -24,9 +24,9 @@ class Summary(NamedTuple):
     centre: Array  # the mean, or a typical value where outliers have dragged the mean away
     is_full: Array  # whether every row stores the column, so that it can be shifted
     pass_work: float
-    n_bytes: int
-    is_sparse: bool
-    has_offset: bool
+    n_bytes: int = 0  # the first release's pickles give only eight fields
+    is_sparse: bool = False
+    has_offset: bool = False
 
     @property
     def weight(self) -> float:

@@ -1,29 +1,31 @@
 """A result as text."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
 from .estimate import Estimate
+from .selection import describe_counts
 
-if TYPE_CHECKING:
-    from .result import Inference
+_LIKELIHOOD = "Log-likelihood {loglik:.8g}   Null {loglik_null:.8g}   McFadden's R2 {pseudo_r2:.4f}"
 
 
-def describe(result: "Inference", estimate: Estimate, test: pd.Series) -> str:
+def describe(
+    estimate: Estimate, figures: dict[str, Any], test: pd.Series, table: pd.DataFrame
+) -> str:
+    """`figures` are the result's attributes."""
     method, sampling = (
         "Firth's method" if estimate.firth else "maximum likelihood",
         estimate.sampling,
     )
-    counts = f"Observations {result.n_obs:,.10g}"
+    counts = f"Observations {figures['n_obs']:,.10g}"
     if sampling:
         counts += f"   Clusters {sampling.n_units:,}"
     lines = [
         f"Multinomial logit by {method}, {estimate.errors} standard errors",
-        f"{counts}   Baseline class: {_clip(result.baseline, 40)}",
-        f"Log-likelihood {result.loglik:.8g}   Null {result.loglik_null:.8g}   "
-        f"McFadden's R2 {result.pseudo_r2:.4f}",
-        f"AIC {result.aic:.8g}   BIC {result.bic:.8g}   "
+        f"{counts}   Baseline class: {_clip(figures['baseline'], 40)}",
+        _LIKELIHOOD.format_map(figures),
+        f"AIC {figures['aic']:.8g}   BIC {figures['bic']:.8g}   "
         f"{test.name} chi2({test.df:.0f}) {test.chi2:.6g}, p = {test.p:.3g}",
     ]
     if sampling and "F" in test:
@@ -31,8 +33,10 @@ def describe(result: "Inference", estimate: Estimate, test: pd.Series) -> str:
             f"Strata {sampling.n_strata:,}   Degrees of freedom {sampling.df:,}   "
             f"Wald F({test.df:.0f}, {test.df_denominator:.0f}) {test.F:.6g}, p = {test.p:.3g}"
         ]
+    if estimate.left_out:
+        lines.insert(2, f"Rows left out: {describe_counts(estimate.left_out)}")
     titles = ("coef", "se", "t" if "F" in test else "z", "p", "95% lower", "95% upper")
-    for label, rows in result.table().loc[:, :"upper"].groupby(level="class", sort=False):
+    for label, rows in table.loc[:, :"upper"].groupby(level="class", sort=False):
         lines += ["", f"{_clip(label, 32):32}" + "".join(f"{title:>11}" for title in titles)]
         for (_, term), *values in rows.itertuples():
             lines.append(f"  {_clip(term, 30):30}" + "".join(f" {value:10.4g}" for value in values))

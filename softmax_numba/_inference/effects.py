@@ -1,61 +1,123 @@
-"""Marginal effects and intervals for probabilities, by the delta method."""
+"""Sums of probabilities and of their slopes, with the derivatives that the delta method needs.
 
-from collections.abc import Iterator
+A sum is (K, 1 + K * terms): each class's value, then its derivatives by the coefficients. Scores
+and probabilities are (K, rows), so that NumPy's loops run along the rows. `parts` are the terms.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from .._data.basis import Basis
-from .._data.rows import Rows
-from .._types import Array
-from .covariance import row_products, score_covariances
+from .._data.batches import batches
+from .._types import Array, Matrix
+from .covariance import score_covariances
+
+_FEW = 16  # columns, which cost less dense even if they are mostly zeros
+_VALUES = 1 << 20  # in a temporary array
+_SAFE_SHIFT = 100  # between scores: the square of its exponential is far from overflow
 
 
-def sum_probabilities(rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float]) -> Array:
-    """The weighted sum of p_k, then of its derivative by theta[l, c]: p_k (1{k = c} - p_c) x_l.
+class Part(NamedTuple):
+    """Some of the terms. The matrix has one row if all its rows would be alike."""
 
-    The result is (K, 1 + K * terms). In every row, the `fixed` columns take the given values.
+    columns: Array
+    matrix: Matrix
+
+    def dense(self) -> Array:
+        return self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.toarray()
+
+    def scores(self, coef: Array) -> Array:
+        if isinstance(self.matrix, np.ndarray):
+            return np.dot(coef[self.columns].T, self.matrix.T)
+        return (self.matrix @ coef[self.columns]).T
+
+
+ONES = Part(np.array([-1]), np.ones((1, 1)))  # the intercept's term
+
+
+def centred(part: Part, origin: Array) -> list[Part]:
+    """The terms less their origin. What is sparse and not shifted stays so."""
+    columns, matrix = part
+    if isinstance(matrix, np.ndarray) or len(columns) <= _FEW:
+        return [Part(columns, np.subtract(part.dense(), origin[columns], order="F"))]
+    moves = origin[columns] != 0
+    shifted = Part(columns[moves], matrix[:, moves].toarray())
+    return [*centred(shifted, origin), Part(columns[~moves], matrix[:, ~moves])]
+
+
+def sum_probabilities(
+    parts: list[Part], scores: Array, weights: Array, coef: Array, changes: Part
+) -> Array:
+    """Of p_k, whose derivative by coef[l, c] is p_k (1{k = c} - p_c) x_l: a sum for each change.
+
+    A change gives every row the same further terms. That multiplies each p_k by one b_k and
+    divides it by p.b, so one matrix product serves many changes, with no more exponentials.
     """
-    d, K = theta.shape
-    sums, by_theta = np.zeros(K), np.zeros((K, K, d))
-    for terms, p, weighted in _slabs(rows, basis, theta, fixed):
-        sums += weighted.sum(axis=0)
-        by_theta -= (weighted.T @ row_products(p, terms)).reshape(K, K, d)
-        np.einsum("kkl->kl", by_theta)[:] += weighted.T @ terms
-    return np.column_stack([sums, by_theta.reshape(K, -1)])
+    (K, n), shifts = scores.shape, changes.scores(coef).T
+    crossed = np.empty((len(shifts), K, K, len(coef)))
+    is_safe = np.abs(shifts - shifts[0]).max() < _SAFE_SHIFT
+    for start, stop in batches(len(shifts), _VALUES / n if is_safe else 1):
+        if start == 0 or not is_safe:
+            first = shifts[start]
+            p = softmax(scores + first[:, None], axis=0)
+            pairs = (p[:, None] * (p * weights)).reshape(K * K, n)
+        b = softmax(shifts[start:stop] - first, axis=1)
+        divisors = b @ p
+        np.reciprocal(np.square(divisors, out=divisors), out=divisors)
+        sums = _cross(divisors, pairs, parts, len(coef)).reshape(-1, K, K, len(coef))
+        crossed[start:stop] = sums * (b[:, :, None] * b[:, None])[..., None]
+    crossed[..., changes.columns] = crossed[..., -1:] * changes.matrix[:, None, None]
+    return _pack(crossed, _derivatives(crossed))
 
 
 def sum_slopes(
-    rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float], columns: list[int]
+    parts: list[Part], scores: Array, weights: Array, coef: Array, slopes: list[Part]
 ) -> Array:
-    """The same, for each column j, of e_kj = p_k (theta_jk - p.theta_j), whose derivative is
+    """For each slope dx of the terms, of e_k = p_k (u_k - p.u), where u = dx @ coef.
 
-    (1{k = c} e_kj - e_kj p_c - e_cj p_k) x_l + 1{j = l} p_k (1{k = c} - p_c)
+    Its derivative is (1{k = c} e_k - e_k p_c - e_c p_k) x_l + p_k (1{k = c} - p_c) dx_l.
     """
-    (d, K), m = theta.shape, len(columns)
-    sums, by_theta = np.zeros((K, m, 1)), np.zeros((K, m, K, d))
-    for terms, p, weighted in _slabs(rows, basis, theta, fixed):
-        e = weighted[:, :, None] * (theta[columns].T - (p @ theta[columns].T)[:, None, :])
-        sums[:, :, 0] += e.sum(axis=0)
-        flat = e.reshape(len(e), K * m)
-        crossed = (flat.T @ row_products(p, terms)).reshape(K, m, K, d)
-        by_theta -= crossed + crossed.transpose(2, 1, 0, 3)
-        np.einsum("kjkl->kjl", by_theta)[:] += (flat.T @ terms).reshape(K, m, d)
-        by_theta[:, np.arange(m), :, columns] += np.diag(weighted.sum(axis=0)) - weighted.T @ p
-    both = np.dstack([sums, by_theta.reshape(K, m, K * d)])
-    return both.swapaxes(0, 1) * basis.scale[columns, None, None]
+    (d, K), p = coef.shape, softmax(scores, axis=0)
+    weighted, us = p * weights, (dx.scores(coef) for dx in slopes)
+    e = np.vstack([weighted * (u - (p * u).sum(axis=0)) for u in us])
+    crossed = _cross(e, p, parts, d).reshape(-1, K, K, d)
+    direct = np.array([_cross(weighted, p, [dx], d) for dx in slopes])
+    direct[..., -1] = 0  # the intercept has no slope
+    return _pack(crossed, _derivatives(crossed + direct) - crossed.swapaxes(1, 2))
 
 
-def _slabs(
-    rows: Rows, basis: Basis, theta: Array, fixed: dict[int, float]
-) -> Iterator[tuple[Array, Array, Array]]:
-    """Terms, probabilities, and weighted probabilities."""
-    columns = list(fixed)
-    values = (np.array(list(fixed.values())) - basis.shift[columns]) * basis.scale[columns]
-    for terms, offset, _, weights in rows.slabs(basis, 0 * theta, theta.size):
-        terms[:, columns] = values
-        p = softmax(terms @ theta + offset, axis=1)
-        yield terms, p, p * weights[:, None]
+def _cross(e: Array, p: Array, parts: list[Part], n_terms: int) -> Array:
+    """Sums of e_k p_c x_l, for the parts and the intercept. A narrow pair is multiplied first."""
+    crossed = np.zeros((len(e), len(p), n_terms))
+    crossed[:, :, -1] = e @ p.T
+    for columns, matrix in parts:
+        sums = np.zeros((len(e), len(p) * len(columns)))
+        if matrix.shape[0] == 1:
+            sums += (crossed[:, :, -1:] * Part(columns, matrix).dense()).reshape(sums.shape)
+        elif len(columns):
+            size = max(_VALUES / len(p) / min(len(e), len(columns)), 256)
+            for some in (slice(*run) for run in batches(p.shape[1], size)):
+                left, right, x = e[:, some], p[:, some], Part(columns, matrix[some])
+                if len(columns) <= len(e):
+                    sums += left @ (right[:, None] * x.dense().T).reshape(sums.shape[1], -1).T
+                else:
+                    pairs = (left[:, None] * right).reshape(-1, left.shape[1])
+                    sums += (pairs @ x.matrix).reshape(sums.shape)
+        crossed[:, :, columns] = sums.reshape(len(e), len(p), -1)
+    return crossed
+
+
+def _derivatives(crossed: Array) -> Array:
+    """The sums of e_k (1{k = c} - p_c) x_l, since the p_c add up to one."""
+    result = -crossed
+    np.einsum("ikkl->ikl", result)[:] += crossed.sum(axis=2)
+    return result
+
+
+def _pack(crossed: Array, derivatives: Array) -> Array:
+    values = crossed[..., -1].sum(axis=2)  # the last term is one
+    return np.dstack([values, derivatives.reshape(*values.shape, -1)])
 
 
 def probability_limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:

@@ -1,7 +1,14 @@
 """The fit and covariance behind `infer`."""
 
-import numpy as np
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
 
+import numpy as np
+from scipy import sparse
+
+from .._data.rows import Rows
+from .._data.summary import merge, summarise
 from .._errors import SeparationError
 from .._machine.threads import interruptibly
 from .._model.model import Model
@@ -14,31 +21,37 @@ from .conditioning import condition
 from .covariance import independent_meat, invert, sampled_meat, sandwich
 from .firth import FirthObjective
 from .layout import plan_layout
+from .old_pickles import upgrade_estimate
 from .study import Study
 
 _TOL, _MAX_ITER = 1e-11, 1000
+_QUICK = 1e7  # multiply-adds
 _ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme rows."
 
 
 class Estimate:
     """The maximum of the likelihood, or of Firth's.
 
-    `theta` and `covariance` belong to the well-conditioned terms, and `mixing @ theta` to `loss`.
+    `theta` and `covariance` belong to the well-conditioned terms, and `mixing @ theta` to those of
+    `basis`. Its pickle holds nothing of the solver's.
     """
 
     def __init__(self, study: Study, robust: bool, firth: bool, report: Report) -> None:
-        problem, sampling, self.has_offset, self.table = study
+        problem, sampling, self.has_offset, self.table, self.groups, self.left_out = study
         self.classes, self.layout = problem.classes, plan_layout(problem)
         self.sampling, self.firth = sampling, firth
         self.df = sampling.df if sampling else np.inf
         whole = Objective.unpenalised(problem.data, problem.summary, True)
         # This copies the columns, so later changes to the user's X cannot reach the result.
-        self.loss = whole.restricted(np.append(self.layout.sources, problem.schema.n_features))
-        working, self.mixing = condition(self.loss, self.layout.names)
+        self._loss = whole.restricted(np.append(self.layout.sources, problem.schema.n_features))
+        self.data, self.basis = self._loss.data, self._loss.basis
+        self.weight = problem.summary.weight
+        working, self.mixing = self._conditioned
         identity = np.eye(len(self.mixing))
         objective = FirthObjective.of(working, working, identity) if firth else working
-        self._working, self._outcome = working, self._solve(objective, working.start(), report)
-        self.theta = self._outcome.theta
+        outcome = self._solve(objective, working.start(), report)
+        self.theta, self._least = outcome.theta, outcome.value
+        self._ending = outcome.converged, outcome.n_iter, outcome.gap
         try:
             inverse = invert(working.hessian(self.theta))[0]
         except np.linalg.LinAlgError as error:
@@ -58,18 +71,44 @@ class Estimate:
         elif robust:
             meat = working.data.total(independent_meat, working.basis, self.theta)
             self.covariance, self.errors = sandwich(inverse, meat), "robust (HC0)"
-        self.units = self.loss.to_user_units(self.mixing)  # turns theta into coefficients
+        self.units = self.basis.to_user_units(self.mixing)  # turns theta into coefficients
         self._ratios: dict[tuple[int, ...], float] = {}
-        if self.errors == "model-based":  # found now, so that printing starts no fit
+        self.tests_by_ratio = self.errors == "model-based"
+        if self.tests_by_ratio:  # found now, so that printing starts no fit
             self.likelihood_ratio(tuple(range(len(self.theta) - 1)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        fields = {k: v for k, v in vars(self).items() if k not in ("_loss", "_conditioned")}
+        return fields | {"data": replace(cast(Any, self.data))}  # without what a pass cached
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields if "data" in fields else upgrade_estimate(fields))
+
+    @cached_property
+    def _loss(self) -> Objective:
+        summary = self.data.total(summarise, len(self.classes), combine=merge)
+        return replace(Objective.unpenalised(self.data, summary, True), basis=self.basis)
+
+    @cached_property
+    def _conditioned(self) -> tuple[Objective, Array]:
+        try:
+            return condition(self._loss, self.layout.names)
+        except ValueError:
+            if self.table is not None:  # a likely cause, with a better remedy
+                self.formula()[0].require_full_cells(self.table)
+            raise
+
+    def formula(self) -> tuple[Any, dict[Any, Array]]:
+        """A formula's schema, and its variables' values."""
+        return cast(Any, self.layout.schema).with_rows(self.table, cast(Rows, self.data).X)
 
     def model(self, baseline: int) -> Model:
         """An ordinary model, with zeros for the baseline class and the reference levels."""
-        schema, outcome = self.layout.schema, self._outcome
+        schema = self.layout.schema
         theta = np.zeros((schema.n_features + 1, len(self.classes)))
         relative = self.theta - self.theta[:, [baseline]]
         theta[np.append(self.layout.features, -1)] = self.units @ relative
-        ending = -self.loglik, outcome.converged, outcome.n_iter, outcome.gap
+        ending = -self.loglik, *self._ending
         return Model(State(theta, self.classes, schema, *ending, needs_offset=self.has_offset))
 
     def compare(self, mixes: Array, classes: list[int], baseline: int) -> tuple[Array, Array]:
@@ -82,12 +121,11 @@ class Estimate:
         covariance = blocks.transpose(0, 2, 1, 3).reshape(len(values), len(values))
         return values, (covariance + covariance.T) / 2
 
-    def errors_of(self, jacobian: Array) -> Array:
-        """The delta method, from derivatives by `mixing @ theta`: (values, K * terms)."""
+    def errors_of(self, jacobian: Array, units: Array) -> Array:
+        """The delta method, from derivatives by `units @ theta`: (values, K * terms)."""
         covariance = self.covariance.reshape(self.theta.size, -1)
-        mixed = interruptibly(lambda: jacobian.reshape(-1, len(self.theta)) @ self.mixing)
-        mixed = mixed.reshape(jacobian.shape)
-        return np.sqrt((interruptibly(lambda: mixed @ covariance) * mixed).sum(axis=1).clip(0))
+        mixed = _times(jacobian.reshape(-1, len(units)), units).reshape(jacobian.shape)
+        return np.sqrt(np.einsum("ij,ij->i", _times(mixed, covariance), mixed).clip(0))
 
     def likelihood_ratio(self, dropped: tuple[int, ...]) -> float:
         """Twice the fall in log-likelihood when these terms are held at zero."""
@@ -100,19 +138,19 @@ class Estimate:
         if len(kept) == 1 and not self.firth:
             return self.loglik - self.loglik_null
         names = np.take(self.layout.names, kept[:-1]).tolist()
-        part, mixing = condition(self.loss.restricted(kept), names)
+        part, mixing = condition(self._loss.restricted(kept), names)
         if self.firth:
-            embedding = np.linalg.inv(self.mixing)[:, kept] @ mixing
-            part = FirthObjective.of(part, self._working, embedding)
+            whole, whole_mixing = self._conditioned
+            part = FirthObjective.of(part, whole, np.linalg.inv(whole_mixing)[:, kept] @ mixing)
         nearby = np.linalg.solve(mixing, self.mixing[kept] @ self.theta)
         start = min(part.start(), nearby, key=lambda theta: part.evaluate(theta).value)
-        return self._solve(part, start).value - self._outcome.value
+        return self._solve(part, start).value - self._least
 
     def _null_loglik(self) -> float:
         if self.has_offset:
-            null = self.loss.restricted(np.array([len(self.theta) - 1]))
+            null = self._loss.restricted(np.array([len(self.theta) - 1]))
             return -self._solve(null, null.start()).value
-        counts = self.loss.summary.class_weights
+        counts = self._loss.summary.class_weights
         return float(counts @ np.log(counts / counts.sum()))
 
     def _solve(
@@ -127,3 +165,10 @@ class Estimate:
             )
         outcome.warn_if_short(_ADVICE)
         return outcome
+
+
+def _times(left: Array, right: Array) -> Array:
+    if left.size * right.shape[1] < _QUICK:
+        return left @ right
+    is_sparse = np.count_nonzero(left) < left.size / 20  # a level's effect involves few terms
+    return interruptibly(lambda: (sparse.csr_array(left) if is_sparse else left) @ right)

@@ -1,46 +1,49 @@
-"""A formula's columns, built by formulaic from variables that our own reader has checked."""
+"""A fitted formula: what turns its variables into the model's columns."""
 
-import ast
-import math
-import re
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
-from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor
+from scipy import sparse
 
-from .._inputs.arguments import non_negative, require_length
-from .._inputs.arrays import as_matrix, require_finite
-from .._inputs.columns import Column
-from .._inputs.frames import as_frame, column_names, is_table
-from .._inputs.schema import Schema, read_features
-from .._types import Features, Matrix, PerRow, Unseen
-from .layout import Term, require_small
+from .._errors import listing
+from .._inputs.arrays import find_not_finite, require_finite
+from .._inputs.schema import Schema
+from .._types import Array, Features, Matrix, Unseen
+from .effects import Part
+from .factors import Block, Factor, Table
+from .layout import Term
 
-_MOST_DENSE = 64  # columns; more come from a factor with many levels, and so are nearly all zeros
-_CODED = re.compile(r"C\(`?([^`,()]+)`?[,)]")  # such as C(region, Treatment('North'))
+Key: TypeAlias = tuple[str, bool]  # a factor's code, and whether its rank is reduced
+
+_MOST_DENSE = 64  # columns; more, if mostly zeros, come from a factor with many levels
+
+
+class Product(NamedTuple):
+    """A term, or one of the pieces that keep it from repeating what lower terms span."""
+
+    factors: list[Key]
+    scale: float
+    columns: range
 
 
 @dataclass(frozen=True, kw_only=True)
 class FormulaSchema(Schema):
     variables: Schema  # the columns of X that the formula reads
-    references: dict[str, Any]  # the levels that it chooses
+    references: dict[Any, Any]  # the levels that it chooses
+    levels: dict[Any, tuple[Any, ...]]  # of the variables that are numbers in one term, C() in one
+    factors: dict[str, Factor]
+    products: list[Product]
     terms: list[Term]
-    spec: ModelSpec
 
     def encode(self, X: Features, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
         matrix = self.variables.encode(X, first_row, unseen)
-        return self.expand(_decode(self.variables, matrix, self.references, first_row), first_row)
-
-    def expand(self, table: pd.DataFrame, first_row: int = 0) -> Matrix:
-        if not len(table):  # splines refuse to expand no rows
+        require_finite(matrix, self.variables.feature_names, first_row)
+        if not (n := matrix.shape[0]):  # splines refuse to expand no rows
             return np.empty((0, self.n_features))
-        matrix = as_matrix(_evaluate(self.spec, table).__wrapped__[:, 1:])
-        require_finite(matrix, self.feature_names, first_row)
-        return matrix
+        table = tabulate(self.variables, matrix, self.references)
+        return Expansion(self, table, n, {}, unseen).matrix(first_row)
 
     def require_saveable(self) -> None:
         raise ValueError(
@@ -48,125 +51,151 @@ class FormulaSchema(Schema):
             "run. Fit it again when needed, or build its columns yourself and fit on those."
         )
 
+    def with_rows(self, table: Table, X: Matrix) -> tuple["FormulaSchema", Table]:
+        """What expands the training rows. An old pickle must build that first."""
+        return self, table
 
-def read_formula(
-    formula: str, X: Features, unclaimed: Features, weights: PerRow | None
-) -> tuple[FormulaSchema, pd.DataFrame, Matrix]:
-    """The schema, a checked copy of the variables, and their expansion.
+    def expansion(self, table: Table, n_rows: int, training: Table) -> "Expansion":
+        return Expansion(self, table, n_rows, training)
 
-    `unclaimed` lacks the columns that other arguments name. It is what "." stands for.
-    """
-    if not is_table(X) or not isinstance(formula, str):
-        raise ValueError("formula must be text, and X a table in memory, with named columns.")
-    n = np.shape(cast(Any, X))[0]
-    has_weight = np.full(n, True) if weights is None else non_negative("sample_weight", weights) > 0
-    require_length("sample_weight", has_weight, n)
-    if not has_weight.any():
-        raise ValueError("X has no rows with any weight. There is nothing to fit.")
-    parsed = _parse(formula, column_names(unclaimed))
-    reads = {factor: _variables(factor) for term in parsed for factor in term.factors}
-    coded = {f: m[1] for f in reads if (m := _CODED.match(f.expr)) and m[1] in reads[f]}
-    used = [name for name in column_names(X) if any(name in names for names in reads.values())]
-    given, matrix = read_features(as_frame(X, used)[used])
-    # Rows without weight add no level, so any other row can stand in for them.
-    rows = np.where(has_weight, np.arange(n), has_weight.argmax())
-    table, variables = _decode(given, matrix, {}).reindex(rows).reset_index(drop=True), []
-    for column, _ in given.spans():
-        values = table[column.name]
-        if column.levels or all(f in coded for f in reads if column.name in reads[f]):
-            values = values.convert_dtypes().astype("category").cat.remove_unused_categories()
-            column = Column(column.name, tuple(values.cat.categories.tolist()))
-        if any(str(level).startswith("__") for level in column.levels or ()):
-            raise ValueError(f"Formulas skip levels that start with __. Rename {column.name!r}'s.")
-        table[column.name] = values
-        variables.append(column)
-    widths = {column.name: len(column.levels) - 1 for column in variables if column.levels}
-    width = sum(math.prod(widths.get(coded.get(f, f.expr), 1) for f in t.factors) for t in parsed)
-    require_small(width, 2)
-    output = "sparse" if width > _MOST_DENSE else "numpy"
-    spec = _evaluate(ModelSpec(parsed, output=output, na_action="ignore"), table[has_weight])
-    schema = _describe(spec.model_spec, Schema.of(variables), coded)
-    matrix = schema.expand(table)
-    _require_row_wise(schema, table, matrix)
-    return schema, table, matrix
+    def reading(self, name: Any) -> list[Product]:
+        """The products that depend on a variable."""
+        keys = {key for key, factor in self.factors.items() if name in factor.variables}
+        return [product for product in self.products if keys & dict(product.factors).keys()]
 
+    def columns_reading(self, name: Any) -> Array:
+        return np.concatenate([product.columns for product in self.reading(name)])
 
-def _parse(formula: str, columns: list[Any]) -> SimpleFormula:
-    try:
-        parsed = Formula.from_spec(formula, context={"__formulaic_variables_available__": columns})
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"formula cannot be read: {error}") from error
-    if not isinstance(parsed, SimpleFormula) or not parsed or parsed[0] != "1":
-        raise ValueError(
-            "formula must be a right-hand side, such as 'sex * age', that keeps the intercept. "
-            "Give the outcome as y."
-        )
-    return parsed
+    def require_full_cells(self, table: Table) -> None:
+        """An interaction's columns are collinear if no row has some combination of its levels."""
+        for product in self.products:
+            cells = {}
+            for factor in (self.factors[key] for key, _ in product.factors):
+                numbers = factor.numbers(table)
+                if factor.levels or (numbers.shape[1] == 1 and np.isin(numbers, (0, 1)).all()):
+                    cells[factor.label] = factor.levels or (0, 1), numbers[:, 0].astype(np.intp)
+            if len(cells) < 2:
+                continue
+            is_empty = np.ones([len(levels) for levels, _ in cells.values()], bool)
+            is_empty[tuple(codes for _, codes in cells.values())] = False
+            if is_empty.any():
+                names = [[f"{k}[{level}]" for level in levels] for k, (levels, _) in cells.items()]
+                empty = [":".join(map(list.__getitem__, names, at)) for at in np.argwhere(is_empty)]
+                raise ValueError(
+                    f"The interaction has empty cells, so its terms are collinear: no row has "
+                    f"{listing(empty)}. Merge levels, or drop the interaction."
+                ) from None
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        if "spec" in fields:
+            from .old_formula import OldFormulaSchema
+
+            object.__setattr__(self, "__class__", OldFormulaSchema)
 
 
-def _variables(factor: Factor) -> set[str]:
-    """The names that it reads. formulaic's own list misses some, such as a in (a + b).abs()."""
-    if factor.eval_method.value != "python":
-        return {factor.expr}
-    code = re.sub("`([^`]*)`", lambda name: f"Q({name[1]!r})", factor.expr)
-    nodes = list(ast.walk(ast.parse(code)))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    quoted = {ast.literal_eval(call.args[0]) for call in calls if ast.unparse(call.func) == "Q"}
-    values = set(nodes) - {call.func for call in calls}
-    return quoted | {node.id for node in values if isinstance(node, ast.Name)}
+@dataclass
+class Expansion:
+    """The formula's columns for some rows."""
 
+    schema: FormulaSchema
+    table: Table
+    n_rows: int
+    training: Table  # sets the steps of a slope
+    unseen: str = "refuse"
+    _blocks: dict[Key, Block] = field(default_factory=dict)
 
-def _describe(spec: ModelSpec, variables: Schema, coded: dict[Factor, str]) -> FormulaSchema:
-    names, references, terms = [name.replace("[T.", "[") for name in spec.column_names[1:]], {}, []
-    for factor, variable in coded.items():
-        names = [name.replace(factor.expr, variable) for name in names]
-        coding = spec.factor_contrasts[factor]
-        base = getattr(coding.contrasts, "base", None)
-        references[variable] = base if base in coding.levels else coding.levels[0]
-    for term, positions in list(spec.term_indices.items())[1:]:
-        if not positions:
-            raise ValueError(f"The formula's term {term} has a factor with one level. Drop it.")
-        factors = [factor.expr for factor in term.factors]
-        terms.append(Term(":".join(factors), [j - 1 for j in positions], frozenset(factors)))
-    parts = {"variables": variables, "references": references, "terms": terms, "spec": spec}
-    return FormulaSchema(len(names), tuple(map(Column, names)), **parts)
+    def matrix(self, first_row: int | None = None) -> Matrix:
+        """`first_row` is for messages, if the rows are the user's."""
+        blocks = [self._multiply(product) for product in self.schema.products]
+        part = self._assemble(blocks, np.arange(self.schema.n_features))
+        return self._checked(part, first_row).matrix
 
+    def at(self, name: Any, value: float) -> Part:
+        """The columns that depend on a variable, if every row had this value."""
+        return self._with(name, np.array([value]), self.n_rows)
 
-def _require_row_wise(schema: FormulaSchema, table: pd.DataFrame, matrix: Matrix) -> None:
-    """x - x.mean() would be computed afresh for each prediction, and so be wrong."""
-    numbers = table.select_dtypes(float)
-    for row in {0, *numbers.idxmin(), *numbers.idxmax()}:
-        alone = _evaluate(schema.spec, table[row : row + 1]).__wrapped__[:, 1:]
-        alone, together = (np.ones(1) @ values for values in (alone, matrix[[row]]))
-        if (differs := ~np.isclose(alone, together, 1e-9, 1e-12)).any():
-            raise ValueError(
-                f"The formula's {schema.feature_names[differs.argmax()]} depends on other rows, so "
-                "it cannot predict. Use center() or scale(), or add it to X as a column."
-            )
+    def along(self, name: Any, values: Array) -> Part | None:
+        """The same columns with a row for each value, unless they also vary with the rows."""
+        keys = {key for product in self.schema.reading(name) for key, _ in product.factors}
+        others = {other for key in keys for other in self.schema.factors[key].variables} - {name}
+        is_alone = all(len(self.table[other]) == 1 for other in others)
+        return self._with(name, values, len(values)) if is_alone else None
 
+    def slope(self, name: Any) -> Part:
+        """Their derivatives, by the product rule."""
+        factors, blocks = self.schema.factors, []
+        slopes = {
+            (key, is_reduced): factors[key].slope(self.table, is_reduced, name, self.training[name])
+            for key, is_reduced in self._reading(name)
+        }
+        for product in self.schema.reading(name):
+            changes = [{key: slopes[key]} for key in product.factors if key in slopes]
+            addends = [self._multiply(product, change) for change in changes]
+            blocks.append(addends[0]._replace(values=reduce(np.add, [a.values for a in addends])))
+        return self._assemble(blocks, self.schema.columns_reading(name))
 
-def _evaluate(spec: ModelSpec, table: pd.DataFrame) -> Any:
-    try:
+    def _reading(self, name: Any) -> set[Key]:
+        keys = {key for product in self.schema.reading(name) for key in product.factors}
+        return {key for key in keys if name in self.schema.factors[key[0]].variables}
+
+    def _with(self, name: Any, values: Array, n_rows: int) -> Part:
+        table, factors = self.table | {name: values}, self.schema.factors
+        changed = {(k, r): factors[k].block(table, r) for k, r in self._reading(name)}
+        blocks = [self._multiply(product, changed) for product in self.schema.reading(name)]
+        return self._checked(self._assemble(blocks, self.schema.columns_reading(name), n_rows))
+
+    def _multiply(self, product: Product, changed: dict[Key, Block] | None = None) -> Block:
+        changed = changed or {}
+        for key, is_reduced in set(product.factors) - changed.keys() - self._blocks.keys():
+            factor = self.schema.factors[key]
+            self._blocks[key, is_reduced] = factor.block(self.table, is_reduced, self.unseen)
+        blocks = [changed.get(key) or self._blocks[key] for key in product.factors]
         with np.errstate(all="ignore"):  # the row is named later
-            return spec.get_model_matrix(table)
-    except FormulaicError as error:
-        raise ValueError(f"In formula: {error}") from error
-    except TypeError as error:
-        raise ValueError("formula has a term that is not numbers. Wrap it in C().") from error
+            block = reduce(Block.times, blocks)
+        return block._replace(values=product.scale * block.values)
+
+    def _assemble(self, blocks: list[Block], columns: Array, n_rows: int = 0) -> Part:
+        n, d = n_rows or self.n_rows, len(columns)
+        starts = np.cumsum([0, *[block.width for block in blocks]])
+        places = [block.columns + start for block, start in zip(blocks, starts, strict=False)]
+        values = _stack([block.values for block in blocks], n)
+        m = values.shape[1]
+        if d <= max(_MOST_DENSE, 2 * m):
+            matrix = np.zeros((n, d))
+            np.put_along_axis(matrix, _stack(places, n), values, axis=1)
+            return Part(columns, matrix)
+        parts = values.ravel(), _stack(places, n).ravel(), np.arange(n + 1) * m
+        stored = sparse.csr_array(parts, (n, d))
+        stored.eliminate_zeros()
+        return Part(columns, stored.sorted_indices())
+
+    def _checked(self, part: Part, first_row: int | None = None) -> Part:
+        if place := find_not_finite(part.matrix):
+            what = "NaN" if np.isnan(part.matrix[place]) else "an infinite value"
+            name = self.schema.feature_names[part.columns[place[1]]]
+            if first_row is None:
+                raise ValueError(f"The formula's {name} is {what} at those values. Choose others.")
+            raise ValueError(
+                f"The formula gives {what} in row {first_row + place[0]}, column {name!r}. "
+                "Change the term, or leave that row out."
+            )
+        return part
 
 
-def _decode(
-    variables: Schema, matrix: Matrix, references: dict[str, Any], first_row: int = 0
-) -> pd.DataFrame:
-    """The variables as floats and categoricals, from their checked features."""
-    table = {}
-    require_finite(matrix, variables.feature_names, first_row)
+def _stack(arrays: list[Array], n_rows: int) -> Array:
+    full = [np.broadcast_to(array, (n_rows, array.shape[1])) for array in arrays]
+    return np.hstack([np.empty((n_rows, 0), np.intp), *full])
+
+
+def tabulate(variables: Schema, matrix: Matrix, references: dict[Any, Any]) -> Table:
+    """The variables, from their checked features."""
+    table, matrix = {}, matrix if isinstance(matrix, np.ndarray) else matrix.tocsc()
     for (name, levels, _), span in variables.spans():
         block = matrix[:, span.start : span.stop]
         if levels is None:
             table[name] = block @ np.ones(1)
         else:  # a row of zeros, for a level that is unseen and ignored, gets the reference
             reference = levels.index(references.get(name, levels[0]))
-            codes = block @ (np.arange(len(levels)) - reference) + reference
-            table[name] = pd.Categorical.from_codes(codes.astype(int), levels)
-    return pd.DataFrame(table, index=range(matrix.shape[0]))
+            table[name] = block @ (np.arange(len(levels), dtype=float) - reference) + reference
+    return table

@@ -16,7 +16,7 @@ def zero_test(
 ) -> pd.Series:
     """That `terms` are zero for `classes`, in the model without the `absent` terms."""
     df = len(terms) * len(classes)
-    is_ratio = estimate.errors == "model-based" and len(classes) == len(estimate.classes) - 1
+    is_ratio = estimate.tests_by_ratio and len(classes) == len(estimate.classes) - 1
     is_ratio &= len(estimate.theta) - 1 not in terms  # refits keep the intercept
 
     def statistic(dropped: list[int]) -> float:

@@ -30,6 +30,11 @@ class Layout(NamedTuple):
         names = self.schema.feature_names
         return [names[j] for j in self.features]
 
+    @property
+    def terms(self) -> list[Term]:
+        columns = [Term(str(column.name), list(span)) for column, span in self.spans]
+        return getattr(self.schema, "terms", columns)  # a formula has its own
+
 
 def plan_layout(problem: Problem) -> Layout:
     spans = []

@@ -1,23 +1,27 @@
 """Each class's average probability along a variable. Needs matplotlib."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._types import Axes
+from .estimate import Estimate
 from .margins import Margins
 
-if TYPE_CHECKING:
-    from .result import Inference
-
-_POINTS = 40  # enough for a smooth curve; each is a pass over the rows
+_POINTS = 40  # enough for a smooth curve
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text stays text
 
 
 def plot_predictions(
-    result: "Inference", margins: Margins, variable: Hashable, by: Hashable, ax: Axes | None
+    predictions: Callable[..., pd.DataFrame],
+    estimate: Estimate,
+    margins: Margins,
+    variable: Hashable,
+    by: Hashable,
+    ax: Axes | None,
 ) -> Axes:
     from matplotlib import pyplot
 
@@ -25,9 +29,11 @@ def plot_predictions(
     if by == variable or None in at.values():
         raise ValueError(f"by must be another variable, and a factor, but it is {by!r}.")
     groups = [""] if by is None else [f", {by} {level}" for level in at[by] or ()]
-    levels, classes = margins.levels(variable), result.model.classes
-    x = np.arange(len(levels)) if levels else np.linspace(*margins.extent(variable), _POINTS)
-    table = result.predictions(at | {variable: levels or x}).drop(columns="se")
+    levels, classes = margins.levels(variable), estimate.classes
+    x: Any = np.arange(len(levels or ()))
+    if not levels:
+        x = np.linspace(*margins.extent(estimate.data, variable), _POINTS)
+    table = predictions(at | {variable: levels or x}).drop(columns="se")
     bands = table.to_numpy().reshape(len(groups), len(x), len(classes), 3)
     ax = ax or pyplot.subplots(layout="constrained")[1]
     looks = list(zip(groups, cycle("os^Dv" if levels else ["-", "--", ":", "-."])))

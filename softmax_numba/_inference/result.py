@@ -1,8 +1,10 @@
 """What `infer` returns."""
 
+from __future__ import annotations  # so that help() shows the names of types
+
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,15 @@ from scipy.special import chdtrc, expit, logit, stdtr, stdtrit
 
 from .._data.batches import batches
 from .._errors import listing
-from .._inputs.arguments import as_floats, number
+from .._inputs.arguments import as_floats, choice, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
-from .._types import Array, Axes, Features, Offset
+from .._types import Array, Axes, Features, Offset, Unseen
 from .display import describe
 from .effects import probability_limits
 from .estimate import Estimate
 from .hypotheses import zero_test
-from .margins import FormulaMargins, Margins, as_list, settings
+from .margins import FormulaMargins, Grid, Margins, as_list
 from .plot import plot_predictions
 
 
@@ -51,12 +53,9 @@ class Inference:
 
     def __init__(self, estimate: Estimate, baseline: int, n_threads: int | None) -> None:
         self._estimate, self._baseline, self._n_threads = estimate, baseline, n_threads
-        self._margins = Margins(estimate) if estimate.table is None else FormulaMargins(estimate)
-        self._others = [k for k in range(len(estimate.classes)) if k != baseline]
-        self._names = term_names(estimate.layout.names)
         self.model = estimate.model(baseline)
         self.baseline = estimate.classes.tolist()[baseline]
-        self.n_obs = estimate.loss.summary.weight
+        self.n_obs = estimate.weight
         self.loglik, self.loglik_null = estimate.loglik, estimate.loglik_null
         if estimate.df < np.inf:
             self.n_obs, self.loglik, self.loglik_null = round(self.n_obs, 0), np.nan, np.nan
@@ -65,11 +64,30 @@ class Inference:
         self.bic = -2 * self.loglik + float(np.log(self.n_obs)) * n_parameters
         self.pseudo_r2 = 1 - self.loglik / self.loglik_null
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_margins"}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update({"_n_threads": None} | fields)
+        vars(self).pop("_margins", None)  # the second release stored its own
+
+    @cached_property
+    def _margins(self) -> Margins:
+        return (Margins if self._estimate.table is None else FormulaMargins)(self._estimate)
+
+    @cached_property
+    def _others(self) -> list[int]:
+        return [k for k in range(len(self._estimate.classes)) if k != self._baseline]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return term_names(self._estimate.layout.names)
+
     @cached_property
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients, indexed both ways by (class, term)."""
         units = np.roll(self._estimate.units, 1, axis=0)
-        index = _index(("class", self._estimate.classes[self._others]), ("term", self._names))
+        index = _index({"class": self._estimate.classes[self._others], "term": self._names})
         covariance = self._estimate.compare(units, self._others, self._baseline)[1]
         return pd.DataFrame(covariance, index=index, columns=index)
 
@@ -97,7 +115,7 @@ class Inference:
 
         A term is tested in the model without the interactions that contain it (type II).
         """
-        terms, tests = self._margins.terms, []
+        terms, tests = self._estimate.layout.terms, []
         for term in terms:
             above = [j for other in terms if other.factors > term.factors for j in other.positions]
             tests.append(self._test(term.positions, above, self._others))
@@ -119,7 +137,7 @@ class Inference:
             model-based, or "Wald". A survey design adds the F that p comes from.
         """
         known = {name: [(j - 1) % len(self._names)] for j, name in enumerate(self._names)}
-        known |= {term.name: term.positions for term in self._margins.terms}
+        known |= {term.name: term.positions for term in self._estimate.layout.terms}
         positions = {j for name in as_list(terms) for j in known[_find(name, known)]}
         chosen = set(self._others if classes is None else map(self._class, as_list(classes)))
         if not positions or not chosen - {self._baseline}:
@@ -145,60 +163,87 @@ class Inference:
         value = np.array([by_theta @ estimate.theta.T.ravel()])
         return self._wald("estimate", value, np.sqrt(variance), level).iloc[0].rename("contrast")
 
-    def predictions(self, at: Mapping[Any, Any] | None = None, level: float = 0.95) -> pd.DataFrame:
+    def predictions(
+        self,
+        at: Mapping[Any, Any] | None = None,
+        level: float = 0.95,
+        *,
+        over: Hashable | Sequence[Hashable] | None = None,
+        compare: Literal["difference", "ratio"] | None = None,
+    ) -> pd.DataFrame:
         """Each class's probability, averaged over the rows, with its se, lower and upper limits.
 
-        `at`, such as {"age": [30, 60], "sex": "F"}, gives every row those values, in every
-        combination. The index is those variables, then the class.
+        The index is the variables of `at`, those of `over`, and the class.
+
+        Args:
+            at: Such as {"age": [30, 60], "sex": "F"}: gives every row those values, in every
+                combination.
+            level: The limits' confidence.
+            over: A column of X, or a list: average within each of their groups' own rows.
+            compare: Set each value of the index's first variable against its first value. The
+                columns are then estimate, se, z, p, lower and upper. A ratio's test and limits
+                are found on the log scale.
         """
-        grid, z = self._margins.grid(at), self._critical_value(level)
+        estimate, grid, z = self._estimate, self._margins.grid(at), self._critical_value(level)
+        if compare is not None:
+            choice("compare", compare, "difference", "ratio")
         with using_threads(self._n_threads):
-            means = np.vstack([self._margins.probabilities(setting) for setting in settings(grid)])
-        p, se = means[:, 0].clip(0, 1), self._estimate.errors_of(means[:, 1:])
+            groups, means = self._margins.predictions(estimate.data, grid, over)
+        index = _index(grid, groups, {"class": estimate.classes})
+        means = means.swapaxes(0, 1).reshape(len(index), -1)
+        if compare is not None:
+            return self._compare(means, index, compare == "ratio", level)
+        p, se = means[:, 0].clip(0, 1), self._errors(means)
         # On the logit scale, so that the limits stay in [0, 1].
         reach = z * se / np.maximum(p * (1 - p), 1e-300)
         limits = {"lower": expit(logit(p) - reach), "upper": expit(logit(p) + reach)}
-        index = _index(*grid.items(), ("class", self._estimate.classes))
-        index = index if grid else index.get_level_values(0)
-        return pd.DataFrame({"probability": p, "se": se} | limits, index)
+        rows = index if index.nlevels > 1 else index.get_level_values(0)
+        return pd.DataFrame({"probability": p, "se": se} | limits, rows)
 
     def marginal_effects(
-        self, level: float = 0.95, *, at: Mapping[Any, Any] | None = None
+        self,
+        level: float = 0.95,
+        *,
+        at: Mapping[Any, Any] | None = None,
+        over: Hashable | Sequence[Hashable] | None = None,
+        variables: Hashable | Sequence[Hashable] | None = None,
     ) -> pd.DataFrame:
         """Average effects on every class's probability, by (class, term), with Wald tests.
 
         For a number this is the derivative; for a factor or a boolean, the change from the
         reference level. With a formula, it is by variable, through every term that holds it.
-        `at`, such as {"age": [30, 60]}, first gives every row those values, and leads the index.
+        `at` and `over` are as in `predictions`, and lead the index. `variables`, a name or a
+        list, computes only their effects.
         """
-        grid, parts = self._margins.grid(at), []
-        for setting in settings(grid):
-            with using_threads(self._n_threads):
-                effects = self._margins.effects(setting)
-            by_class = np.array(list(effects.values()), ndmin=2).swapaxes(0, 1)
-            means = by_class.reshape(-1, 1 + self._estimate.theta.size)
-            se = self._estimate.errors_of(means[:, 1:])
-            parts.append(self._wald("effect", means[:, 0], se, level))
-        index = _index(*grid.items(), ("class", self._estimate.classes), ("term", list(effects)))
-        return pd.concat(parts).set_axis(index)
+        estimate, grid = self._estimate, self._margins.grid(at)
+        with using_threads(self._n_threads):
+            groups, terms, means = self._margins.effects(estimate.data, grid, over, variables)
+        index = _index(grid, groups, {"class": estimate.classes, "term": terms})
+        means = means.transpose(1, 0, 3, 2, 4).reshape(len(index), means.shape[-1])
+        return self._wald("effect", means[:, 0], self._errors(means), level).set_axis(index)
 
     def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
         """Draw `predictions` along a variable, with 95% limits, and for each level of `by`.
 
         Returns the matplotlib axes: `ax`, or new ones. Needs the `plot` extra.
         """
-        return plot_predictions(self, self._margins, variable, by, ax)
+        return plot_predictions(self.predictions, self._estimate, self._margins, variable, by, ax)
 
     def predict_interval(
-        self, X: Features, level: float = 0.95, *, offset: Offset | None = None
+        self,
+        X: Features,
+        level: float = 0.95,
+        *,
+        offset: Offset | None = None,
+        unseen: Unseen = "error",
     ) -> Interval:
         """Confidence limits for `model.predict_proba`: two (rows, classes) arrays."""
         estimate, z = self._estimate, self._critical_value(level)
-        matrix = estimate.layout.schema.encode(X)
-        scores = self.model.decision_function(X, offset=offset)
+        scores = self.model.decision_function(X, offset=offset, unseen=unseen)
+        matrix = estimate.layout.schema.encode(X, 0, unseen)
         limits = np.empty((2, *scores.shape))
         for start, stop in batches(len(scores), 1e6 / (estimate.theta.size * scores.shape[1])):
-            terms = estimate.loss.basis.terms(matrix[start:stop][:, estimate.layout.features])
+            terms = estimate.basis.terms(matrix[start:stop][:, estimate.layout.features])
             limits[:, start:stop] = probability_limits(
                 terms @ estimate.mixing, scores[start:stop], estimate.covariance, z
             )
@@ -206,7 +251,30 @@ class Inference:
 
     def __repr__(self) -> str:
         overall = self._test(list(range(len(self._names) - 1)), [], self._others)
-        return describe(self, self._estimate, overall)
+        return describe(self._estimate, vars(self), overall, self.table())
+
+    def _errors(self, means: Array) -> Array:
+        return self._estimate.errors_of(means[:, 1:], self._margins.units)
+
+    def _compare(
+        self, means: Array, index: pd.MultiIndex, is_ratio: bool, level: float
+    ) -> pd.DataFrame:
+        leading, *rest = index.codes
+        if not (rest and leading.any()):
+            raise ValueError("compare needs at, or else over, to start with two or more values.")
+        cells = pd.MultiIndex.from_arrays([leading, *rest])
+        partners = cells.get_indexer(pd.MultiIndex.from_arrays([0 * leading, *rest]))
+        with np.errstate(all="ignore"):  # a probability can round to zero
+            if is_ratio:
+                means = np.column_stack([np.log(means[:, 0]), means[:, 1:] / means[:, :1]])
+            changes = means - means[partners]
+            changes[partners < 0] = np.nan  # the first value has no rows in that group
+            table = self._wald("estimate", changes[:, 0], self._errors(changes), level)
+            if is_ratio:
+                logs = ["estimate", "lower", "upper"]
+                table[logs] = np.exp(table[logs])
+                table["se"] *= table["estimate"]
+        return table.set_axis(index)[leading > 0]
 
     def _test(self, terms: list[int], absent: list[int], classes: list[int]) -> pd.Series:
         with using_threads(self._n_threads):
@@ -240,8 +308,18 @@ def _find(term: object, names: Collection[str]) -> str:
     return str(term) if term in alike else alike[0]
 
 
-def _index(*levels: tuple[Hashable, Any]) -> pd.MultiIndex:
-    """Every combination of (name, values), in the order given, so that `loc` finds it sorted."""
-    names, values = zip(*levels, strict=True)
-    codes = np.indices([len(some) for some in values]).reshape(len(values), -1)
-    return pd.MultiIndex(values, codes, names=names)
+def _index(
+    first: Grid | dict[str, Any], groups: Sequence[Any] = (), last: dict[str, Any] | None = None
+) -> pd.MultiIndex:
+    """Every combination of the values and groups, in the order given, so `loc` finds it sorted."""
+    axes = [([name], [values], [np.arange(len(values))]) for name, values in first.items()]
+    for index in groups:
+        names = [f"{name} (observed)" if name in first else name for name in index.names]
+        axes.append((names, index.levels, index.codes))
+    axes += [([name], [values], [np.arange(len(values))]) for name, values in (last or {}).items()]
+    places = np.indices([len(codes[0]) for *_, codes in axes]).reshape(len(axes), -1)
+    return pd.MultiIndex(
+        [level for _, levels, _ in axes for level in levels],
+        [code[some] for (*_, codes), some in zip(axes, places, strict=True) for code in codes],
+        names=[name for names, *_ in axes for name in names],
+    )

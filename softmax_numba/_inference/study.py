@@ -5,19 +5,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from .._data.rows import Rows
 from .._errors import listing, warn
 from .._inputs.arguments import is_dask, non_negative, require_length, require_same_index
+from .._inputs.frames import as_frame, is_table
 from .._inputs.labels import factorise
 from .._inputs.problem import Problem
 from .._inputs.reading import read_problem, take_columns
 from .._types import Array, Features, Names, PerRow
+from .selection import Groups, as_the_user_sees, choose_rows, find_groups, take
 
 
 class Sampling(NamedTuple):
-    units: Array  # each row's primary unit
+    units: Array  # the primary unit of each row that counts
     strata: Array | None  # each row's stratum; None for clusters without a survey design
     n_peers: Array  # for each row, the number of units in its stratum
     n_units: int  # these two count only those with any weight
@@ -32,60 +33,113 @@ class Study(NamedTuple):
     problem: Problem
     sampling: Sampling | None
     has_offset: bool
-    table: pd.DataFrame | None  # a formula's variables
+    table: dict[Any, Array] | None  # a formula's variables
+    groups: Groups  # X's columns that are no variables
+    left_out: dict[str, int]  # the number of rows, by reason
 
 
-def read_study(X: Features, formula: str | None, names: Names | None, **per_row: Any) -> Study:
+def read_study(
+    X: Features, formula: str | None, names: Names | None, drops_gaps: bool, **per_row: Any
+) -> Study:
+    X = as_frame(X)
     features, per_row = take_columns(X, **per_row)
     given = {name for name, values in per_row.items() if values is not None}
-    if is_dask(X) and (needs_memory := given & {"cluster", "strata", "sampling_weight"}):
-        raise ValueError(f"{min(needs_memory)} does not work with Dask data. Use X.compute().")
-    require_same_index(X=X, **per_row)
-    is_survey, weights = bool(given & {"sampling_weight", "strata"}), per_row["sample_weight"]
-    if "sampling_weight" in given:
-        weights = non_negative("sampling_weight", per_row["sampling_weight"])
-        require_length("sampling_weight", weights, np.shape(cast(Any, X))[0])
-        if weights.any():
-            weights /= weights[weights > 0].mean()
-    schema = table = None
-    if formula is not None:
-        from .formula import read_formula
-
-        schema, table, features = read_formula(formula, X, features, weights)
-    problem = read_problem(
-        features, per_row["y"], weights, None, deepcopy(per_row["offset"]), names
-    )
-    rows, sampling = cast(Rows, problem.data), None
-    each_once = 1 if weights is None else weights
-    if is_survey and ("sample_weight" in given or not np.allclose(rows.weights, each_once)):
-        raise ValueError(
-            "A survey design needs one respondent a row, so it takes neither sample_weight nor "
-            "counts as y. Pass the survey's weights as sampling_weight."
-        )
-    if is_survey or "cluster" in given:
-        sampling = _read_sampling(per_row["cluster"], per_row["strata"], rows.weights, is_survey)
-    if "sample_weight" in given and problem.data.total(_count_fractional):
+    y, weights, offset = per_row["y"], per_row["sample_weight"], per_row["offset"]
+    if formula is not None and not (is_table(X) and isinstance(formula, str)):
+        raise ValueError("formula must be text, and X a table in memory, with named columns.")
+    if is_dask(X):
+        _require_no_design(given, drops_gaps)
+        problem = read_problem(features, y, weights, None, deepcopy(offset), names)
+        study = Study(problem, None, "offset" in given, None, {}, {})
+    else:
+        require_same_index(X=X, **per_row)
+        study = _read_in_memory(X, features, formula, names, drops_gaps, per_row)
+    if "sample_weight" in given and study.problem.data.total(_count_fractional):
         warn(
             "sample_weight has fractions, but it counts observations, and so sets the standard "
             "errors. If these are a survey's weights, pass them as sampling_weight.",
             UserWarning,
         )
-    problem = replace(problem, schema=schema or problem.schema)
-    return Study(problem, sampling, "offset" in given, table)
+    return study
+
+
+def _require_no_design(given: set[str], drops_gaps: bool) -> None:
+    if needs_memory := given & {"cluster", "strata", "sampling_weight"}:
+        raise ValueError(f"{min(needs_memory)} does not work with Dask data. Use X.compute().")
+    if drops_gaps or "subset" in given:
+        raise ValueError(
+            "subset and missing='drop' do not work with Dask data. It has no design to keep, so "
+            "drop the rows yourself, as with X[X['age'] > 65] or X.dropna()."
+        )
+
+
+def _read_in_memory(
+    X: Any,
+    features: Any,
+    formula: str | None,
+    names: Names | None,
+    drops_gaps: bool,
+    per_row: dict[str, Any],
+) -> Study:
+    """`features` is X without the columns that other arguments name."""
+    y, offset, cluster, strata = (per_row[key] for key in ("y", "offset", "cluster", "strata"))
+    has_frequencies = per_row["sample_weight"] is not None
+    weight_name = "sample_weight" if per_row["sampling_weight"] is None else "sampling_weight"
+    is_survey, weights = (
+        weight_name == "sampling_weight" or strata is not None,
+        per_row[weight_name],
+    )
+    if weights is not None:
+        weights = non_negative(weight_name, weights)
+        require_length(weight_name, weights, np.shape(X)[0])
+    if formula is not None:
+        from .parsing import Parsed
+
+        parsed = Parsed(formula, list(X.columns), list(features.columns))
+        features = X[parsed.used]
+    inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
+    kept, left_out = choose_rows(inputs, per_row["subset"], weights, drops_gaps)
+    groups = find_groups(X.drop(columns=features.columns), kept) if is_table(X) else {}
+    features, weights = take("X", features, kept), take(weight_name, weights, kept)
+    y, offset = take("y", y, kept), deepcopy(take("offset", offset, kept))
+    if weight_name == "sampling_weight" and len(weights):
+        weights /= weights.mean()
+    schema = table = None
+    with as_the_user_sees(kept):
+        if formula is not None and len(features):
+            schema, table, features = parsed.fit(features)
+        problem = read_problem(features, y, weights, None, offset, names)
+        problem = replace(problem, schema=schema or problem.schema)
+        n_rows = problem.summary.n_rows + sum(left_out.values())  # the summary checks X's values
+    each_once, sampling = 1 if weights is None else weights, None
+    if is_survey and (
+        has_frequencies or not np.allclose(cast(Rows, problem.data).weights, each_once)
+    ):
+        raise ValueError(
+            "A survey design needs one respondent a row, so it takes neither sample_weight nor "
+            "counts as y. Pass the survey's weights as sampling_weight."
+        )
+    if is_survey or cluster is not None:
+        sampling = _read_sampling(cluster, strata, n_rows, kept, is_survey)
+    return Study(problem, sampling, offset is not None, table, groups, left_out)
 
 
 def _read_sampling(
-    cluster: PerRow | None, strata: PerRow | None, weights: Array, is_survey: bool
+    cluster: PerRow | None, strata: PerRow | None, n: int, kept: Array | None, is_survey: bool
 ) -> Sampling:
-    n, has_weight = len(weights), weights > 0
-    names, layers = factorise("strata", np.zeros(n) if strata is None else strata, n)
-    units = np.arange(n) if cluster is None else factorise("cluster", cluster, n)[1]
+    try:
+        names, layers = factorise("strata", np.zeros(n) if strata is None else strata, n)
+        units = np.arange(n) if cluster is None else factorise("cluster", cluster, n)[1]
+    except ValueError as error:
+        advice = "Every row needs one, even if it is left out. Fill"
+        raise ValueError(str(error).replace("Drop that row or fill", advice)) from None
     nested = layers * (units.max() + 1) + units  # surveys often number each stratum's units afresh
     _, first_rows, units = np.unique(nested, return_index=True, return_inverse=True)
-    n_units, n_strata = len(np.unique(units[has_weight])), len(np.unique(layers[has_weight]))
-    # Rows without weight are outside a survey's subpopulation, but their units were still drawn.
-    sizes = np.bincount(layers[first_rows]) if is_survey else np.array([n_units])
-    lonely = np.unique(layers[has_weight & (sizes[layers] == 1)])
+    sizes = np.bincount(layers[first_rows])  # the units of rows that are left out were drawn too
+    units, layers = take("cluster", units, kept), take("strata", layers, kept)
+    n_units, n_strata = len(np.unique(units)), len(np.unique(layers))
+    sizes = sizes if is_survey else np.array([n_units])
+    lonely = np.unique(layers[sizes[layers] == 1])
     if strata is not None and len(lonely):
         raise ValueError(
             f"These strata have only one primary unit, so their variance is unknown: "

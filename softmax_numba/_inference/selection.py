@@ -1,0 +1,123 @@
+"""The rows that count. The others are dropped before they are read, so they may hold anything."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._inputs.arguments import as_array, is_sparse, require_length
+from .._inputs.arrays import as_matrix
+from .._inputs.frames import as_column, as_frame
+from .._types import Array
+
+Groups: TypeAlias = dict[Any, tuple[Array, list[Any]]]  # a column's codes, and their labels
+
+MOST_GROUPS = 1000
+_ROW = re.compile(r"(?<= in row )\d+|(?<= at position )\d+")
+_GAP = re.compile(r"has a missing|is nan")
+
+
+def choose_rows(
+    inputs: dict[str, Any], subset: Any, weights: Array | None, drops_gaps: bool
+) -> tuple[Array | None, dict[str, int]]:
+    """The rows that count, or None for all, and how many each reason leaves out.
+
+    `inputs` are X, y and any offset.
+    """
+    y, reasons = _indexable("y", inputs["y"]), {}
+    has_counts = y.ndim == 2 and y.shape[1] > 1
+    is_empty = np.ravel((y != 0).sum(axis=1) == 0) if has_counts else np.array(False)
+    if subset is None and not (drops_gaps or is_empty.any()) and (weights is None or weights.all()):
+        return None, {}
+    inputs = {name: _indexable(name, values) for name, values in inputs.items()}
+    if len(lengths := {values.shape[:1] for values in inputs.values()}) > 1 or () in lengths:
+        shapes = ", ".join(f"{name} is {values.shape}" for name, values in inputs.items())
+        raise ValueError(f"The numbers of rows must match, but {shapes}.")
+    if subset is not None:
+        reasons["outside the subset"] = ~_read_subset(subset, y.shape[0])
+    reasons["with weight zero"] = is_empty | (weights is not None and weights == 0)
+    if drops_gaps:
+        reasons["with missing values"] = np.any([*map(_has_gap, inputs.values())], axis=0)
+    is_kept, counts = np.full(y.shape[0], True), {}
+    for reason, is_out in reasons.items():
+        counts[reason] = int(np.count_nonzero(is_kept & is_out))
+        is_kept &= ~is_out
+    counts = {reason: count for reason, count in counts.items() if count}
+    if counts and not is_kept.any():
+        raise ValueError(f"Every row is left out or its weight is zero: {describe_counts(counts)}.")
+    return np.flatnonzero(is_kept) if counts else None, counts
+
+
+def describe_counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def take(name: str, values: Any, rows: Array | None) -> Any:
+    if rows is None or values is None:
+        return values
+    values = _indexable(name, values)
+    return getattr(values, "iloc", values)[rows]
+
+
+@contextmanager
+def as_the_user_sees(rows: Array | None) -> Iterator[None]:
+    """The readers know neither the kept rows' own numbers nor `infer`'s remedy for a gap."""
+    try:
+        yield
+    except ValueError as error:
+        message = str(error)
+        if rows is not None:
+            message = _ROW.sub(lambda row: str(rows[int(row[0])]), message, count=1)
+        if _GAP.search(message):
+            message = message.partition(" Drop that row")[0]
+            message += " Fill it in, or pass missing='drop' to leave out rows with gaps."
+        error.args = (message,)
+        raise
+
+
+def find_groups(table: pd.DataFrame, rows: Array | None) -> Groups:
+    """The columns that could group these rows. The others, such as names, are not kept."""
+    groups = {}
+    for name, column in table.items():
+        column = take("X", column, rows)
+        most = min(MOST_GROUPS, len(column) // 2)
+        try:
+            if len(column.iloc[: 2 * most].unique()) > most:  # a quick way out for most numbers
+                continue
+            codes, labels = pd.factorize(column, sort=True)
+        except (TypeError, NotImplementedError):  # vectors, say
+            continue
+        if len(labels) <= most:  # the gaps are a last group
+            groups[name] = (codes % (len(labels) + 1)).astype(np.int16), [*labels, np.nan]
+    return groups
+
+
+def _indexable(name: str, values: Any) -> Any:
+    values = as_column(as_frame(values))
+    if is_sparse(values):
+        return as_matrix(values, name)
+    if isinstance(values, pd.DataFrame | pd.Series | pd.Categorical | pd.Index):
+        return values
+    array = as_array(name, values)
+    is_text = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
+    return np.array(values, object) if is_text else array  # NumPy turns a stray NaN into text
+
+
+def _read_subset(subset: Any, n_rows: int) -> Array:
+    values = np.asarray(_indexable("subset", subset))
+    require_length("subset", values, n_rows)
+    if (is_wrong := ~pd.Series(values).isin([0, 1, False, True]).to_numpy()).any():
+        raise ValueError(
+            f"subset must be True or False in every row, but is {values[is_wrong][0]} in row "
+            f"{is_wrong.argmax()}. Pass a comparison, such as X['age'] > 65, with no gaps."
+        )
+    return values.astype(bool)
+
+
+def _has_gap(values: Any) -> Array:
+    if is_sparse(values):
+        return np.isnan(abs(values) @ np.ones(values.shape[1]))
+    return np.asarray(pd.isna(values)).reshape(len(values), -1).sum(axis=1) > 0
