@@ -1,33 +1,36 @@
 """scikit-learn's logistic regressions, fitted by this library. Needs the `sklearn` extra."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
-from sklearn import linear_model
 from sklearn.base import _fit_context
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ._api.scikit import fit_models, row_weights, with_our_solver
+from ._api.scikit import fit_models, row_weights, unpatched, with_our_solver
 from ._types import Array, ClassWeight, Features
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
 
 _checking_parameters = _fit_context(prefer_skip_nested_validation=True)
+_Single: Any = unpatched("LogisticRegression")
+_CrossValidated: Any = unpatched("LogisticRegressionCV")
+_fit_folds = with_our_solver(_CrossValidated.fit)
 
 
-class LogisticRegression(linear_model.LogisticRegression):
+class LogisticRegression(_Single):
     """scikit-learn's `LogisticRegression`, with its arguments and attributes, at the optimum.
 
     `solver`, `dual`, `intercept_scaling` and `random_state` have no effect. `tol` can only make
     the fit tighter than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
     """
 
-    fit = _checking_parameters(with_our_solver(linear_model.LogisticRegression.fit))
+    fit = _checking_parameters(with_our_solver(_Single.fit))
 
     def predict_proba(self, X: Features) -> Array:
         """Each row's probability of each class, in the order of `classes_`."""
@@ -47,7 +50,7 @@ class LogisticRegression(linear_model.LogisticRegression):
         return tags
 
 
-class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression):
+class LogisticRegressionCV(_CrossValidated, LogisticRegression):
     """scikit-learn's `LogisticRegressionCV`, with its arguments and attributes, at the optimum.
 
     Each fold is one path, from the smallest C to the largest. `solver`, `dual`,
@@ -55,7 +58,16 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV, LogisticRegression
     than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
     """
 
-    fit = _checking_parameters(with_our_solver(linear_model.LogisticRegressionCV.fit))
+    @_checking_parameters
+    @wraps(_fit_folds)
+    def fit(self, *args: Any, **kwargs: Any) -> Self:
+        given: Any = vars(self)["l1_ratios"]
+        if not self.refit and np.ndim(given) == 1:  # scikit-learn indexes it as an array
+            self.l1_ratios = np.array(given)
+        try:
+            return _fit_folds(self, *args, **kwargs)
+        finally:
+            self.l1_ratios = given
 
 
 class SoftmaxClassifier(LogisticRegression):

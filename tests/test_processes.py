@@ -9,6 +9,7 @@ import pytest
 from .helpers import ROOT, finish, run_code, start_python
 
 FOUR_THREADS = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "4")
+NEEDS_POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork, or os.kill to send Ctrl-C")
 PREDICT = """
 import softmax_numba as sn
 assert sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
@@ -16,7 +17,15 @@ assert sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
 
 
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
-@pytest.mark.parametrize("scenario", ["threads", "children", "restored_settings", "interrupts"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "threads",
+        "restored_settings",
+        pytest.param("children", marks=NEEDS_POSIX),
+        pytest.param("interrupts", marks=NEEDS_POSIX),
+    ],
+)
 def test_scenario(layer, scenario):
     if layer == "omp":
         pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
@@ -89,6 +98,7 @@ def test_the_memory_check_knows_the_limits_of_the_process(limit, tmp_path):
     run_code(code, OPENBLAS_NUM_THREADS="1")
 
 
+@NEEDS_POSIX
 def test_interrupt_while_compiling(tmp_path):
     scenario = "interrupt_while_compiling"
     finish(start_python("-m", "tests.scenarios", scenario, NUMBA_CACHE_DIR=str(tmp_path)))

@@ -23,7 +23,7 @@ import softmax_numba as sn
 from softmax_numba._api import scikit
 from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, SoftmaxClassifier
 
-from .helpers import ROOT, make_data, objective, optimum
+from .helpers import ROOT, make_data, objective, optimum, run_code
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:.*(l1_ratio|penalty=)"
@@ -38,7 +38,9 @@ def mixing(kind, l1_ratio):
     """The arguments for an elastic net, which had to be named before scikit-learn 1.8."""
     is_named = IS_BEFORE_1_8 and kind is not SoftmaxClassifier
     ratio = {"l1_ratios" if np.ndim(l1_ratio) else "l1_ratio": l1_ratio}
-    return ratio | ({"penalty": "l1" if l1_ratio == 1 else "elasticnet"} if is_named else {})
+    return ratio | (
+        {"penalty": "l1" if np.all(l1_ratio == 1) else "elasticnet"} if is_named else {}
+    )
 
 
 def assert_same_fit(ours, theirs, X):
@@ -239,6 +241,73 @@ def test_warm_start(kind, fit_intercept, iris):
     assert model.n_iter_[0] > 1 >= model.fit(X[50:, :2], y[50:]).n_iter_[0]
 
 
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+@pytest.mark.parametrize("given, ours", [(1, 1e-12), (1e-7, 1e-14), (0, 1e-16)])
+def test_a_smaller_tol_reaches_the_solver(kind, given, ours, iris):
+    with mock.patch.object(scikit, "fit_path", wraps=sn.fit_path) as fit_path:
+        kind(tol=given, max_iter=2000).fit(*iris)
+    for call in fit_path.call_args_list or [None]:
+        assert call.kwargs["tol"] == pytest.approx(ours, rel=1e-9, abs=0)
+        assert call.kwargs["max_iter"] == 2000
+
+
+def test_the_classifiers_options_reach_the_solver(iris):
+    options = {"tol": 1e-3, "max_iter": 77, "n_threads": 1, "fit_intercept": False}
+    with mock.patch.object(scikit, "fit_path", wraps=sn.fit_path) as fit_path:
+        SoftmaxClassifier(**options).fit(*iris)
+    assert fit_path.call_args.kwargs.items() >= options.items()
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_l1_ratios_without_a_refit(kind):
+    (X, y), ratios = make_data(), kind([0.2, 0.9])
+    options = {"Cs": [1, 0.1], "cv": 3, "solver": "saga", "scoring": "neg_log_loss", "refit": False}
+    ours = LogisticRegressionCV(**options, **mixing(None, ratios)).fit(X, y)
+    theirs = linear_model.LogisticRegressionCV(**TIGHT, **options, **mixing(None, np.array(ratios)))
+    assert_same_fit(ours, theirs.fit(X, y), X)
+    assert_array_equal(ours.l1_ratio_, theirs.l1_ratio_)
+    assert ours.l1_ratios is ratios
+
+
+def test_an_accelerators_patch_is_passed_over():
+    run_code("""
+        from sklearn import linear_model as public
+        from sklearn.linear_model import _logistic
+        names = "LogisticRegression", "LogisticRegressionCV"
+        for name in names:  # as sklearnex.patch_sklearn does
+            patch = type(name, (getattr(public, name),), {"fit": None, "__module__": "patch"})
+            setattr(public, name, patch), setattr(_logistic, name, patch)
+        from softmax_numba import sklearn as ours
+        from tests.helpers import make_data
+        for name in (*names, "SoftmaxClassifier"):
+            assert "patch" not in str(getattr(ours, name).__mro__)
+            assert getattr(ours, name)().fit(*make_data()).score(*make_data()) > 0.45
+    """)
+
+
+@pytest.mark.parametrize(
+    "kind, name",
+    [
+        (LogisticRegression, "_logistic_regression_path"),
+        (LogisticRegressionCV, "_logistic_regression_path"),
+        (LogisticRegressionCV, "_log_reg_scoring_path"),
+    ],
+)
+def test_a_release_that_went_round_our_solver_would_fail(kind, name):
+    theirs = getattr(linear_model._logistic, name)
+    options = {"refit": False, "Cs": 2} if kind is LogisticRegressionCV else {}
+    with (
+        mock.patch.dict(scikit._names, {name: theirs}),
+        pytest.raises(RuntimeError, match="without"),
+    ):
+        kind(**options).fit(*make_data())
+
+
+def test_folds_in_other_processes():
+    one, two = (LogisticRegressionCV(Cs=2, cv=2, refit=False, n_jobs=n) for n in (1, 2))
+    assert_array_equal(one.fit(*make_data()).coef_, two.fit(*make_data()).coef_)
+
+
 def test_the_classifiers_model(iris):
     classifier = SoftmaxClassifier(C=2, n_threads=1).fit(*iris)
     assert_allclose(classifier.model_.predict_proba(iris[0]), classifier.predict_proba(iris[0]))
@@ -261,7 +330,10 @@ def test_inside_other_estimators(iris):
 def test_the_documented_onnx_export(kind, K):
     skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
     page = (ROOT / "docs/scikit-learn.md").read_text("utf-8")
-    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], {"LogisticRegression": kind})
+    exec(
+        re.search(r"```py\n(.*?)```", page, re.DOTALL)[1],
+        {"LogisticRegression": kind},
+    )
     X, y = make_data(K=K)
     model, rows = make_pipeline(StandardScaler(), kind()).fit(X, y), X.astype(np.float32)
     exported = skl2onnx.to_onnx(model, rows, options={"zipmap": False}).SerializeToString()

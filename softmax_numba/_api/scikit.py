@@ -5,8 +5,9 @@ All of that is kept: we run their own `fit`, with the one function that solves r
 """
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping
-from functools import update_wrapper
+from functools import wraps
 from numbers import Integral
 from types import FunctionType
 from typing import Any
@@ -14,8 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn import exceptions
+from sklearn import __version__, exceptions
 from sklearn.linear_model import _logistic
+from sklearn.utils.parallel import delayed
 from sklearn.utils.validation import _check_sample_weight
 
 from .._errors import ConvergenceWarning, SeparationWarning, listing
@@ -31,6 +33,7 @@ _FEWEST_ITERATIONS = 1000  # `fit`'s default
 # A class with no weight keeps its place. Its intercept would fall for ever, so it is left out and
 # put back below this probability. With no intercepts it is fitted, with this share of every row.
 _TRACE = 1e-12
+_thread = threading.local()  # whether it has called our solver, or has had a worker call it
 
 # Our warnings become kinds of scikit-learn's, so that its filters apply. (Catching them to warn
 # again is not safe on threads.) Python wants the first base laid out like the one it replaces.
@@ -133,6 +136,7 @@ def _solve_for_alphas(
 
 
 def _solve(X: Matrix, y: Array, alphas: Array, **given: Any) -> tuple[Array, Array]:
+    _thread.has_solved = True
     weights, class_weight = given["sample_weight"], given["class_weight"]
     scheme = given.get("multi_class")  # until 1.8, when `classes` replaced it
     if scheme == "ovr":
@@ -156,12 +160,39 @@ def _solve(X: Matrix, y: Array, alphas: Array, **given: Any) -> tuple[Array, Arr
     return coefs[:, 0] if is_logit else coefs, np.array([m.n_iter for m in models], np.int32)
 
 
+def _delayed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Stands in for joblib's, since a worker cannot tell this thread what it ran."""
+
+    def task(*args: Any, **kwargs: Any) -> Any:
+        _thread.has_solved = function in (_solve_for_Cs, _solve_for_alphas, _score_fold)
+        return delayed(function)(*args, **kwargs)
+
+    return task
+
+
+def unpatched(name: str) -> Any:
+    """scikit-learn's own class, where an accelerator such as sklearnex has put in a subclass."""
+    return next(c for c in getattr(_logistic, name).__mro__ if c.__module__ == _logistic.__name__)
+
+
 def with_our_solver(function: Callable[..., Any]) -> Callable[..., Any]:
     """A copy of one of scikit-learn's functions that sees `_names`. The original is untouched."""
     plain = inspect.unwrap(function)
     copy = FunctionType(plain.__code__, _names, None, plain.__defaults__, plain.__closure__)
     copy.__kwdefaults__ = plain.__kwdefaults__
-    return update_wrapper(copy, plain)
+
+    @wraps(plain)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        _thread.has_solved = False
+        result = copy(*args, **kwargs)
+        if not _thread.has_solved:
+            raise RuntimeError(
+                f"scikit-learn {__version__} ran {plain.__qualname__} without softmax_numba's "
+                "solver. Upgrade softmax-numba, or use SoftmaxClassifier or softmax_numba.fit."
+            )
+        return result
+
+    return checked
 
 
 _HAS_ALPHAS = "alphas" in inspect.signature(_logistic._logistic_regression_path).parameters
@@ -170,6 +201,8 @@ _names = vars(_logistic) | {
     # "lbfgs" is the solver with no special cases, whichever one the user named.
     "_check_solver": lambda *_, **__: ("lbfgs", False) if _HAS_ALPHAS else "lbfgs",
     "compute_class_weight": _class_weights,
+    "delayed": _delayed,
+    "LogisticRegression": unpatched("LogisticRegression"),
 }
 _names["_log_reg_scoring_path"] = _score_fold = with_our_solver(_logistic._log_reg_scoring_path)
 _score_fold.__module__, _score_fold.__qualname__ = __name__, "_score_fold"  # for worker processes
