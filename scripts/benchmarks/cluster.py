@@ -20,16 +20,30 @@ from .sources import python_module
 _COLUMNS, _CLASSES = 50, 5
 
 
+def readings(settings: Settings) -> list[Table]:
+    jobs = [] if settings.only else [Job("Parquet", 20, lambda _: _readings(settings.quick))]
+    return [Table("Readings", ["call", "rows", "readings", "time"], jobs)]
+
+
+def _readings(is_quick: bool) -> None:
+    python_module("dask")
+    with TemporaryDirectory() as folder:
+        files = _files(folder, 2 if is_quick else 5, is_quick)
+        for label, options in ("ridge", {}), ("lasso", {"l1_ratio": 1, "penalty": 100}):
+            n_rows, seconds, count, _ = _counted_fit(files, **options)
+            row(label, n_rows, count, seconds)
+
+
 def dask(settings: Settings) -> list[Table]:
     name = "digits" if settings.quick else "fashion"
     return [
         Table(
-            "Parquet on two workers of one thread and 1 GB each",
-            ["files", "rows", "time", "passes", "converged", "driver's peak", "workers' peak"],
+            "Larger than memory",
+            ["files", "rows", "time", "readings", "converged", "driver's peak", "workers' peak"],
             [Job("Parquet", 400, lambda allowance: _parquet(settings.quick))],
         ),
         Table(
-            "Persisted in 4 partitions, on local threads",
+            "Persisted",
             ["problem", "Dask", "in memory", "ratio"],
             [Job(name, 30, partial(_persisted, name))],
         ),
@@ -39,9 +53,7 @@ def dask(settings: Settings) -> list[Table]:
 def _parquet(is_quick: bool) -> None:
     python_module("distributed")
     with TemporaryDirectory() as folder:
-        files = [Path(folder, f"{i}.parquet") for i in range(10 if is_quick else 200)]
-        for seed, file in enumerate(files):
-            _write(file, 2_000 if is_quick else 100_000, seed)
+        files = _files(folder, 10 if is_quick else 200, is_quick)
         for some in (files[: len(files) // 10], files):
             # A new process, so that its peak memory is the driver's alone.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
@@ -59,6 +71,13 @@ def _persisted(name: str, allowance: float) -> None:
     ]
     lazy, plain = (median_time(partial(sn.fit, *data), allowance / 2) for data in (parts, (X, y)))
     row(name, duration(lazy), duration(plain), f"{lazy / plain:.2f}x the time")
+
+
+def _files(folder: str, count: int, is_quick: bool) -> list[Path]:
+    files = [Path(folder, f"{i}.parquet") for i in range(count)]
+    for seed, file in enumerate(files):
+        _write(file, 2_000 if is_quick else 100_000, seed)
+    return files
 
 
 def _write(file: Path, n: int, seed: int) -> None:
@@ -81,17 +100,24 @@ def _noted(partition: pd.DataFrame, log: Path) -> pd.DataFrame:
     return partition
 
 
-def _fit_parquet(files: list[Path]) -> tuple[Any, ...]:
+def _counted_fit(files: list[Path], **options: Any) -> tuple[str, str, str, bool]:
+    """Rows, time, the times that all of X was read, and whether the fit converged."""
     import dask.dataframe as dd
+
+    table, log = dd.read_parquet(files), files[-1].with_suffix(".log")
+    X = table.drop(columns="y")
+    X = X.map_partitions(_noted, log, meta=X.dtypes.to_dict())
+    log.write_bytes(b"")
+    seconds, model = timed(partial(sn.fit, X, table["y"], progress=False, **options))
+    count = log.stat().st_size / X.npartitions
+    return f"{len(table):,}", duration(seconds), f"{count:.3g}", model.converged
+
+
+def _fit_parquet(files: list[Path]) -> tuple[Any, ...]:
     from distributed import Client
 
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
     with Client(n_workers=2, host="127.0.0.1", **options) as client:
-        table, log = dd.read_parquet(files), files[-1].with_suffix(".log")
-        X = table.drop(columns="y")
-        X = X.map_partitions(_noted, log, meta=X.dtypes.to_dict())
-        seconds, model = timed(partial(sn.fit, X, table["y"]))
+        cells = _counted_fit(files)
         peaks = _peak_megabytes(), max(client.run(_peak_megabytes).values())
-        passes = log.stat().st_size / X.npartitions
-        cells = f"{len(table):,}", duration(seconds), f"{passes:.3g}", model.converged
     return *cells, *[f"{peak:.0f} MB" for peak in peaks]

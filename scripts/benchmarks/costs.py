@@ -34,14 +34,14 @@ def costs(settings: Settings) -> list[Table]:
         job("growth", 12, partial(_growth, 20_000 if settings.quick else 200_000)),
         job("one pass", 10, partial(_passes, large)),
     ]
-    return [Table("Costs", ["what", "ours", "against", "ratio"], jobs)]
+    return [Table("Parts", ["what", "ours", "against", "ratio"], jobs)]
 
 
 def hashed(settings: Settings) -> list[Table]:
     columns = ["columns", "rows x columns, classes", "fit", "memory", "saved file"]
     columns += ["filling an array the size of `coef`"]
     jobs = [Job(name, 5, _hashed) for name in settings.choose(["hashed"], quick=[])]
-    return [Table("Hashed text, with and without its empty columns", columns, jobs)]
+    return [Table("Empty columns", columns, jobs)]
 
 
 def _hashed(allowance: float) -> None:
@@ -71,8 +71,8 @@ def threads(settings: Settings) -> list[Table]:
         row(name, *[f"{duration(seconds)} ({runs[0] / seconds:.1f}x)" for seconds in runs])
 
     names = settings.choose(["letter", "tall", "probe-float32", "fashion"], quick=["digits"])
-    columns = ["problem", *[f"{count} threads" for count in counts]]
-    return [Table("Threads: time of a fit", columns, [Job(n, 20, partial(run, n)) for n in names])]
+    columns = ["problem", *[f"on {count}" for count in counts]]
+    return [Table("Threads", columns, [Job(n, 20, partial(run, n)) for n in names])]
 
 
 def _versus(what: str, ours: float, rival: str, theirs: float) -> None:

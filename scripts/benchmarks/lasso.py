@@ -18,7 +18,7 @@ def lasso(settings: Settings) -> list[Table]:
     names = settings.choose(["dna", "satellite", "letter", "wordnet"], quick=["wine"])
     jobs = [Job(n, 25 if n == "wordnet" else 5, partial(_lasso, n, settings)) for n in names]
     columns = ["problem", "penalty", "ours", "gap", "proven gap", "memory", "SAGA", "ratio"]
-    return [Table("One lasso fit: time to a gap of 1e-6", columns, jobs)]
+    return [Table("One fit", columns, jobs)]
 
 
 def _lasso(name: str, settings: Settings, allowance: float) -> None:
@@ -32,15 +32,15 @@ def _lasso(name: str, settings: Settings, allowance: float) -> None:
     saga = race_peers(["saga"], problem, options, optimum, allowance / 2, settings)
     gap = fit.objectives[0] / optimum - 1
     ratio = verdict(saga.low / fit.seconds, saga.high / fit.seconds)
-    cells = fit, f"{gap:.0e}", fit.proven, memory, saga.cells["saga"].strip("*")
+    cells = fit, f"{gap:.0e}", fit.proven, memory, saga.cells["saga"]
     row(name, f"{options['penalty']:.3g}", *cells, ratio if gap <= TARGET else "we miss the gap")
 
 
 def search(settings: Settings) -> list[Table]:
     names = settings.choose(["letter-standardised", "letter"], quick=["wine"])
     jobs = [Job(name, 14, partial(_search, name, settings)) for name in names]
-    columns = ["problem", "ours", "LogisticRegressionCV at its defaults", "ratio"]
-    return [Table("Ridge search: 10 penalties from 1e4 to 1e-4, 5 folds", columns, jobs)]
+    columns = ["problem", "ours", "`LogisticRegressionCV` at its defaults", "ratio"]
+    return [Table("Choosing the penalty", columns, jobs)]
 
 
 def _search(name: str, settings: Settings, allowance: float) -> None:

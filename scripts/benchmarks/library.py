@@ -1,6 +1,8 @@
-"""Runs one checkout of the library in a worker, through its public interface alone."""
+"""Runs the library in a worker, through its public interface alone."""
 
+import time
 import tracemalloc
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,8 @@ from numba.core.event import install_timer
 
 import softmax_numba as sn
 
-from .measure import median_of, objective, read_data, timed
+from .measure import MOST_COMPILING, median_of, objective, read_data, timed
 
-_MOST_COMPILING = 0.03  # the share of a timed run that may go on loading kernels
 _latest: dict[str, sn.Model] = {}  # the last fit, from which `optimum` carries on
 
 
@@ -31,18 +32,32 @@ def measure(function: str, folder: str, options: dict[str, Any], allowance: floa
         compiling: list[float] = []
         with install_timer("numba:compiler_lock", compiling.append):
             seconds, result = timed(lambda: getattr(sn, function)(*data, **options))
-        return run() if sum(compiling) > _MOST_COMPILING * seconds else seconds
+        return run() if sum(compiling) > MOST_COMPILING * seconds else seconds
 
     seconds = median_of(run, allowance)
     penalties, objectives, gaps, n_iter, is_converged = [], [], [], 0, True
     for penalty, model in _fits(function, result, options):
         penalties.append(float(penalty))
         objectives.append(_objective(folder, model, options | {"penalty": penalty}))
-        gaps.append(float(getattr(model, "gap", np.nan)))  # earlier releases have no proof
+        gaps.append(float(model.gap))
         n_iter, is_converged = n_iter + int(model.n_iter), is_converged and bool(model.converged)
     _latest.clear()
     _latest[repr((folder, options))] = model
     return seconds, penalties, objectives, n_iter, float(np.max(gaps)), is_converged
+
+
+def usage(function: str, folder: str, options: Any, allowance: float) -> tuple[float, float]:
+    """Wall time, and CPU time over it, of the run that other processes disturbed least."""
+    call, runs = partial(getattr(sn, function), *read_data(folder), **options), []
+    call()
+
+    def run() -> float:
+        start, (seconds, _) = time.process_time(), timed(call)
+        runs.append((seconds, (time.process_time() - start) / seconds))
+        return seconds
+
+    median_of(run, allowance)
+    return min(runs)
 
 
 def _fits(function: str, result: Any, options: dict[str, Any]) -> Any:

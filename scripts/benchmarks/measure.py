@@ -1,5 +1,6 @@
 """Timing, the objective, and tables. It needs only NumPy and SciPy, as peers import it too."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from .sources import Dataset
 TARGET = 1e-6  # the relative objective gap that counts as the same answer
 ENOUGH = 0.5  # seconds of repeats that steady a median
 SCORING = 1.5  # seconds for a peer to read the data and work out its objective
+MOST_COMPILING = 0.03  # the share of a timed run that may go on loading kernels
 SETTLE = 0.15  # seconds for which BLAS threads spin after a product
 
 
@@ -83,4 +85,5 @@ def verdict(low: float, high: float | None = None) -> str:
 
 
 def row(*cells: Any) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    line = "| " + " | ".join(map(str, cells)) + " |"
+    print(re.sub(r"(?<=\d)x\b|(?<= )x(?= )", "\N{MULTIPLICATION SIGN}", line), flush=True)

@@ -13,6 +13,7 @@ from .ours import Measurement, Options
 from .plan import Job, Settings, Table
 from .problems import load, stored
 from .processes import peer_process
+from .sources import Dataset
 
 _PENALTIES: dict[str, Options] = {
     "lasso": {"l1_ratio": 1, "grouped": False},
@@ -38,7 +39,7 @@ def paths(settings: Settings) -> list[Table]:
         for kind, peer, weight in peers
         for name in settings.choose(["wine", "dna", "satellite", "letter"], quick=["wine"])
     ]
-    return [Table("Paths: our 50 penalties, standardised columns", _COLUMNS, jobs)]
+    return [Table("Paths", _COLUMNS, jobs)]
 
 
 def genes(settings: Settings) -> list[Table]:
@@ -54,8 +55,8 @@ def genes(settings: Settings) -> list[Table]:
             ],
         )
         for function, title, weight in (
-            ("fit_path", "Paths on genes: glmnet's own penalties, standardised columns", 2),
-            ("fit_cv", f"Their cross-validation, on the same {_N_FOLDS} folds", 6),
+            ("fit_path", "Paths on genes", 2),
+            ("fit_cv", "Cross-validation on genes", 6),
         )
     ]
 
@@ -66,7 +67,7 @@ def _tall(name: str, kind: str, peer: str, settings: Settings, allowance: float)
     limit = min(settings.limit, max(allowance, _CLEAR_LEAD * path.seconds))
     try:
         if peer == "glmnet":
-            theirs = _glmnet("fit_path", problem, options, path.penalties, limit, settings)
+            theirs = glmnet("fit_path", load(problem), options, path.penalties, limit, settings)
         else:
             request = "grouped_path", stored(problem), path.penalties
             seconds, values = peer_process(peer, settings).ask(*request, timeout=limit + SCORING)
@@ -84,13 +85,13 @@ _own_paths: dict[tuple[str, str], PeerPath] = {}
 def _wide(function: str, name: str, kind: str, settings: Settings, allowance: float) -> None:
     problem, options = f"{name}-standardised", _PENALTIES[kind]
     if (name, kind) not in _own_paths:
-        _own_paths[name, kind] = _glmnet("fit_path", problem, options, [], None, settings)
+        _own_paths[name, kind] = glmnet("fit_path", load(problem), options, [], None, settings)
     theirs = _own_paths[name, kind]
     options = options | {"penalties": theirs.penalties}
     label = f"{kind}, {len(theirs.penalties)} fits"
     if function == "fit_cv":
         options["folds"] = _folds(problem)
-        theirs = _glmnet(function, problem, options, theirs.penalties, None, settings)
+        theirs = glmnet(function, load(problem), options, theirs.penalties, None, settings)
     _compare(name, label, ours.measure(function, problem, options, allowance / 2), "glmnet", theirs)
 
 
@@ -100,21 +101,21 @@ def _folds(problem: str) -> list[int]:
     return (places % _N_FOLDS).tolist()
 
 
-def _glmnet(
+def glmnet(
     function: str,
-    problem: str,
+    data: Dataset,
     options: Options,
     penalties: list[float],
     limit: float | None,
     settings: Settings,
 ) -> PeerPath:
-    (X, y), process = load(problem), peer_process("glmnet", settings)
+    (X, y), process = data, peer_process("glmnet", settings)
     arrays = {"X": X.T, "y": y, "penalties": penalties, "folds": options.get("folds", [])}
     with TemporaryDirectory() as folder:
         for name, values in arrays.items():
             np.ascontiguousarray(values, float).tofile(Path(folder, name))
         request = function, folder, options["l1_ratio"], options["grouped"]
-        return PeerPath(*process.ask(*request, timeout=limit and limit + SCORING))
+        return PeerPath(*process.ask(*request, timeout=limit and limit + SCORING, is_cpu=True))
 
 
 def _compare(name: str, kind: str, mine: Measurement, peer: str, theirs: PeerPath) -> None:

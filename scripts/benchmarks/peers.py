@@ -6,6 +6,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .measure import median_of, objective, read_data, timed
+from .sources import Dataset
 
 _CYANURE_STEP = 5  # it returns the iterate at its last check, and checks this often
 _pools: list[ThreadpoolController] = []  # found once, as the search is slow
@@ -17,11 +18,14 @@ def warm_up(module: str) -> None:
         __import__(module)
     else:
         name = {"sklearn": "lbfgs", "sklearnex": "intelex"}.get(module, module)
-        _estimator(name, len(y), 1.0, 0, {"tol": 0.1, "max_iter": 100}, 1).fit(X, y)
+        estimator(name, (X, y), {"penalty": 1.0}, {"tol": 0.1, "max_iter": 100}, 1).fit(X, y)
     _pools.append(ThreadpoolController())
 
 
-def _estimator(name: str, n: int, penalty: float, l1_ratio: float, stop: Any, threads: int) -> Any:
+def estimator(name: str, data: Dataset, options: Any, stop: Any, threads: int) -> Any:
+    is_binary = data[1].max() == 1  # one row of coefficients, w, where we have -w / 2 and w / 2
+    n, l1_ratio = len(data[1]), options.get("l1_ratio", 0)
+    penalty = options["penalty"] / (1 + is_binary)
     if name == "cyanure":
         from cyanure.estimators import Classifier
 
@@ -40,19 +44,22 @@ def _estimator(name: str, n: int, penalty: float, l1_ratio: float, stop: Any, th
     return LogisticRegression(C=1 / penalty, solver=name, random_state=0, l1_ratio=l1_ratio, **stop)
 
 
+def coefficients(name: str, model: Any) -> tuple[Any, Any]:
+    """With a row and an intercept for each class."""
+    coef, intercept = model.coef_.T if name == "cyanure" else model.coef_, model.intercept_
+    if np.size(intercept) == 1:
+        return np.outer([-0.5, 0.5], coef), np.outer([-0.5, 0.5], intercept)
+    return coef, intercept
+
+
 def fit(name: str, folder: str, options: Any, stop: Any, threads: int) -> tuple[float, float, int]:
     """Its time, its objective and its number of iterations."""
     X, y = data = read_data(folder)
-    is_binary = y.max() == 1  # one row of coefficients, w, where we have -w / 2 and w / 2
-    penalty = options["penalty"] / (1 + is_binary)
-    model = _estimator(name, len(y), penalty, options.get("l1_ratio", 0), stop, threads)
+    model = estimator(name, data, options, stop, threads)
     with _pools[0].limit(limits=threads):
         seconds, _ = timed(lambda: model.fit(X, y))
-    coef, intercept = model.coef_.T if name == "cyanure" else model.coef_, model.intercept_
-    if is_binary:
-        coef, intercept = np.outer([-0.5, 0.5], coef), np.outer([-0.5, 0.5], intercept)
     with _pools[0].limit(limits=1):  # leaves no threads spinning into the next fit
-        value = objective(data, coef, intercept, **options)
+        value = objective(data, *coefficients(name, model), **options)
     return seconds, value, int(np.max(model.n_iter_))
 
 

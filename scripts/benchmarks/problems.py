@@ -76,6 +76,14 @@ def synthetic(n: int, d: int, K: int, dtype: type = np.float64, imbalance: float
     return (X @ mixing + 0.1).astype(dtype), y
 
 
+def _few_rows() -> Dataset:
+    """Like a study of genes: 40 of the 8,000 columns differ between the classes."""
+    rng, y = np.random.default_rng(0), np.arange(120) % 4
+    X = rng.normal(size=(120, 8_000))
+    X[:, :40] += rng.normal(size=(4, 40))[y]
+    return X, y
+
+
 def _standardised(name: str) -> Dataset:
     X, y = load(name)
     deviation = X.std(axis=0)
@@ -104,6 +112,8 @@ LOADERS: dict[str, Callable[[], Dataset]] = {
     "tall": partial(synthetic, 5_000_000, 10, 3),
     "square": partial(synthetic, 5_000, 5_000, 4),
     "imbalanced": partial(synthetic, 100_000, 50, 5, imbalance=10),
+    "study": partial(synthetic, 200_000, 30, 5),
+    "few-rows": _few_rows,
     "digits": partial(_bundled, "digits"),
     "wine": partial(_bundled, "wine"),
     "iris": partial(_bundled, "iris"),

@@ -2,11 +2,13 @@
 
 import atexit
 import json
+import math
 import os
 import select
 import shutil
 import subprocess
 import sys
+import time
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +19,7 @@ from .plan import Settings
 from .sources import Missing
 
 SCRIPTS = Path(__file__).parents[1]
+_POLL = 0.1  # seconds
 _MODULES = {"intelex": "sklearnex", "cyanure": "cyanure", "adelie": "adelie"}
 
 
@@ -42,18 +45,25 @@ class Process:
             )
             self.ask(*self._greeting)  # loads its code before any clock starts
 
-    def ask(self, *request: Any, timeout: float | None = None) -> Any:
+    def ask(self, *request: Any, timeout: float | None = None, is_cpu: bool = False) -> Any:
         self.start()
+        clock = self._cpu_time if is_cpu else time.monotonic
+        end = clock() + (timeout or math.inf)
         print(json.dumps(request), file=self._child.stdin, flush=True)
-        if not select.select([self._child.stdout], [], [], timeout)[0]:
-            self.stop()
-            raise TimeoutError
+        while not select.select([self._child.stdout], [], [], _POLL)[0]:
+            if clock() > end:
+                self.stop()
+                raise TimeoutError
         if not (line := self._child.stdout.readline()):
             self._errors.seek(0)
             message = self._errors.read()[-2000:]
             self.stop()
             raise ChildProcessError(message)
         return json.loads(line)
+
+    def _cpu_time(self) -> float:
+        fields = Path(f"/proc/{self._child.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")  # user and system
 
     def stop(self) -> None:
         if self._child:
@@ -70,9 +80,9 @@ def checkout() -> Path:
 
 
 @cache
-def library_process(folder: Path) -> Process:
+def library_process() -> Process:
     command = [sys.executable, "-m", "benchmarks.worker", "library"]
-    return Process(command, ["warm_up"], PYTHONPATH=str(folder))
+    return Process(command, ["warm_up"], PYTHONPATH=str(checkout()))
 
 
 def peer_process(name: str, settings: Settings) -> Process:

@@ -58,7 +58,5 @@ def race_peers(
         except Missing as error:
             notes[name] = f"missing: {error}"
     low, high = race(list(peers.values()), settings.limit, allowance)
-    cells = {
-        name: f"**{p}**" if p.seconds == high < math.inf else str(p) for name, p in peers.items()
-    }
+    cells = {name: str(peer) for name, peer in peers.items()}
     return Outcome(peers, cells | notes, low, high)

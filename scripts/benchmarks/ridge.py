@@ -14,8 +14,8 @@ from .problems import SMALL, load, shape
 from .race import race_peers
 
 _PEERS = ["newton-cholesky", "newton-cg", "lbfgs", "sag", "intelex", "cyanure"]
-_COLUMNS = ["problem", "rows x columns, classes", "ours", "iterations", "gap", "proven gap"]
-_MOST_FOR_CHOLESKY = 5000  # coefficients; beyond, one of its iterations outlasts the race
+_COLUMNS = ["problem", "rows x columns, classes", "ours", "proven gap", "fastest peer", "ratio"]
+MOST_FOR_CHOLESKY = 5000  # coefficients; beyond, one of its iterations outlasts the race
 
 
 class Race(NamedTuple):
@@ -44,6 +44,7 @@ _TEXT = [
     Race("wordnet", 45, "sag", 0.01),
     Race("glosses", 35, "newton-cg"),
     Race("glosses", 45, "newton-cg", 0.1),
+    Race("glosses-hypernyms", 20, "newton-cg"),
 ]
 _SHAPES = [
     Race("two-classes", 6, "newton-cholesky"),
@@ -53,6 +54,7 @@ _SHAPES = [
     Race("tall", 25, "lbfgs"),
     Race("square", 25, "newton-cg"),
 ]
+_GENES = [Race("ALL", 6, "newton-cg"), Race("NCI60", 4, "newton-cg")]
 _SMALL = [Race(name, 2, "newton-cholesky") for name in SMALL]
 _QUICK = [Race("digits", 2, "newton-cholesky")]
 
@@ -69,21 +71,22 @@ def ridge(settings: Settings) -> list[Table]:
     def conclude() -> None:
         if dense:
             low, high = np.exp(np.mean(np.log([r.ratios for r in dense.values()]), axis=0))
-            print(f"\nGeometric mean over {len(dense)} dense problems: {verdict(low, high)}")
+            row("geometric mean", *[""] * (len(_COLUMNS) - 2), verdict(low, high))
         if settings.plot and (dense or text):
             _plot(dense | {race: r for race, r in text.items() if race.penalty == 1}, settings.plot)
 
     tables = [
-        _table("Ridge on small real sets", _SMALL, settings, {}),
-        _table("Ridge on text and sentence embeddings", _TEXT, settings, text),
-        _table("Ridge on dense data", _QUICK if settings.quick else _DENSE, settings, dense),
+        _table("Small data", _SMALL, settings, {}),
+        _table("Genes", _GENES, settings, {}),
+        _table("Text and sentence embeddings", _TEXT, settings, text),
+        _table("Dense data", _QUICK if settings.quick else _DENSE, settings, dense),
     ]
     tables = [table for table in tables if table.jobs]
     return [*tables[:-1], *(table._replace(conclude=conclude) for table in tables[-1:])]
 
 
 def shapes(settings: Settings) -> list[Table]:
-    return [_table("Ridge on other shapes, synthetic", _SHAPES, settings, {})]
+    return [_table("Other shapes", _SHAPES, settings, {})]
 
 
 def _table(title: str, races: list[Race], settings: Settings, records: dict[Race, Record]) -> Table:
@@ -93,7 +96,7 @@ def _table(title: str, races: list[Race], settings: Settings, records: dict[Race
         for race in races
         if race.problem in names
     ]
-    return Table(f"{title}: time to a gap of 1e-6", [*_COLUMNS, *_PEERS, "ratio"], jobs)
+    return Table(title, _COLUMNS, jobs)
 
 
 def _run(race: Race, settings: Settings, records: dict[Race, Record], allowance: float) -> None:
@@ -108,15 +111,16 @@ def _run(race: Race, settings: Settings, records: dict[Race, Record], allowance:
 
     X, y = load(race.problem)
     names = sorted(_PEERS, key=lambda name: name != race.favourite)
-    if X.shape[1] * (y.max() + 1) > _MOST_FOR_CHOLESKY:
+    if X.shape[1] * (y.max() + 1) > MOST_FOR_CHOLESKY:
         names.remove("newton-cholesky")
     outcome = race_peers(names, race.problem, options, optimum, 0.9 * allowance, settings)
     ratios = outcome.low / fit.seconds, outcome.high / fit.seconds
     curves = {name: [t[:2] for t in peer.trials.values()] for name, peer in outcome.peers.items()}
     records[race] = Record(ratios, {"ours": curve} | curves)
-    gap, cells = curve[0][1], [outcome.cells.get(name, "too large") for name in _PEERS]
-    ratio = verdict(*ratios) if gap <= TARGET else "we miss the gap"
-    row(race, shape(race.problem), fit, fit.n_iter, f"{gap:.0e}", fit.proven, *cells, ratio)
+    settings.detail(race, f"{fit.n_iter} iterations", outcome.cells)
+    leader = min(outcome.peers, key=lambda name: outcome.peers[name].standing)
+    ratio = verdict(*ratios) if curve[0][1] <= TARGET else "we miss the gap"
+    row(race, shape(race.problem), fit, fit.proven, f"{leader}, {outcome.cells[leader]}", ratio)
 
 
 def _plot(records: dict[Race, Record], file: Path) -> None:

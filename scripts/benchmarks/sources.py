@@ -22,4 +22,4 @@ def python_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise Missing(f"run `pip install {name}`") from None
+        raise Missing(f"run `pip install {name.partition('.')[0]}`") from None

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .measure import duration, median_time, row
@@ -24,53 +23,52 @@ _REST = (
     "from scipy.sparse import csr_array; sn.fit(X.astype('float32'), y); sn.fit(csr_array(X), y); "
     "sn.fit(X, y, l1_ratio=1); sn.infer(X, y)" + _STAMP
 )
+_SAVE = _LOAD + "import softmax_numba as sn; sn.fit(X, y).save('model.npz')"
+_PREDICT = (
+    _LOAD + "import softmax_numba as sn" + _STAMP + "sn.load('model.npz').predict(X[:5])" + _STAMP
+)
 
 
 def startup(settings: Settings) -> list[Table]:
-    def job(labels: list[str], weight: float, measure: Callable[[Path], list[float]]) -> Job:
+    def job(labels: list[str], weight: float, measure: Callable[[], list[float]]) -> Job:
         def run(allowance: float) -> None:
-            new = measure(checkout())
-            old = measure(settings.baseline) if settings.baseline else []
-            for i, label in enumerate(labels):
-                cells = [duration(old[i]), f"{new[i] / old[i]:.2f}"] if old else []
-                row(label, duration(new[i]), *cells)
+            for label, seconds in zip(labels, measure(), strict=True):
+                row(label, duration(seconds))
 
-        return Job(labels[0], weight if settings.baseline else weight / 3, run)
+        return Job(labels[0], weight, run)
 
-    jobs = [job(["fit and predict Iris, empty cache"], 10, partial(_cold, "iris", _FIT))]
+    jobs = [job(["fit and predict Iris, empty cache"], 4, partial(_cold, "iris", _FIT))]
     if settings.choose(["letter"], quick=[]):
         labels = ["fit and predict letter, empty cache", "then float32, sparse, lasso and `infer`"]
-        jobs.append(job(labels, 80, partial(_cold, "letter", _FIT + _REST)))
-    jobs.append(job(["fit and predict Iris, compiled"], 6, partial(_warm, ["-c", _FIT])))
-    jobs.append(job(["the Iris script, compiled"], 20, _iris_script))
-    jobs.append(Job("scikit-learn", 4, _scikit_learn))
-    columns = ["a new process", "time", *["baseline", "share of it"] * bool(settings.baseline)]
-    return [Table("Compiling and starting", columns, jobs)]
+        jobs.append(job(labels, 12, partial(_cold, "letter", _FIT + _REST)))
+    jobs += [
+        job(["import, empty cache", "then `load` a model and predict five rows"], 3, _loaded),
+        job(["fit and predict Iris, compiled"], 4, partial(_warm, "-c", _FIT)),
+        job(["the Iris script, compiled"], 10, partial(_warm, str(SCRIPTS / "reproduce_iris.py"))),
+        job(["scikit-learn fits and predicts Iris"], 6, partial(_warm, "-c", _THEIRS)),
+    ]
+    return [Table("The first call", ["a new process", "time"], jobs)]
 
 
-def _python(arguments: list[str], problem: str, folder: Path, **environment: str) -> str:
-    environment = os.environ | environment | {"PYTHONPATH": str(folder)}
+def _python(arguments: list[str], problem: str, **environment: str) -> str:
+    environment = os.environ | environment | {"PYTHONPATH": str(checkout())}
     command = [sys.executable, "-W", "ignore", *arguments]
     return subprocess.check_output(command, cwd=stored(problem), env=environment, text=True)
 
 
-def _cold(problem: str, code: str, folder: Path) -> list[float]:
+def _cold(problem: str, code: str) -> list[float]:
     """The seconds from the start of the process to each time that it prints."""
     stored(problem)
     with TemporaryDirectory() as cache:
         start = time.time()
-        stamps = _python(["-c", code], problem, folder, NUMBA_CACHE_DIR=cache)
+        stamps = _python(["-c", code], problem, NUMBA_CACHE_DIR=cache)
     return [float(stamp) - start for stamp in stamps.split()]
 
 
-def _warm(arguments: list[str], folder: Path) -> list[float]:
-    return [median_time(partial(_python, arguments, "iris", folder), allowance=7)]
+def _loaded() -> list[float]:
+    _python(["-c", _SAVE], "iris")
+    return _cold("iris", _PREDICT)
 
 
-def _iris_script(folder: Path) -> list[float]:
-    scripts = SCRIPTS if folder == checkout() else folder / "scripts"
-    return _warm([str(scripts / "reproduce_iris.py")], folder)
-
-
-def _scikit_learn(allowance: float) -> None:
-    row("scikit-learn fits and predicts Iris", duration(*_warm(["-c", _THEIRS], checkout())))
+def _warm(*arguments: str) -> list[float]:
+    return [median_time(partial(_python, list(arguments), "iris"), allowance=7)]
