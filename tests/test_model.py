@@ -16,7 +16,7 @@ from softmax_numba._inputs.schema import Schema
 from softmax_numba._model.model import aligned_theta
 from softmax_numba._model.state import State
 
-from .helpers import assert_same_model, make_table
+from .helpers import assert_same_model, make_table, run_code
 from .test_inputs import peak_bytes
 
 
@@ -90,3 +90,42 @@ def test_init_is_matched_by_name():
 def test_the_methods_have_type_hints():
     for name in ("predict", "predict_proba", "decision_function", "coef_table", "save"):
         assert "return" in typing.get_type_hints(getattr(sn.Model, name))
+
+
+@pytest.mark.parametrize("kind", [np.array, np.asfortranarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("method", ["predict_proba", "predict_log_proba", "decision_function"])
+def test_few_rows_get_what_many_do(kind, method):
+    rng, predict = np.random.default_rng(0), getattr(thin_model(10, range(10)), method)
+    X = kind(
+        rng.normal(size=(2000, 10))
+        * np.geomspace(300, 0.01, 2000)[np.arange(2000) * 37 % 2000, None]
+    )
+    offset = rng.normal(size=(2000, 3))
+    with mock.patch("softmax_numba._model.model._predict_in_numpy", None):
+        many = predict(X, offset=offset)
+    with mock.patch("softmax_numba._model.model.predict", None):
+        few = predict(X[:100], offset=offset[:100])
+        assert_array_equal(predict(X[7:8], offset=offset[7:8]), few[7:8])
+        assert predict(X[:0]).shape == (0, 3)
+    assert_allclose(few, many[:100], rtol=1e-11, atol=1e-290)
+
+
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_scores_that_are_not_finite_are_refused(n_rows):
+    model = thin_model(10, range(10))
+    model._state.theta[2:4] = [[0], [10]]
+    for column, value, message in ((2, np.inf, "row 0, column 2"), (3, 1e308, "overflow")):
+        with pytest.raises(ValueError, match=message):
+            model.predict_proba(np.tile(np.where(np.arange(10) == column, value, 0), (n_rows, 1)))
+
+
+def test_loading_and_predicting_a_few_rows_compiles_nothing(tmp_path):
+    thin_model(1000, range(1000)).save(tmp_path / "wide")
+    code = f"""
+        import numpy as np, softmax_numba as sn
+        from tests.helpers import make_table
+        sn.load("tests/model-v1.npz").predict(make_table()[0])
+        sn.load({str(tmp_path / "wide")!r}).predict_proba(np.ones((100, 1000)))
+    """
+    run_code(code, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    assert not list(tmp_path.rglob("*.nbi"))

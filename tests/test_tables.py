@@ -322,3 +322,12 @@ def test_a_model_of_an_array_reads_a_table_as_numpy_does():
     table = pd.DataFrame({"age": X["age"], "stars": pd.Categorical(np.arange(400) % 5)})
     model = sn.fit(table.to_numpy(), Y)
     assert_array_equal(model.predict_proba(table), model.predict_proba(table.to_numpy()))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_costs_nothing_for_each_level(kind):
+    sites = pd.Categorical([f"s{i}" for i in range(50_000)])
+    table = pd.DataFrame({"site": sites, "x": np.arange(50_000) % 7})
+    model, row = sn.fit(table, np.arange(50_000) % 3), kind(table[777:778])
+    assert peak_bytes(lambda: model.predict(row)) < 50_000
+    assert_allclose(model.predict_proba(row), model.predict_proba(table)[777:778])

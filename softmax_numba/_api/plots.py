@@ -15,10 +15,15 @@ _MOST_COUNTS = 12  # numbers of features along the top, so that they do not touc
 def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
     classes, names = states[0].classes, states[0].schema.feature_names
     shown, curves = _largest_curves(states)
-    ax = _penalty_axes(penalties, ax)
-    styles = _CLASS_STYLES if len(classes) <= len(_CLASS_STYLES) else ()
+    ax, styles, names = _penalty_axes(penalties, ax), _CLASS_STYLES, [names[j] for j in shown]
+    if len(classes) > len(styles):  # each curve is then named by itself
+        styles, names = (), [f"{name}, class {label}" for name in names for label in classes]
+        curves = curves.reshape(len(penalties), -1, 1)
+        sizes = np.abs(curves).sum(axis=(0, 2))
+        order = np.argsort(-sizes, kind="stable")[: max(1, np.count_nonzero(sizes))]
+        curves, names = curves[:, order], [names[j] for j in order]
     handles, labels = [], []
-    for j, feature in enumerate(shown):
+    for j, name in enumerate(names):
         is_named = j < 10  # the length of matplotlib's colour cycle
         look = {"color": f"C{j}"} if is_named else {"color": "0.8", "linewidth": 0.6, "zorder": 1}
         lines = ax.plot(penalties, curves[:, j], **look)
@@ -26,7 +31,7 @@ def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
             line.set_linestyle(style)
         if is_named:
             handles.append(lines[0])
-            labels.append(names[feature])
+            labels.append(name)
     for label, style in zip(classes, styles, strict=False):
         handles.append(type(handles[0])([], [], color="black", linestyle=style))
         labels.append(f"class {label}")

@@ -45,6 +45,9 @@ class FormulaSchema(Schema):
         table = tabulate(self.variables, matrix, self.references)
         return Expansion(self, table, n, {}, unseen).matrix(first_row)
 
+    def sources(self, features: Array) -> list[Any]:
+        return [column.name for column, _ in self.variables.spans()]  # nothing is penalised
+
     def require_saveable(self) -> None:
         raise ValueError(
             "A model with a formula cannot be saved: a formula is code, which load must never "

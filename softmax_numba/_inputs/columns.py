@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._errors import listing
 from .._types import Array
 from .arguments import is_pandas
-from .frames import as_column
+from .frames import cells_of
 
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIME_KINDS = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
@@ -42,12 +42,12 @@ Survey = dict[Any, tuple[Column, bool]]
 
 
 def survey_table(table: Any) -> Survey:
-    require_unique(list(table.columns))
+    require_unique(names := table.columns.tolist())
     return {
         name: (Column(name, None, dtype.kind == "b"), False)
         if dtype.kind in "biuf"
-        else _survey_column(name, as_column(table[name]))
-        for name, dtype in table.dtypes.items()
+        else _survey_column(name, cells_of(table[name]))
+        for name, dtype in zip(names, table.dtypes.tolist(), strict=True)
     }
 
 
@@ -90,9 +90,9 @@ def kind_of(name: Any, values: Array) -> str:
 
 def settle_columns(surveys: Mapping[int, Survey]) -> list[Column]:
     """A table's columns, from the survey of each partition by its number."""
-    columns, (first, first_survey) = [], next(iter(surveys.items()))
-    for name, (column, _) in first_survey.items():
-        versions = {number: survey[name][0] for number, survey in surveys.items()}
+    (first, merged), *others = surveys.items()
+    for name, (column, is_text) in merged.items() if others else ():
+        versions = {number: survey[name][0] for number, survey in others}
         for number, version in versions.items():
             if (version.levels is None) != (column.levels is None):
                 raise ValueError(
@@ -100,11 +100,13 @@ def settle_columns(surveys: Mapping[int, Survey]) -> list[Column]:
                     "numbers or only missing values in the other. Give it one type, with no gaps."
                 )
         if any(version != column for version in versions.values()):
-            levels = {level for version in versions.values() for level in version.levels or ()}
+            levels = {level for v in (column, *versions.values()) for level in v.levels or ()}
             column = Column(name, tuple(sorted(levels)) or None)
-        if any(survey[name][1] for survey in surveys.values()):
+        merged[name] = column, is_text or any(survey[name][1] for _, survey in others)
+    for column, is_text in merged.values():
+        if is_text:
             _refuse_numbers_as_text(column)
-        columns.append(column)
+    columns = [column for column, _ in merged.values()]
     require_unique([feature for column in columns for feature in column.feature_names])
     return columns
 
@@ -123,6 +125,7 @@ def _refuse_numbers_as_text(column: Column) -> None:
         )
 
 
-def require_unique(names: Iterable[Any], owner: str = "X") -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+def require_unique(names: list[Any], owner: str = "X") -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"{owner} has duplicate column names: {listing(repeated)}. Rename them.")

@@ -7,6 +7,8 @@ import numpy as np
 
 from .arguments import NO_INDEX, is_instance, is_pandas
 
+_FEW_ROWS = 1000  # a factor's values then cost less than its levels may
+
 
 def is_table(value: Any) -> bool:
     """Whether `value` is in memory and has named columns."""
@@ -24,7 +26,7 @@ def column_names(table: Any) -> list[Any]:
     return list(table.columns) if isinstance(table.columns, list) else table.columns.tolist()
 
 
-def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
+def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool = True) -> Any:
     """A table as a pandas DataFrame, with at least the `wanted` columns. Anything else as it is."""
     if is_pandas(value, "DataFrame"):  # pandas 2 cannot rearrange big-endian columns
         swapped = {t for t in value.dtypes.tolist() if isinstance(t, np.dtype) and not t.isnative}
@@ -39,28 +41,39 @@ def as_frame(value: Any, wanted: Iterable[Any] | None = None) -> Any:
     kept = set(names if wanted is None else map(str, wanted))
     if _is_arrow_table(value) and kept.intersection(names):
         places = [j for j, name in enumerate(value.column_names) if name in kept]
-        frame = value.select(places).to_pandas()
+        table = value.select(places)
+        for j, field in enumerate(() if needs_levels else table.schema):
+            if (plain := _decoded(column := table[j])) is not column:
+                table = table.set_column(j, field.name, plain)
+        frame = table.to_pandas(use_threads=len(table) > _FEW_ROWS)
         for place, j in enumerate(places):
             if (name := value.field(j).name) in frame.index.names:  # to Arrow it is a column
                 frame.insert(place, name, frame.index.get_level_values(name))
         return frame.set_axis(index)
     # Polars' own to_pandas needs pyarrow.
-    columns = {name: as_column(value[name]) for name in names if name in kept}
+    columns = {name: as_column(value[name], needs_levels) for name in names if name in kept}
     return pd.DataFrame({name: list(c) if c.ndim > 1 else c for name, c in columns.items()}, index)
 
 
-def as_column(value: Any) -> Any:
+def _decoded(column: Any) -> Any:
+    """A short Arrow column without its dictionary."""
+    is_coded = len(column) <= _FEW_ROWS and is_instance(column.type, "pyarrow", "DictionaryType")
+    return column.cast(column.type.value_type) if is_coded else column
+
+
+def as_column(value: Any, needs_levels: bool = True) -> Any:
     """A Polars, Arrow or sparse column as an array or a Categorical. Anything else as it is."""
-    if is_pandas(value, "Series") and is_pandas(value.dtype, "SparseDtype"):
-        return value.to_numpy()
-    if is_pandas(value, "Series") and is_pandas(value.dtype, "ArrowDtype"):
+    if is_pandas(value, "Series"):
+        if not is_pandas(value.dtype, "ArrowDtype"):
+            return value.to_numpy() if is_pandas(value.dtype, "SparseDtype") else value
         value = value.array.__arrow_array__()
     if is_instance(value, "pyarrow", "Array", "ChunkedArray"):
-        series = value.to_pandas()
+        series = (value if needs_levels else _decoded(value)).to_pandas()
         return series.array if series.dtype == "category" else series.to_numpy()
     if not is_instance(value, "polars", "Series"):
         return value
-    if not is_instance(value.dtype, "polars", "Enum", "Categorical"):
+    is_plain = not needs_levels and len(value) <= _FEW_ROWS
+    if is_plain or not is_instance(value.dtype, "polars", "Enum", "Categorical"):
         return value.to_numpy()
     import pandas as pd
 
@@ -69,3 +82,11 @@ def as_column(value: Any) -> Any:
         np.array(value.dtype.categories) if is_instance(value.dtype, "polars", "Enum") else None
     )
     return pd.Categorical(value.to_numpy(), levels)
+
+
+def cells_of(series: Any, needs_levels: bool = True) -> Any:
+    """A DataFrame's column as a bare array, which pandas works on far faster than on a Series."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
+        return series.to_numpy()
+    column = as_column(series, needs_levels)
+    return column.array if column is series else column

@@ -11,6 +11,7 @@ from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
 from .._errors import listing, require_memory
 from .._inputs.arguments import choice, is_dask, positions_in, require_same_index
 from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
+from .._inputs.frames import is_table
 from .._inputs.offsets import read_offset
 from .._inputs.reading import take_columns
 from .._inputs.schema import Column, Schema
@@ -19,6 +20,8 @@ from .file import read_state, write_state
 from .state import State
 
 _SCORES_AT_ONCE = 1 << 22  # `predict` needs only each row's largest
+# NumPy predicts up to this many rows, or more if they take about 0.1 ms (in multiply-adds).
+_FEW_ROWS, _LITTLE_WORK = 100, 2e5
 
 
 class Model:
@@ -45,6 +48,14 @@ class Model:
     def feature_names(self) -> list[str]:
         """One name for each column of `coef`: `col`, `col[level]`, or `x0`, `x1`... for arrays."""
         return self._schema.feature_names
+
+    @property
+    def selected(self) -> list[Any]:
+        """X's columns that have a nonzero coefficient, a factor once: names, or else positions.
+
+        A table to predict from needs only these, unless they are positions.
+        """
+        return self._schema.sources(self._state.nonzero)
 
     @property
     def coef(self) -> Array:
@@ -149,6 +160,10 @@ class Model:
     def _padded(self) -> State:
         return self._state.padded()
 
+    @cached_property
+    def _narrowed(self) -> State:
+        return self._state.narrowed().padded()
+
     def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
         state = self._state
@@ -166,6 +181,7 @@ class Model:
         if offset is not None:
             X, named = take_columns(X, offset=offset)
             require_same_index(X=X, **named)
+        state = self._narrowed if type(X) is not np.ndarray and is_table(X) else self._padded
         matrix, K = state.schema.encode(X, 0, unseen), len(state.classes)
         n = matrix.shape[0]
         if offset is not None:
@@ -174,26 +190,49 @@ class Model:
             if n * K > _SCORES_AT_ONCE:
                 job = f"A result of {n:,} rows by {K:,} classes"
                 require_memory(8 * n * K, job, "Predict a part of the rows at a time.")
-            return self._predict(matrix, kind, offset)
+            return _predict(state, matrix, kind, offset)
         best = np.empty(n, np.intp)
         for start, stop in batches(n, _SCORES_AT_ONCE / K):
             rows = matrix if stop - start == n else as_matrix(matrix[start:stop])
             known = None if offset is None else offset[start:stop]
-            best[start:stop] = self._predict(rows, SCORES, known, start).argmax(axis=1)
+            best[start:stop] = _predict(state, rows, SCORES, known, start).argmax(axis=1)
         return state.classes[best]
 
-    def _predict(self, X: Matrix, kind: int, offset: Array | None, first_row: int = 0) -> Array:
-        state = self._padded
-        if state.features is None:
-            result = predict(X, state.theta, kind, offset)
-        elif find_not_finite(X):  # the kernel would not see it in an unused column
-            result = None
+
+def _predict(state: State, X: Matrix, kind: int, offset: Array | None, first_row: int = 0) -> Array:
+    n, K = X.shape[0], len(state.classes)
+    is_few = n <= _FEW_ROWS or n * K * (X.shape[1] + 100) <= _LITTLE_WORK
+    score = _predict_in_numpy if is_few else predict
+    if state.features is None:
+        result = score(X, state.theta, kind, offset)
+    elif find_not_finite(X):  # the scores would not show it in an unused column
+        result = None
+    else:
+        result = score(some_columns(X, state.features), state.theta, kind, offset)
+    if result is None:
+        require_finite(X, state.schema.given_names, first_row)
+        raise ValueError("X has values so large that the scores overflow. Check its units.")
+    return result
+
+
+def _predict_in_numpy(X: Matrix, theta: Array, kind: int, offset: Array | None) -> Array | None:
+    """What the kernel gives, without the seconds that compiling it takes."""
+    with np.errstate(all="ignore"):
+        if isinstance(X, np.ndarray):  # row by row, so that a row's bits are its own
+            scores = (np.ascontiguousarray(X, float)[:, None] @ theta[:-1])[:, 0]
         else:
-            result = predict(some_columns(X, state.features), state.theta, kind, offset)
-        if result is None:
-            require_finite(X, self._schema.given_names, first_row)
-            raise ValueError("X has values so large that the scores overflow. Check its units.")
-        return result
+            scores = X @ theta[:-1]
+        scores += theta[-1] if offset is None else theta[-1] + offset
+        if not np.isfinite(scores).all():
+            return None
+        if kind == SCORES:
+            return scores
+        scores -= scores.max(axis=1, keepdims=True)
+        odds = np.exp(scores)
+        if kind == PROBABILITIES:
+            return odds / odds.sum(axis=1, keepdims=True)
+        odds[np.arange(len(odds)), scores.argmax(axis=1)] = 0  # keeps the digits of a log near zero
+        return scores - np.log1p(odds.sum(axis=1, keepdims=True))
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -1,5 +1,6 @@
 """All that a model is."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,14 @@ class State(NamedTuple):
     needs_offset: bool = False
 
     @property
+    def nonzero(self) -> Array:
+        """The positions of the features with a coefficient for any class."""
+        rows = np.flatnonzero(self.theta[:-1].any(axis=1))
+        return rows if self.features is None else self.features[rows]
+
+    @property
     def n_nonzero(self) -> int:
-        """The number of features with a coefficient for any class."""
-        return int(np.count_nonzero(self.theta[:-1].any(axis=1)))
+        return len(self.nonzero)
 
     def full_theta(self) -> Array:
         """theta with a row for every feature."""
@@ -42,3 +48,16 @@ class State(NamedTuple):
         if self.schema.n_features > _MOST_PADDING * max(len(self.theta), _FEW_FEATURES):
             return self
         return self._replace(theta=self.full_theta(), features=None)
+
+    def narrowed(self) -> "State":
+        """The state of a model fitted on the selected columns alone, if those have names."""
+        columns, features = self.schema.columns, self.nonzero
+        if columns is None or type(self.schema) is not Schema:
+            return self
+        is_kept = np.bincount(self.schema.columns_of(features), minlength=len(columns)) > 0
+        if is_kept.all():
+            return self
+        places = np.repeat(is_kept, [column.width for column in columns]).cumsum() - 1
+        theta = self.theta[np.append(self.theta[:-1].any(axis=1), True)]
+        schema = Schema.of(list(compress(columns, is_kept)))
+        return self._replace(theta=theta, schema=schema, features=places[features])
