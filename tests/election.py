@@ -26,6 +26,26 @@ ERRORS = {
 }
 
 
+def make_people(n=3000):
+    """Columns with zeros, with many decades, and far from zero."""
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame(
+        {
+            "age": rng.integers(18, 79, n) * 1.0,
+            "smoker": rng.random(n) < 0.4,
+            "visits": rng.poisson(1, n),
+            "dose": 10 ** rng.uniform(-7, 5, n),
+            "year": rng.integers(2013, 2021, n),
+            "wave": rng.integers(1, 5, n),
+            "a": rng.normal(50, 20, n),
+            "b": rng.normal(5, 2, n),
+        }
+    )
+    x = table.age / 40 - table.smoker + table.visits / 3 + np.log10(table.dose) / 9 + table.b / 4
+    scores = np.outer(x - x.mean(), [0, 1, -1]) + rng.gumbel(size=(n, 3))
+    return table.assign(y=scores.argmax(1))
+
+
 def by_delta_method(function, result):
     """`function` of the (classes, terms) coefficients, and its errors, by finite differences."""
     table = result.table()

@@ -1,6 +1,7 @@
 """`infer` against statsmodels, Stata, brglm2 and plain loops."""
 
 import pickle
+import pydoc
 import typing
 from unittest import mock
 
@@ -316,6 +317,12 @@ def test_no_columns():
     )
     assert result.test_terms().empty and result.marginal_effects().empty
     assert "LR chi2(0) 0, p = 1" in str(result)
+
+
+def test_help_shows_short_types():
+    for function in (sn.infer, sn.Inference.predict_interval):
+        text = pydoc.render_doc(function)
+        assert "X: 'Features'" in text and "numpy" not in text
 
 
 def test_the_result_is_public_typed_and_picklable():

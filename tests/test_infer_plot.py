@@ -26,6 +26,22 @@ def test_curves_and_bands_by_a_factor():
     assert ax.lines[7].get_xdata()[0] == 19
 
 
+@pytest.mark.parametrize("formula", [None, "age"])
+@pytest.mark.parametrize("n", [40, 944])
+def test_one_outlier_does_not_stretch_the_axis(formula, n):
+    table = ELECTION[["age", "vote"]][:n]
+    for outlier in (999, -999):
+        odd = table.assign(age=table["age"].mask(table.index == 5, outlier))
+        x = sn.infer(odd, "vote", formula=formula).plot("age").lines[0].get_xdata()
+        assert [x[0], x[-1]] == table["age"].drop(5).agg(["min", "max"]).tolist()
+
+
+def test_a_column_that_is_nearly_always_zero_keeps_its_range():
+    table = ELECTION[["vote"]].assign(rare=3.0 * (ELECTION.index % 100 == 0))
+    x = sn.infer(table, "vote").plot("rare").lines[0].get_xdata()
+    assert [x[0], x[-1]] == [0, 3]
+
+
 def test_points_along_a_factor():
     result = sn.infer(*RESULT_ARGUMENTS)
     ax = result.plot(r"$\tv$")

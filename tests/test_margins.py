@@ -15,7 +15,7 @@ X, PARTY = ELECTION[["tv", "school", "age"]], ELECTION["party"]
 
 
 def test_predictions_match_emmeans():
-    """R's emmeans with weights="cells", on nnet's multinom."""
+    """R's emmeans on nnet's multinom, with the other factors weighted by their cells."""
     table = sn.infer(X, PARTY).predictions({"age": [30, 60]})
     assert table.index.names == ["age", "class"]
     expected = [[0.39149079, 0.24593034, 0.36257887], [0.020828599, 0.018647442, 0.020817133]]

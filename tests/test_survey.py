@@ -60,6 +60,15 @@ def test_three_classes_against_plain_loops(given, firth):
     assert_allclose(result.covariance, bread @ meat @ bread, rtol=1e-5)
 
 
+def test_the_recipe_for_replicate_weights_matches_svrepdesign():
+    def coef(is_kept):
+        weights = ELECTION["weight"] * is_kept
+        return sn.infer(X[["age"]], VOTE, sampling_weight=weights).table()["coef"]
+
+    squares = sum((coef(ELECTION.index % 20 != k) - coef(True)) ** 2 for k in range(20))
+    assert_allclose((19 / 20 * squares) ** 0.5, [0.21173355515, 0.00444696723], rtol=1e-6)
+
+
 def test_a_design_shows_no_likelihood():
     result = sn.infer(X, PARTY, **DESIGN)
     figures = result.loglik, result.loglik_null, result.aic, result.bic, result.pseudo_r2

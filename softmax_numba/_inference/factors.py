@@ -97,7 +97,12 @@ class Factor:
 
     def numbers(self, table: Table, **functions: Any) -> Array:
         """(rows, columns). A categorical factor has one, of positions: -1 for a new level."""
-        value = self.evaluate(table, **functions)
+        name, meanings = self.reads.get(self.code, (None, None))
+        if self.levels and meanings is not None:  # a plain factor, which needs no code
+            return positions_in(self.levels, meanings.tolist())[table[name].astype(np.intp), None]
+        return self.as_numbers(self.evaluate(table, **functions))
+
+    def as_numbers(self, value: Any) -> Array:
         if self.levels is None:
             columns = columns_of(value).values()
             return np.column_stack([np.asarray(column, float) for column in columns])
@@ -112,7 +117,7 @@ class Factor:
         if unseen != "ignore" and (codes < 0).any():
             raise ValueError(
                 f"The formula's {self.label} has levels that the model was not fitted on: "
-                f"{listing(labels_of(self.evaluate(table))[codes < 0].unique())}. Keep to the "
+                f"{listing(pd.unique(labels_of(self.evaluate(table))[codes < 0]))}. Keep to the "
                 f"known ones ({listing(self.levels)})"
                 + (", or predict with unseen='ignore'." if unseen == "error" else ".")
             )
@@ -181,6 +186,7 @@ def columns_of(value: Any) -> dict[Any, Any]:
     return dict(columns.items()) if isinstance(columns, dict) else {None: columns}
 
 
-def labels_of(value: Any) -> pd.Series:
+def labels_of(value: Any) -> Any:
     data = value.data if isinstance(value, Coded) else value
-    return pd.Series(getattr(data, "__wrapped__", data))
+    data = getattr(data, "__wrapped__", data)
+    return data if isinstance(data, np.ndarray | pd.Categorical) else pd.Series(data)

@@ -171,7 +171,9 @@ class Margins:
         keys, levels, codes = sorted(sums), [], []
         for name, column in zip(names, np.transpose(keys), strict=True):
             distinct, inverse = np.unique(column, return_inverse=True)
-            labels = self._groups[name][1] if name in self._groups else self._meanings(name)
+            labels = (
+                [*self._groups[name][1], np.nan] if name in self._groups else self._meanings(name)
+            )
             levels.append(distinct if labels is None else [labels[int(j)] for j in distinct])
             codes.append(inverse)
         index = [pd.MultiIndex(levels, codes, names=names)] if names else []

@@ -8,12 +8,12 @@ import ast
 import keyword
 import math
 import re
-from itertools import product
+from itertools import count, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import types
 from formulaic.transforms import TRANSFORMS
@@ -25,7 +25,7 @@ from .._inputs.columns import NUMBER_KINDS, Column
 from .._inputs.schema import Schema, read_features
 from .._types import Array, Matrix
 from .factors import Block, Coded, Factor, Table, columns_of, labels_of
-from .formula import FormulaSchema, Product, tabulate
+from .formula import FormulaSchema, Key, Product, tabulate
 from .layout import Term, require_small
 
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -72,7 +72,8 @@ class Parsed:
             and not (keyword.iskeyword(name) or literal)
         ):
             return name
-        alias = self._aliases.setdefault(spelling, f"_column_{len(self._aliases)}_")
+        free = (alias for n in count() if (alias := f"_column_{n}_") not in self._columns)
+        alias = self._aliases.setdefault(spelling, next(free))
         self._columns[alias] = column
         return alias
 
@@ -112,10 +113,8 @@ class Parsed:
         """The schema, the variables and their expansion, from the `used` columns."""
         (given, matrix), dtypes = read_features(frame), frame.dtypes
         require_finite(matrix, given.feature_names)
-        table, coded = (
-            tabulate(given, matrix, {}),
-            {k: self._coded(t) for k, t in self._trees.items()},
-        )
+        table = tabulate(given, matrix, {})
+        coded = {key: self._coded(tree) for key, tree in self._trees.items()}
         plain = [tree for key, tree in self._trees.items() if coded[key] is None]
         as_given = {self._columns[name.id] for tree in plain for name in self._names(tree)}
         variables, meanings = [], {}
@@ -127,26 +126,7 @@ class Parsed:
             meanings[name] = _meanings(column, dtypes[name])
         factors = {key: self._factor(key, meanings) for key in self._trees}
         fits = {key: _Fit(factor, table, coded[key]) for key, factor in factors.items()}
-        structure, names, terms = self._structure(fits), list[str](), []
-        parts = [[(f.factor.expr, f.reduced) for f in p.factors] for t in structure for p in t[1]]
-        require_small(1 + sum(math.prod(fits[k].width(r) for k, r in p) for p in parts), 2)
-        products: list[Product] = []
-        for term, pieces, _ in structure:
-            start, labels = len(names), [factors.get(f.expr, f) for f in term.factors]
-            for piece in pieces:
-                part = parts[len(products)]
-                lists = [fits[key].code(is_reduced) for key, is_reduced in reversed(part)]
-                new = [":".join(reversed(each)) for each in product(*lists)]
-                products.append(
-                    Product(part, piece.scale, range(len(names), len(names) + len(new)))
-                )
-                names += new
-            texts = [f.label if isinstance(f, Factor) else f.expr for f in labels]
-            if len(names) == start:
-                raise ValueError(
-                    f"The formula's term {':'.join(texts)} has a factor with one level. Drop it."
-                )
-            terms.append(Term(":".join(texts), [*range(start, len(names))], frozenset(texts)))
+        names, products, terms = self._lay_out(fits)
         chosen = {coded[k]: f for k, f in reversed(factors.items()) if coded[k] is not None}
         schema = FormulaSchema(
             len(names),
@@ -179,17 +159,49 @@ class Parsed:
             raise ValueError(f"The formula's {label} reads none of X's columns.")
         return Factor(label, ast.unparse(tree), reads)
 
-    def _structure(self, fits: dict[str, "_Fit"]) -> list[Any]:
-        """Each term's products. They depend only on which factors span the intercept."""
-        spanning, other = pd.Categorical([0, 1]), np.zeros(2)
-        table = {key: spanning if fit.spans_intercept else other for key, fit in fits.items()}
-        terms = [
-            [f if _is_literal(f) else types.Factor(f.expr) for f in t.factors] for t in self._terms
-        ]
-        spec = ModelSpec(
-            SimpleFormula([*map(types.Term, terms)]), output="numpy", na_action="ignore"
-        )
-        return spec.get_model_matrix(pd.DataFrame(table, range(2))).model_spec.structure[1:]
+    def _lay_out(self, fits: dict[str, "_Fit"]) -> tuple[list[str], list[Product], list[Term]]:
+        """The columns' names, and the products and terms that they belong to."""
+        spanned: set[frozenset[Key]] = {frozenset()}
+        names, products, terms = list[str](), [], []
+        for term in self._terms[1:]:
+            scale = math.prod(float(f.expr) for f in term.factors if _is_literal(f))
+            labels = [fits[f.expr].factor.label if f.expr in fits else f.expr for f in term.factors]
+            start, name = len(names), ":".join(labels)
+            spans = {f.expr: fits[f.expr].spans_intercept for f in term.factors if f.expr in fits}
+            for piece in _merged(_new_pieces(spans, spanned)):
+                require_small(1 + len(names) + math.prod(fits[k].width(r) for k, r in piece), 2)
+                lists = [fits[key].code(is_reduced) for key, is_reduced in reversed(piece)]
+                new = [":".join(reversed(each)) for each in product(*lists)]
+                products.append(Product(piece, scale, range(len(names), len(names) + len(new))))
+                names += new
+            if len(names) == start:
+                raise ValueError(f"The formula's term {name} has a factor with one level. Drop it.")
+            terms.append(Term(name, [*range(start, len(names))], frozenset(labels)))
+        return names, products, terms
+
+
+def _new_pieces(spans_intercept: dict[str, bool], spanned: set[frozenset[Key]]) -> list[list[Key]]:
+    """What a term spans and earlier terms do not. A full set of levels is a reduced one, plus 1."""
+    choices = [[(k, True), None] if spans else [(k, False)] for k, spans in spans_intercept.items()]
+    pieces = [list(filter(None, choice)) for choice in product(*choices)]
+    new = [piece for piece in pieces if frozenset(piece) not in spanned]
+    spanned.update(map(frozenset, new))
+    return new
+
+
+def _merged(pieces: list[list[Key]]) -> list[list[Key]]:
+    """x + x:reduced becomes x:full, in the order that gives formulaic's own columns."""
+    done: list[list[Key]] = []
+    for piece in sorted(pieces, key=len):
+        for shorter in done:
+            extra = set(piece) ^ set(shorter)
+            if len(extra) == 1 and all(is_reduced for _, is_reduced in extra):
+                full = [(key[0], False) if key in extra else key for key in piece]
+                done = _merged([*(other for other in done if other != shorter), full])
+                break
+        else:
+            done.append(piece)
+    return done
 
 
 def _is_literal(factor: types.Factor) -> bool:
@@ -224,7 +236,7 @@ class _Fit:
     """Fixes a factor's knots, means and levels."""
 
     def __init__(self, factor: Factor, table: Table, variable: Any) -> None:
-        self._factor, value = factor, factor.evaluate(table)
+        self.factor, value = factor, factor.evaluate(table)
         self._name = factor.label if variable is None else str(variable)
         metadata = getattr(value, "__formulaic_metadata__", None)
         self.spans_intercept = bool(metadata and metadata.spans_intercept)
@@ -235,14 +247,14 @@ class _Fit:
         if not is_numbers or (metadata and metadata.kind.value == "categorical"):
             self._choose_levels(value if isinstance(value, Coded) else Coded(value), variable)
         if factor.code not in factor.reads:
-            _require_row_wise(factor, table)
+            _require_row_wise(factor, table, factor.as_numbers(value))
 
     def _choose_levels(self, coded: Coded, variable: Any) -> None:
-        factor, contrasts = self._factor, coded.contrasts
-        labels = labels_of(coded).astype("category").cat.remove_unused_categories()
-        if labels.isna().any():
+        factor, contrasts = self.factor, coded.contrasts
+        codes, seen = pd.factorize(labels_of(coded), sort=True)
+        if (codes < 0).any():
             raise ValueError(f"The formula's {factor.label} has missing values. Change the term.")
-        levels = labels.cat.categories.tolist()
+        levels = seen.tolist()
         if coded.levels is not None:
             if others := set(levels) - set(coded.levels):
                 raise ValueError(f"The formula's {factor.label} must also list {listing(others)}.")
@@ -256,16 +268,17 @@ class _Fit:
         self.spans_intercept = coded.spans_intercept
 
     def width(self, is_reduced: bool) -> int:
-        return len(self._factor.levels or self._fields) - is_reduced
+        return len(self.factor.levels or self._fields) - is_reduced
 
     def code(self, is_reduced: bool) -> list[str]:
         """Give the factor this coding, and return its columns' names."""
-        if (levels := self._factor.levels) is None:
+        if (levels := self.factor.levels) is None:
             fields = self._fields[is_reduced:]
             return [self._name if field is None else f"{self._name}[{field}]" for field in fields]
         if not self.width(is_reduced):
             return []
-        add_coding(self._factor, self._contrasts, is_reduced)
+        if is_reduced not in self.factor.codings:
+            _add_coding(self.factor, self._contrasts, is_reduced)
         form = self._contrasts.get_factor_format(levels, is_reduced).replace("[T.", "[")
         fields = self._contrasts.get_coding_column_names(list(levels), is_reduced)
         return [form.format(name=self._name, field=field) for field in fields]
@@ -275,24 +288,22 @@ def _holds_numbers(column: Any) -> bool:
     return pd.api.types.infer_dtype(getattr(column, "__wrapped__", column)) in NUMBER_KINDS
 
 
-def add_coding(factor: Factor, contrasts: Contrasts, is_reduced: bool) -> None:
+def _add_coding(factor: Factor, contrasts: Contrasts, is_reduced: bool) -> None:
     levels = list(factor.levels or ())
     try:
-        codings = [
-            contrasts.get_coding_matrix(levels, r, True).toarray() for r in (is_reduced, True)
-        ]
+        codings = {
+            r: np.asarray(contrasts.get_coding_matrix(levels, r)) for r in {is_reduced, True}
+        }
     except ValueError as error:
         raise ValueError(f"In formula, {factor.label} fails: {error}") from error
-    if len(codings[0]) != len(levels):
-        raise ValueError(f"The formula's {factor.label} needs a row of contrasts for each level.")
-    factor.codings[is_reduced] = Block.of(codings[0].astype(float))
-    factor.reference = int(np.argmax(~codings[1].any(axis=1)))  # the first, if none is all zeros
+    factor.codings[is_reduced] = Block.of(codings[is_reduced].astype(float))
+    factor.reference = int(np.argmax(~codings[True].any(axis=1)))  # the first, if none is all zeros
 
 
-def _require_row_wise(factor: Factor, table: Table) -> None:
+def _require_row_wise(factor: Factor, table: Table, together: Array) -> None:
     """x - x.mean() would be computed afresh for each prediction, and so be wrong."""
-    together, columns = factor.numbers(table), [table[name] for name in factor.variables]
-    for row in np.unique([0, *np.argmin(columns, axis=1), *np.argmax(columns, axis=1)]):
+    columns = [table[name] for name in factor.variables]
+    for row in np.union1d(np.argmin(columns, axis=1), np.argmax(columns, axis=1)):
         alone = factor.numbers({name: table[name][[row]] for name in factor.variables})
         if not np.allclose(alone, together[row], 1e-9, 1e-12, equal_nan=True):
             raise ValueError(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._inputs.arrays import as_matrix
 from .._inputs.frames import as_column, as_frame
 from .._types import Array
 
-Groups: TypeAlias = dict[Any, tuple[Array, list[Any]]]  # a column's codes, and their labels
+Groups: TypeAlias = dict[Any, tuple[Array, Any]]  # a column's codes, and their labels
 
 MOST_GROUPS = 1000
 _ROW = re.compile(r"(?<= in row )\d+|(?<= at position )\d+")
@@ -78,20 +78,20 @@ def as_the_user_sees(rows: Array | None) -> Iterator[None]:
         raise
 
 
-def find_groups(table: pd.DataFrame, rows: Array | None) -> Groups:
-    """The columns that could group these rows. The others, such as names, are not kept."""
+def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> Groups:
+    """The other columns that could group these rows. The rest, such as names, are not kept."""
     groups = {}
     for name, column in table.items():
-        column = take("X", column, rows)
-        most = min(MOST_GROUPS, len(column) // 2)
-        try:
-            if len(column.iloc[: 2 * most].unique()) > most:  # a quick way out for most numbers
-                continue
-            codes, labels = pd.factorize(column, sort=True)
-        except (TypeError, NotImplementedError):  # vectors, say
+        if name in used:
             continue
-        if len(labels) <= most:  # the gaps are a last group
-            groups[name] = (codes % (len(labels) + 1)).astype(np.int16), [*labels, np.nan]
+        values = column.values if rows is None else column.values[rows]
+        most = min(MOST_GROUPS, len(values) // 2)
+        with suppress(TypeError, NotImplementedError):  # vectors, say
+            if len(values) > 4 * most and len(pd.unique(values[: 4 * most])) > most:
+                continue  # the first rows show that it has too many values
+            codes, labels = pd.factorize(values, sort=True)
+            if len(labels) <= most:  # the gaps are a last group
+                groups[name] = (codes % (len(labels) + 1)).astype(np.int16), labels
     return groups
 
 

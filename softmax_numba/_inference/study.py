@@ -1,10 +1,12 @@
 """`infer`'s data as the user gave it, turned into a problem and the way that it was sampled."""
 
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from .._data.rows import Rows
 from .._errors import listing, warn
@@ -99,7 +101,10 @@ def _read_in_memory(
         features = X[parsed.used]
     inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
     kept, left_out = choose_rows(inputs, per_row["subset"], weights, drops_gaps)
-    groups = find_groups(X.drop(columns=features.columns), kept) if is_table(X) else {}
+    groups = find_groups(X, set(features.columns), kept) if is_table(X) else {}
+    if offset is not None and kept is not None:  # it may have a column for a class that goes
+        with suppress(ValueError):
+            y = pd.Categorical.from_codes(*factorise("y", y, np.shape(X)[0])[::-1])
     features, weights = take("X", features, kept), take(weight_name, weights, kept)
     y, offset = take("y", y, kept), deepcopy(take("offset", offset, kept))
     if weight_name == "sampling_weight" and len(weights):

@@ -140,7 +140,7 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plain data, so that a pickle outlives any rearranging of the private modules."""
+        """Plain data, but for a formula, so that a pickle outlives changes to private modules."""
         fields, schema = self._state._asdict(), self._schema
         if type(schema) is Schema:
             fields["schema"] = schema.n_features, schema.columns and [*map(tuple, schema.columns)]
