@@ -21,7 +21,8 @@ from sklearn.utils.parallel import delayed
 from sklearn.utils.validation import _check_sample_weight
 
 from .._errors import ConvergenceWarning, SeparationWarning, listing
-from .._inputs.arguments import non_negative, number
+from .._inputs.arguments import non_negative
+from .._inputs.labels import class_factors
 from .._inputs.schema import Schema
 from .._model.model import Model
 from .._model.state import State
@@ -45,16 +46,16 @@ def _class_weights(
     class_weight: ClassWeight, *, classes: Array, y: Array, sample_weight: Array | None = None
 ) -> Array:
     """Stands in for `compute_class_weight`, which divides by zero if a class has no weight."""
-    if not isinstance(class_weight, Mapping):
-        totals = np.bincount(np.searchsorted(classes, y), sample_weight, len(classes))
-        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals > 0, totals, 1)
-    # A fold may lack a class; but a class without a key as well suggests a misspelling.
-    if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
-        raise ValueError(
-            f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}. "
-            "If a fold may lack a class, give every class a weight."
-        )
-    return np.array([number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes])
+    if isinstance(class_weight, Mapping):
+        # A fold may lack a class; but a class without a key as well suggests a misspelling.
+        if (unknown := class_weight.keys() - classes) and set(classes) - class_weight.keys():
+            raise ValueError(
+                f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}. "
+                "If a fold may lack a class, give every class a weight."
+            )
+        class_weight = {label: class_weight.get(label, 1) for label in classes}
+    totals = np.bincount(np.searchsorted(classes, y), sample_weight, len(classes))
+    return class_factors(classes, totals, class_weight)
 
 
 def row_weights(

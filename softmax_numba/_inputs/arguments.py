@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow t
 def is_instance(value: Any, package: str, *kinds: str) -> bool:
     """isinstance, without importing a package for users who have not."""
     module = sys.modules.get(package)
-    return module is not None and isinstance(value, tuple([getattr(module, k) for k in kinds]))
+    return module is not None and isinstance(value, attrgetter(*kinds)(module))
 
 
 def is_pandas(value: Any, *kinds: str) -> bool:
@@ -30,7 +31,7 @@ def is_sparse(value: Any) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
+    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
 
 
 def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:
@@ -145,8 +146,11 @@ def require_length(name: str, array: Array, length: int, each: str = "row of X")
 
 def require_same_index(**values: Any) -> None:
     """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
-    indexed = [(n, v.index) for n, v in values.items() if is_pandas(v, "Series", "DataFrame")]
-    indexed = [(name, index) for name, index in indexed if index.name != NO_INDEX]
+    indexed = [
+        (name, v.index)
+        for name, v in values.items()
+        if hasattr(v, "iloc") and is_pandas(v, "Series", "DataFrame") and v.index.name != NO_INDEX
+    ]
     for name, index in indexed[1:]:
         first, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):

@@ -41,13 +41,13 @@ class Column(NamedTuple):
 Survey = dict[Any, tuple[Column, bool]]
 
 
-def survey_table(table: Any) -> Survey:
+def survey_table(table: Any, types: list[Any] | None = None) -> Survey:
     require_unique(names := table.columns.tolist())
     return {
         name: (Column(name, None, dtype.kind == "b"), False)
         if dtype.kind in "biuf"
         else _survey_column(name, cells_of(table[name]))
-        for name, dtype in zip(names, table.dtypes.tolist(), strict=True)
+        for name, dtype in zip(names, types or table.dtypes.tolist(), strict=True)
     }
 
 

@@ -12,16 +12,19 @@ _FEW_ROWS = 1000  # a factor's values then cost less than its levels may
 
 def is_table(value: Any) -> bool:
     """Whether `value` is in memory and has named columns."""
-    is_polars = is_instance(value, "polars", "DataFrame")
-    return is_polars or is_pandas(value, "DataFrame") or _is_arrow_table(value)
+    return hasattr(type(value), "columns") and (
+        is_pandas(value, "DataFrame")
+        or is_instance(value, "polars", "DataFrame")
+        or _is_arrow(value)
+    )
 
 
-def _is_arrow_table(value: Any) -> bool:
+def _is_arrow(value: Any) -> bool:
     return is_instance(value, "pyarrow", "Table", "RecordBatch")
 
 
 def column_names(table: Any) -> list[Any]:
-    if _is_arrow_table(table):  # pandas stores an unnamed index so
+    if _is_arrow(table):  # pandas stores an unnamed index so
         return [name for name in table.column_names if not name.startswith("__index_level_")]
     return list(table.columns) if isinstance(table.columns, list) else table.columns.tolist()
 
@@ -39,7 +42,7 @@ def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool
 
     index, names = pd.RangeIndex(len(value), name=NO_INDEX), column_names(value)
     kept = set(names if wanted is None else map(str, wanted))
-    if _is_arrow_table(value) and kept.intersection(names):
+    if _is_arrow(value) and kept.intersection(names):
         places = [j for j, name in enumerate(value.column_names) if name in kept]
         table = value.select(places)
         for j, field in enumerate(() if needs_levels else table.schema):

@@ -1,4 +1,4 @@
-"""Labels, soft labels and weights as numbers."""
+"""What a row has beside its features: its label or counts, its weight and its offset."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from .._errors import listing, warn
 from .._types import Array
 from .arguments import (
     as_array,
+    as_floats,
     is_pandas,
     is_sparse,
     non_negative,
@@ -61,7 +62,7 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
         require_length("sample_weight", weights, n_rows)
     if type(y) is not np.ndarray:
         y = y.toarray() if is_sparse(y) else as_column(as_frame(y))
-    if type(y) is np.ndarray or not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
+    if not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
         y = _as_labels("y", y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
@@ -137,10 +138,9 @@ def choose_classes(
     """The classes that have any weight, and the factor that `class_weight` gives each."""
     if n_rows == 0:
         raise ValueError("X has no rows. There is nothing to fit.")
-    factors = _class_factors(classes, totals, class_weight)
-    has_weight = (totals > 0) & (factors > 0)
+    factors = class_factors(classes, totals, class_weight)
     empty = classes[totals == 0] if is_matrix else ()
-    if not has_weight.all():
+    if not (has_weight := (totals > 0) & (factors > 0)).all():
         classes, factors = classes[has_weight], factors[has_weight]
     if len(classes) == 0:
         raise ValueError("Every row's weight is zero. Check sample_weight, class_weight and y.")
@@ -163,7 +163,7 @@ def choose_classes(
     return classes, factors
 
 
-def _class_factors(classes: Array, totals: Array, class_weight: Any) -> Array:
+def class_factors(classes: Array, totals: Array, class_weight: Any) -> Array:
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -171,9 +171,51 @@ def _class_factors(classes: Array, totals: Array, class_weight: Any) -> Array:
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}.")
     known = set(classes)
-    unknown = [label for label in class_weight if label not in known]
-    if unknown:
+    if unknown := [label for label in class_weight if label not in known]:
         raise ValueError(
             f"class_weight names {listing(unknown)}, but y's classes are {listing(classes)}."
         )
     return np.array([number(f"class_weight[{c}]", class_weight.get(c, 1)) for c in classes])
+
+
+def read_offset(
+    offset: Any, n_rows: int, classes: Array, all_classes: Array, first_row: int = 0
+) -> Array | None:
+    """A column for each of `classes`. `all_classes` also has those left out for want of weight."""
+    if offset is None:
+        return None
+    values = as_floats("offset", _by_class(as_frame(offset), classes, all_classes))
+    if values.shape == (n_rows, len(all_classes)) and len(all_classes) > len(classes):
+        values = values[:, positions_in(all_classes.tolist(), classes.tolist())]
+    if values.shape != (n_rows, len(classes)):
+        raise ValueError(
+            f"offset must have a row for each row of X ({n_rows:,}) and a column for each class "
+            f"({listing(all_classes)}), but its shape is {values.shape}."
+        )
+    if not np.isfinite(values).all():
+        row, k = np.argwhere(~np.isfinite(values))[0]
+        raise ValueError(
+            f"offset is {values[row, k]} in row {first_row + row}, for class "
+            f"{listing(classes[k : k + 1])}. Every value must be finite."
+        )
+    return np.require(values, float, ["C", "A"])
+
+
+def _by_class(offset: Any, classes: Array, all_classes: Array) -> Any:
+    """A table's columns in the order of `classes`, if they are named after them."""
+    if not is_pandas(offset, "DataFrame"):
+        return offset
+    names = offset.columns.tolist()
+    if names == list(range(len(names))) and set(names) != set(all_classes):
+        return offset  # pandas numbered these columns
+    # Polars and Arrow can only spell them as text.
+    as_text = positions_in(map(str, names), map(str, classes))
+    places = np.maximum(positions_in(names, classes), as_text)
+    if (places < 0).all():
+        return offset
+    if (places < 0).any() or len(set(names)) < len(names):
+        raise ValueError(
+            f"offset's columns are {listing(names)}, but the classes are {listing(classes)}. "
+            "Name one column after each class, or pass an array in the classes' order."
+        )
+    return offset.iloc[:, places]

@@ -19,8 +19,7 @@ from .._types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
 from .columns import Survey, settle_columns, survey_table
 from .frames import as_column, as_frame
-from .labels import MAX_CLASSES, choose_classes, factorise, read_labels
-from .offsets import read_offset
+from .labels import MAX_CLASSES, choose_classes, factorise, read_labels, read_offset
 from .schema import Schema, read_features
 
 Tally: TypeAlias = tuple[Array, Array, bool]  # classes, their weights, and whether y is a matrix

@@ -27,21 +27,22 @@ class Problem:
     classes: Array
     features: Array | None = None  # the schema's features that are in `data`, if not all
 
+    def __post_init__(self) -> None:
+        self._require_memory(8, self.schema.n_features)
+
+    def _require_memory(self, bytes_each: int, d: int) -> None:
+        job = f"A model of {d:,} features by {len(self.classes):,} classes"
+        require_memory(bytes_each * d * len(self.classes), job, _REMEDY)
+
     @cached_property
     def summary(self) -> Summary:
         """Making it checks X's values."""
-        d, K = (
-            self.schema.n_features if self.features is None else len(self.features),
-            len(self.classes),
-        )
-        job = f"A model of {d:,} features by {K:,} classes"
-        require_memory(_BYTES_PER_PARAMETER * d * K, job, _REMEDY)
-        summary = self.data.total(summarise, K, combine=merge)
+        kept = range(self.schema.n_features) if self.features is None else self.features
+        self._require_memory(_BYTES_PER_PARAMETER, len(kept))
+        summary = self.data.total(summarise, len(self.classes), combine=merge)
         if not np.isfinite(summary.spread).all():
-            labels: list[str] | list[int] = self.schema.given_names or list(
-                range(self.schema.n_features)
-            )
-            names = labels if self.features is None else [labels[j] for j in self.features]
+            given = self.schema.given_names
+            names = [given[j] for j in kept] if given else [*map(int, kept)]
             self.data.total(_require_finite, names)
             raise ValueError(
                 f"Column {names[np.isfinite(summary.spread).argmin()]!r} of X has values, or "
@@ -60,12 +61,6 @@ class Problem:
             return self
         features = np.flatnonzero(is_kept)
         return replace(self, data=self.data.columns(features), features=features)
-
-
-def pose(data: Data, schema: Schema, classes: Array) -> Problem:
-    d, K = schema.n_features, len(classes)
-    require_memory(8 * d * K, f"A model of {d:,} features by {K:,} classes", _REMEDY)
-    return Problem(data, schema, classes)
 
 
 def subproblem(problem: Problem, positions: Array) -> tuple[Problem, Array]:

@@ -9,9 +9,8 @@ from .._errors import listing
 from .._types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .arguments import is_dask, is_pandas, require_same_index
 from .frames import as_frame, column_names, is_table
-from .labels import choose_classes, read_labels
-from .offsets import read_offset
-from .problem import Problem, pose
+from .labels import choose_classes, read_labels, read_offset
+from .problem import Problem
 from .schema import read_features
 
 
@@ -26,11 +25,11 @@ def read_problem(
     X, per_row = take_columns(X, y=y, sample_weight=sample_weight, offset=offset)
     if feature_names is not None and hasattr(X, "columns"):
         raise ValueError("feature_names is for arrays, and X is a table. Rename its columns.")
-    if type(X) is not np.ndarray and is_dask(X):
+    if is_dask(X):
         from .partitions import read_partitions
 
         data, schema, classes = read_partitions(X, class_weight, **per_row)
-        return pose(data, schema.named(feature_names), classes)
+        return Problem(data, schema.named(feature_names), classes)
     require_same_index(X=X, **per_row)
     schema, matrix = read_features(X)
     n = matrix.shape[0]
@@ -39,7 +38,7 @@ def read_problem(
     classes, factors = choose_classes(labels.classes, labels.totals(), n, class_weight, is_matrix)
     known = read_offset(per_row["offset"], n, classes, labels.classes)
     rows = Rows(matrix, *labels.encode(classes, factors), offset=known)
-    return pose(rows, schema.named(feature_names), classes)
+    return Problem(rows, schema.named(feature_names), classes)
 
 
 def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
@@ -51,13 +50,13 @@ def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
     if not named:
         return X, per_row
     X = as_frame(X)
-    present = column_names(X) if _has_names(X) else []
     for key, names in named.items():
         if not _has_names(X):
             raise ValueError(
                 f"{key} is {listing(names)}, but X is not a table with named columns: it is of "
                 f"type {type(X).__name__}. Pass a DataFrame, or {key}'s value for each row."
             )
+        present = X.columns.tolist()
         if wrong := [name for name in names if present.count(name) != 1]:
             raise ValueError(
                 f"{key} names {wrong[0]!r}, which must be exactly one of X's columns: "
@@ -78,14 +77,13 @@ def named_columns(key: str, value: Any, X: Any) -> list[str]:
     """The columns of X that an argument names, if any. A name is text."""
     if value is None or isinstance(value, str):
         return [] if value is None else [value]
+    if key != "offset" and not (key == "y" and _has_names(X)):
+        return []
     is_list = isinstance(value, list | tuple) or is_pandas(value, "Index")
-    if not (is_list or (isinstance(value, np.ndarray) and value.ndim == 1)):
-        return []
-    may_name = key == "offset" or (key == "y" and _has_names(X) and len(value) <= len(X.columns))
-    if not may_name or not all(isinstance(item, str) for item in value):
-        return []
-    names = [str(item) for item in value]
-    if key == "offset":
+    is_list = is_list or (isinstance(value, np.ndarray) and value.ndim == 1)
+    is_text = is_list and (key == "offset" or len(value) <= len(X.columns))
+    names = [*map(str, value)] if is_text and all(isinstance(v, str) for v in value) else []
+    if key == "offset" or not names:
         return names
     # Labels are text too, but they repeat. A misspelt name is told from a label by their number.
     n_known = len(set(names) & set(column_names(X))) if len(set(names)) == len(names) else 0
@@ -94,4 +92,4 @@ def named_columns(key: str, value: Any, X: Any) -> list[str]:
 
 
 def _has_names(X: Any) -> bool:
-    return hasattr(X, "columns") and (is_table(X) or is_dask(X))
+    return is_table(X) or (is_dask(X) and hasattr(X, "columns"))

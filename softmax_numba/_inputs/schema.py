@@ -80,11 +80,11 @@ class Schema:
 
     def encode(self, X: Any, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
         """X's features. Columns are matched by name if both X and the schema have names."""
-        if type(X) is not np.ndarray and is_table(X):
+        if is_table(X):
             if self.columns is not None:
                 names = [column.name for column in self.columns]
                 table = _select(as_frame(X, names, needs_levels=False), names)
-                return self._encode_table(table, first_row, unseen)
+                return self._encode_table(table, table.dtypes.tolist(), first_row, unseen)
             X = as_frame(X)
             if any(is_pandas(t, "SparseDtype") for t in set(X.dtypes)):  # NumPy would fill in zeros
                 X = Schema.of([*map(Column, X.columns)]).encode(X)
@@ -98,9 +98,9 @@ class Schema:
             )
         return matrix
 
-    def _encode_table(self, table: Any, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
+    def _encode_table(self, table: Any, types: list[Any], first_row: int, unseen: Unseen) -> Matrix:
         """Dense if the factors are narrow and no column is sparse, else CSR."""
-        columns, n, types = self.columns or (), len(table), table.dtypes.tolist()
+        columns, n = self.columns or (), len(table)
         numeric = {t for c, t in zip(columns, types, strict=True) if c.levels is None}
         kinds = {getattr(t, "numpy_dtype", t).type for t in numeric if t.kind != "b"}
         dtype = np.float32 if kinds == {np.float32} else np.float64
@@ -148,9 +148,11 @@ class Schema:
 
 
 def read_features(X: Any) -> tuple[Schema, Matrix]:
-    if type(X) is not np.ndarray and is_pandas(X := as_frame(X), "DataFrame"):
-        schema = Schema.of(settle_columns({0: survey_table(X)}))
-        return schema, schema._encode_table(X)
+    if is_table(X):
+        X = X if is_pandas(X, "DataFrame") else as_frame(X)
+        types = X.dtypes.tolist()  # a large part of the cost of a small table
+        schema = Schema.of(settle_columns({0: survey_table(X, types)}))
+        return schema, schema._encode_table(X, types, 0, "error")
     matrix = as_matrix(X)
     return Schema(matrix.shape[1]), matrix
 

@@ -12,7 +12,7 @@ from .._errors import listing, require_memory
 from .._inputs.arguments import choice, is_dask, positions_in, require_same_index
 from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
 from .._inputs.frames import is_table
-from .._inputs.offsets import read_offset
+from .._inputs.labels import read_offset
 from .._inputs.reading import take_columns
 from .._inputs.schema import Column, Schema
 from .._types import Array, DataFrame, Features, Matrix, Offset, Unseen
@@ -167,21 +167,20 @@ class Model:
     def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
         state = self._state
-        if unseen != "error":
-            choice("unseen", unseen, "error", "ignore")
+        choice("unseen", unseen, "error", "ignore")
         if offset is None and state.needs_offset:
             raise ValueError(
                 "The model was fitted with an offset, so it needs one to predict. Pass offset=, "
                 "with a column for each class; zeros give the predictions without it."
             )
-        if type(X) is not np.ndarray and is_dask(X):
+        if is_dask(X):
             from .lazy import predict_lazily
 
             return predict_lazily(partial(self._apply, kind, unseen), state, X, offset)
         if offset is not None:
             X, named = take_columns(X, offset=offset)
             require_same_index(X=X, **named)
-        state = self._narrowed if type(X) is not np.ndarray and is_table(X) else self._padded
+        state = self._narrowed if is_table(X) else self._padded
         matrix, K = state.schema.encode(X, 0, unseen), len(state.classes)
         n = matrix.shape[0]
         if offset is not None:
