@@ -16,6 +16,7 @@ from .._model.state import State
 from .._solver.driver import Outcome, solve
 from .._solver.minimise import Report
 from .._solver.objective import Objective
+from .._solver.separation import Separation, find_separating_columns
 from .._types import Array
 from .conditioning import condition
 from .covariance import independent_meat, invert, sampled_meat, sandwich
@@ -47,6 +48,8 @@ class Estimate:
         self.data, self.basis = self._loss.data, self._loss.basis
         self.weight = problem.summary.weight
         working, self.mixing = self._conditioned
+        if not firth:  # before the fit, and on `whole`, which has the reference levels too
+            self._refuse(find_separating_columns(whole), problem.schema.feature_names)
         identity = np.eye(len(self.mixing))
         objective = FirthObjective.of(working, working, identity) if firth else working
         outcome = self._solve(objective, working.start(), report)
@@ -157,14 +160,16 @@ class Estimate:
         self, objective: Objective, start: Array, report: Report = lambda _: None
     ) -> Outcome:
         outcome = solve(objective, start, _TOL, _MAX_ITER, report)
-        if outcome.separation:
-            raise SeparationError(
-                f"{outcome.separation.describe(self.classes, self.layout.names)} Use firth=True "
-                "for finite estimates, drop or merge those terms or classes, or use fit with a "
-                "penalty."
-            )
+        self._refuse(outcome.separation, self.layout.names)
         outcome.warn_if_short(_ADVICE)
         return outcome
+
+    def _refuse(self, separation: Separation | None, names: list[str]) -> None:
+        if separation:
+            raise SeparationError(
+                f"{separation.describe(self.classes, names)} Use firth=True for finite estimates, "
+                "drop or merge those terms or classes, or use fit with a penalty."
+            )
 
 
 def _times(left: Array, right: Array) -> Array:

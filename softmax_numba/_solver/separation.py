@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.basis import Basis
+from .._data.batches import batches
 from .._data.rows import Rows
 from .._errors import listing
 from .._machine.threads import interruptibly
@@ -20,17 +21,14 @@ from .curvature import MAX_FACTOR_SIZE
 from .minimise import Goal, Solver
 from .objective import Objective, Point
 
-_TIE = 1e-8  # a margin this small, for a direction of size one, counts as zero
-_NEW_CONSTRAINTS = 300  # taken on in one round of the search
-_MAX_ITER = 1000
-_SLOW_EIGH = 500  # rows; a larger matrix would hold off Ctrl-C
-_ROW_TIE = 1e-7  # the same as `_TIE`, relative to what a row's own margin adds up
-_SUSPECT_PARAMETERS = 300  # examined when the whole model is too large to examine
+_TIE = 1e-8  # a margin this small, for scores of size one, counts as zero
+_ROW_TIE = 1e-7  # the same, relative to what a row's own margin adds up
+_AT_ONCE = 300  # the constraints or parameters to take on, where all would cost too much
 
 
 class Separation(NamedTuple):
     direction: Array  # shaped like theta
-    is_complete: bool
+    is_complete: bool = False
 
     def describe(self, classes: Array, feature_names: list[str]) -> str:
         relative = self.direction - self.direction[:, :1]
@@ -47,176 +45,182 @@ class Separation(NamedTuple):
 
 def floor_of(objective: Objective) -> float:
     """A loss this low means that every row is classified rightly: complete separation."""
-    head_start = (
-        objective.data.total(_offset_range, combine=max) if objective.summary.has_offset else 0
-    )
+    head_start = 0.0
+    if objective.summary.has_offset:
+        head_start = objective.data.total(lambda r: np.ptp(r.offset, 1).max(initial=0), combine=max)
     return 1e-3 * objective.summary.lightest * math.exp(-head_start)
 
 
 def find_separation(objective: Objective, point: Point) -> Separation | None:
-    """`point` is the end of an unpenalised fit."""
+    """`point` is the end of an unpenalised fit. The cheapest tests come first."""
+    from scipy.linalg import lapack
+
     if objective.basis.n_columns == 0:
         return None
+    if found := find_separating_columns(objective):
+        return found
     if point.value < floor_of(objective) and _holds_on_every_row(objective, point.theta):
         return Separation(point.theta, is_complete=True)
     if point.theta.size > MAX_FACTOR_SIZE:
-        suspects = _flattest_terms(objective, point.theta)
-        is_smaller = len(suspects) * point.theta.shape[1] <= MAX_FACTOR_SIZE
-        return find_separation_by(objective, suspects) if is_smaller else None
-    sizes, axes = _eigh(objective.gram())
-    independent = sizes > 1e-13 * sizes[-1]
-    if not independent.any():
+        return _among_flattest_columns(objective, point.theta)
+    # Any intercept is the first pivot, lest a factor be named for doing its work.
+    gram, priority = objective.gram(), np.append(np.ones(len(point.theta) - 1), 2.0)
+    size = np.linalg.norm(gram)
+    whiten = priority[:, None] * _whitening(gram * np.outer(priority, priority), 1e-13 * size)[0]
+    if whiten.shape[1] <= objective.basis.has_intercept:
         return None
-    whiten = axes[:, independent] / np.sqrt(sizes[independent])
-    # Rounding error in the Hessian, as whitening magnifies it.
-    noise = 1e-15 * sizes[-1] / sizes[independent][0] + 1e-10
+    noise = 1e-15 * size * (whiten**2).sum(axis=0).max() + 1e-10  # in the whitened Hessian
     for attempt in range(2):
-        if attempt:
-            point = _near_optimum(objective, point.theta, 1e-12)
-        white = _whitened(objective.hessian(point.theta), whiten)
+        point = _near_optimum(objective, point.theta, 1e-12) if attempt else point
+        hessian = _whitened_hessian(objective, point.theta, whiten)
         slopes = (point.gradient[:, 1:].T @ whiten).ravel()
         # A separating v has v'Hv <= (largest margin) |g'v|, and in whitened terms the largest
         # margin is at most |v| sqrt(2 / lightest weight). So its curvature is at most `flat` / 2.
-        flat = max(4 * _decrement(white, slopes, 1e-15) / objective.summary.lightest, noise)
-        if _decrement(white, slopes, -min(flat, 1.0)) < np.inf:
+        step, failed = lapack.dposv(hessian + 1e-15 * np.eye(len(slopes)), slopes)[1:]
+        flat = 1.0 if failed else max(4 * slopes @ step / objective.summary.lightest, noise)
+        if not lapack.dpotrf(hessian - min(flat, 1.0) * np.eye(len(slopes)))[1]:
             return None
-    curvatures, directions = _eigh(white)
-    # Any separating direction lies very near the flat ones. Only the full search can rule one out.
-    for count in sorted({int(np.count_nonzero(curvatures <= 1e3 * flat)), len(curvatures)}):
-        space = np.zeros((count, *point.theta.shape))
-        flattest = directions.T[:count].reshape(count, -1, whiten.shape[1])
-        space[:, :, 1:] = whiten @ flattest.swapaxes(1, 2)
-        direction = _search(objective, space * np.sqrt(objective.summary.weight))
-        if direction is not None and _holds_on_every_row(objective, direction):
-            return Separation(direction, is_complete=False)
+    # A separating direction should keep each row tied with the classes that the fit has not beaten.
+    ties = objective.data.map(_with_ties, objective.basis, point.theta, math.log(min(flat, 1)) / 2)
+    hessian = _whitened_hessian(replace(objective, data=ties), 0 * point.theta, whiten)
+    firm, idle = _whitening(hessian, noise)
+    space = np.linalg.qr(idle - firm @ (firm.T @ (hessian @ idle)))[0]
+    heading = ((point.theta[:, 1:] - point.theta[:, :1]).T @ gram @ whiten).ravel()
+    search = partial(_search, objective, whiten * math.sqrt(objective.summary.weight), heading)
+    return search(space) or search(np.eye(len(space)))
+
+
+def find_separating_columns(objective: Objective) -> Separation | None:
+    """Without a fit: columns with a value that no class straddles, like a level lacking a class."""
+    basis, direction = objective.basis, np.zeros(objective.shape)
+    highs, negated_lows = objective.data.total(_extremes, combine=lambda a, b: np.maximum(a, b))
+    for sign, high, low in (1, highs, -negated_lows), (-1, negated_lows, -highs):
+        cut = high.min(axis=0) * basis.has_intercept
+        below = high <= cut
+        below &= (below | (low >= cut)).all(axis=0) & ~below.all(axis=0)
+        if below.any():  # the other sign would name the other level of a pair too
+            direction[: len(cut)] = -sign * below.T
+            direction[len(cut) :] = below @ ((cut - sign * basis.shift) * basis.scale)
+            return Separation(direction, len(high) == 2 and bool((high < low[::-1])[below].any()))
     return None
 
 
 def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
     """Whether these terms alone, which include any intercept, separate the classes."""
-    part = objective.restricted(terms)
+    part, direction = objective.restricted(terms), np.zeros(objective.shape)
     part = part.with_penalty(part.penalty.scaled(0))
-    found = find_separation(part, _near_optimum(part, part.start(), 1e-8))
-    if found is None:
-        return None
-    direction = np.zeros(objective.shape)
-    direction[terms] = found.direction
-    return found._replace(direction=direction)
+    if found := find_separation(part, _near_optimum(part, part.start(), 1e-8)):
+        direction[terms] = found.direction
+    return found and found._replace(direction=direction)
+
+
+def _extremes(rows: Rows) -> Array:
+    """The largest x and -x by class and column. A column is read only until its classes overlap."""
+    extremes, n = np.full((2, rows.targets.n_classes, rows.X.shape[1]), -np.inf), len(rows.weights)
+    for start, stop in batches(n, 2**17 * n / (rows.X.size + 1)):
+        if len(columns := np.flatnonzero(extremes.min(axis=1).sum(axis=0) <= 0)):
+            part = rows.take(slice(start, stop)).columns(columns)
+            is_own = part.targets.probabilities().T * part.weights > 0
+            for k in np.flatnonzero(is_own.any(axis=1)):
+                for known, X in zip(
+                    extremes[:, k], (part.X[is_own[k]], -part.X[is_own[k]]), strict=True
+                ):
+                    high = X.max(axis=0) if isinstance(X, np.ndarray) else X.max(axis=0).toarray()
+                    known[columns] = np.maximum(known[columns], high.ravel())
+    return extremes
 
 
 def _near_optimum(objective: Objective, theta: Array, tol: float) -> Point:
-    goal = Goal(tol, _MAX_ITER, floor_of(objective), is_hopeless=lambda _: True)
+    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True)
     return Solver().minimise(objective, theta, goal).point
 
 
-def _eigh(matrix: Array) -> tuple[Array, Array]:
-    job = partial(np.linalg.eigh, matrix)
-    return interruptibly(job) if len(matrix) > _SLOW_EIGH else job()
-
-
-def _decrement(hessian: Array, slopes: Array, rise: float) -> float:
-    """g' (H + rise I)^-1 g, or infinity if that matrix is not positive definite."""
-    from scipy.linalg import solve_triangular
-
-    try:
-        lower = np.linalg.cholesky(hessian + rise * np.eye(len(hessian)))
-    except np.linalg.LinAlgError:
-        return np.inf
-    return float(np.sum(solve_triangular(lower, slopes, lower=True, check_finite=False) ** 2))
-
-
-def _whitened(hessian: Array, whiten: Array) -> Array:
-    """The Hessian over whitened terms, with class 0 held still."""
-    size = (len(hessian) - 1) * whiten.shape[1]
-    blocks = whiten.T @ hessian[1:, :, 1:].transpose(0, 2, 1, 3) @ whiten
-    return blocks.transpose(0, 2, 1, 3).reshape(size, size)
-
-
-def _flattest_terms(objective: Objective, theta: Array) -> Array:
-    """The columns that have lost most of their curvature in some class, and any intercept."""
+def _among_flattest_columns(objective: Objective, theta: Array) -> Separation | None:
+    """Of a model too large to examine whole, those that have lost most curvature in some class."""
     d, K = objective.basis.n_columns, theta.shape[1]
     now, at_zero = objective.moments(theta)[1, :d], objective.moments(0 * theta)[1, :d]
     left = np.where(at_zero > 0, now / np.maximum(at_zero, 1e-300), np.inf).min(axis=1)
-    flattest = np.argsort(left)[: max(1, _SUSPECT_PARAMETERS // K)]
-    return np.append(np.sort(flattest), np.arange(d, len(theta)))
+    terms = np.append(np.sort(np.argsort(left)[: 1 + _AT_ONCE // K]), np.arange(d, len(theta)))
+    return find_separation_by(objective, terms) if len(terms) * K <= MAX_FACTOR_SIZE else None
 
 
-def _search(objective: Objective, space: Array) -> Array | None:
-    """The mix of the directions in `space` with the largest total margin and no negative one.
+def _whitened_hessian(objective: Objective, theta: Array, whiten: Array) -> Array:
+    """With class 0 held still."""
+    blocks = whiten.T @ objective.hessian(theta)[1:, :, 1:].transpose(0, 2, 1, 3) @ whiten
+    return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * whiten.shape[1], -1)
 
-    The linear programme has a constraint for each row and class. It starts with none, and takes
-    on those that its answer breaks.
+
+def _whitening(matrix: Array, tol: float) -> tuple[Array, Array]:
+    """W with W' matrix W = I, on independent rows alone, and the other rows' unit vectors."""
+    from scipy.linalg import lapack, solve_triangular
+
+    upper, pivots, rank, _ = lapack.dpstrf(matrix, tol)
+    rank *= matrix.max() > tol  # LAPACK takes the first pivot, however small
+    kept, others = np.hsplit(np.eye(len(matrix))[:, pivots - 1], [rank])
+    return solve_triangular(upper[:rank, :rank], kept.T, "T").T if rank else kept, others
+
+
+def _with_ties(rows: Rows, basis: Basis, theta: Array, least: float) -> Rows:
+    """An offset leaves no curvature for a class that trails the row's own by over `-least`."""
+    scores = rows.X @ (user := basis.to_user_units(theta))[:-1] + user[-1]
+    own = np.where(rows.targets.probabilities() > 0, scores, np.inf).min(axis=1, keepdims=True)
+    return replace(rows, offset=np.ascontiguousarray(-100.0 * (scores - own < least)))
+
+
+def _search(objective: Objective, whiten: Array, heading: Array, space: Array) -> Separation | None:
+    """Tries the fit's heading within `space`, then the direction with the largest total margin.
+
+    That linear programme has a constraint for each row and class, but takes on only broken ones.
     """
     from scipy.optimize import linprog
 
-    flat = space.reshape(len(space), -1)
-    plain = replace(objective, data=objective.data.map(_without_offset))
-    costs = flat @ plain.evaluate(np.zeros(objective.shape)).gradient.ravel()
-    costs /= np.abs(costs).max() or 1.0
-    constraints = np.zeros((1, len(space)))
-    while True:
-        limits = np.full(len(constraints), _TIE / 10)
-        options = {"primal_feasibility_tolerance": _TIE / 10}
-        result = linprog(costs, constraints, limits, bounds=(-1, 1), options=options)
-        if result.x is None:
-            raise ArithmeticError(f"The test for separation failed: {result.message}")
-        # A true direction can be stretched until it meets the box, and so gains a real margin.
-        if np.abs(result.x).max() < 0.5 or result.fun > -1e-6:
-            return None
-        direction: Array = np.tensordot(result.x, space, 1)
-        broken = objective.data.total(_broken, objective.basis, direction, combine=_worst)
-        if not len(broken):
-            return direction
-        own, rival = broken[:, 1].astype(int), broken[:, 2].astype(int)
-        new = [
-            (space[:, :, b] - space[:, :, a]) @ x
-            for a, b, x in zip(own, rival, broken[:, 3:], strict=True)
-        ]
-        constraints = np.vstack([constraints, new])
-
-
-def _offset_range(rows: Rows) -> float:
-    return 0.0 if rows.offset is None else float(np.ptp(rows.offset, axis=1).max(initial=0))
-
-
-def _without_offset(rows: Rows) -> Rows:
-    return replace(rows, offset=None)
+    plain = replace(objective, data=objective.data.map(partial(replace, offset=None)))
+    costs = (plain.evaluate(np.zeros(objective.shape)).gradient[:, 1:].T @ whiten).ravel() @ space
+    costs /= np.abs(costs).max(initial=1e-300)
+    mix = heading @ space / (np.linalg.norm(heading @ space) or 1.0)
+    constraints, solved = [0 * mix], None
+    solve = partial(linprog, bounds=(-1, 1), options={"primal_feasibility_tolerance": _TIE / 10})
+    # A true direction can be stretched until it meets the box, and so gains a real margin.
+    while len(mix) and (not solved or (np.abs(mix).max() > 0.5 and solved.fun < -1e-6)):
+        direction = np.insert(whiten @ (space @ mix).reshape(-1, whiten.shape[1]).T, 0, 0, axis=1)
+        broken = _broken(objective, direction)
+        if not len(broken) and (solved or mix.any()):
+            return Separation(direction) if _holds_on_every_row(objective, direction) else None
+        own, rival = np.eye(objective.shape[1])[broken[:, 1:3].T.astype(int), 1:]
+        leads = (rival - own)[:, :, None] * (broken[:, 3:] @ whiten)[:, None]
+        constraints += list(leads.reshape(-1, len(space)) @ space)
+        solved = interruptibly(partial(solve, costs, constraints, [_TIE / 10] * len(constraints)))
+        if (mix := solved.x) is None:
+            raise ArithmeticError(f"The test for separation failed: {solved.message}")
+    return None
 
 
 def _holds_on_every_row(objective: Objective, direction: Array) -> bool:
-    """The search's ties are absolute, so one huge cell makes the rest of its column look tied."""
-    size = np.abs(direction).max()
-    relative = direction - direction[:, :1]
-    cleaned = np.where(np.ptp(relative, axis=1, keepdims=True) > _ROW_TIE * size, relative, 0.0)
-    return any(
-        objective.data.total(_count_violations, objective.basis, candidate) == 0
-        for candidate in (relative, cleaned)
-    )
+    """Where ties are absolute, one huge cell makes the rest of its column look tied."""
+    spans = np.ptp(direction, axis=1, keepdims=True)
+    cleaned = direction * (spans > _ROW_TIE * np.abs(direction).max())
+    return any(not len(_broken(objective, v, is_relative=True)) for v in (direction, cleaned))
 
 
-def _count_violations(rows: Rows, basis: Basis, direction: Array) -> int:
-    count, spans = 0, np.ptp(direction, axis=1)
-    for terms, _, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
-        scores = terms @ direction
-        own_scores = np.where(targets * weights[:, None] > 0, scores, np.inf).min(axis=1)
-        count += int((scores.max(axis=1) - own_scores > _ROW_TIE * np.abs(terms) @ spans).sum())
-    return count
-
-
-def _broken(rows: Rows, basis: Basis, direction: Array) -> Array:
+def _broken(objective: Objective, direction: Array, is_relative: bool = False) -> Array:
     """The rows that most prefer a rival class, as [margin, own class, rival class, terms...]."""
+    arguments = objective.basis, direction - direction[:, :1], is_relative
+    return objective.data.total(_broken_rows, *arguments, combine=_worst)
+
+
+def _broken_rows(rows: Rows, basis: Basis, direction: Array, is_relative: bool) -> Array:
     found = np.empty((0, len(direction) + 3))
     for terms, _, targets, weights in rows.slabs(basis, direction, sum(direction.shape)):
         scores = terms @ direction  # without any offset
-        is_own = targets * weights[:, None] > 0
-        own_scores = np.where(is_own, scores, np.inf)
-        margins = own_scores.min(axis=1) - scores.max(axis=1)
-        table = np.column_stack([margins, own_scores.argmin(axis=1), scores.argmax(axis=1), terms])
-        found = _worst(found, table[margins < -_TIE])
+        own = np.where(targets * weights[:, None] > 0, scores, np.inf)
+        margins = own.min(axis=1) - scores.max(axis=1)
+        tie = _ROW_TIE * np.abs(terms) @ np.ptp(direction, axis=1) if is_relative else _TIE
+        table = np.column_stack([margins, own.argmin(axis=1), scores.argmax(axis=1), terms])
+        found = _worst(found, table[margins < -tie])
     return found
 
 
 def _worst(left: Array, right: Array) -> Array:
     both = np.vstack([left, right])
     _, order = np.unique(both[:, 0], return_index=True)  # equal margins are mostly repeated rows
-    return both[order[:_NEW_CONSTRAINTS]]
+    return both[order[:_AT_ONCE]]
