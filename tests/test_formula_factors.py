@@ -115,6 +115,8 @@ def test_booleans_and_ordered_categoricals_keep_their_meaning():
     for term, values in (
         ("I(~smoker & (age > 40))", ~smoker & (age > 40)),
         ("I(smoker + ill)", 1 * smoker + table["ill"]),
+        ("np.log1p(smoker)", np.log(2) * smoker),
+        ("np.where(smoker, age, 0)", age * smoker),
         ("I(band >= 'middle')", age > 30),
         ("I((band > 'infant') & (band < 'old'))", age <= 50),
         ("band.isin(['old'])", age > 50),

@@ -160,13 +160,15 @@ class Margins:
     def _average(
         self, data: Data, job: Callable[[Scene], Array], setting: dict[Any, float], over: Any
     ) -> tuple[list[pd.Index], Array]:
-        names = [] if over is None else list(dict.fromkeys(as_list(over)))
+        names = [] if over is None else as_list(over)
+        known = [*self._levels, *self._groups]
         for name in names:
-            if name not in (known := self._levels | self._groups):
+            if name not in known:
                 raise ValueError(
                     f"over names {name!r}, which is none of the variables or of X's columns with "
                     f"a few repeated values: {listing(known, 20)}."
                 )
+        names = list(dict.fromkeys(names))
         sums = data.total(self._sum_by_group, job, setting, names, combine=_merge)
         keys, levels, codes = sorted(sums), [], []
         for name, column in zip(names, np.transpose(keys), strict=True):

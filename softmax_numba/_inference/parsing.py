@@ -142,8 +142,7 @@ class Parsed:
 
     def _factor(self, key: str, meanings: dict[Any, Any]) -> Factor:
         tree, reads = self._trees[key], {}
-        operations = [n for n in ast.walk(tree) if isinstance(n, ast.BinOp | ast.UnaryOp)]
-        sums = [node for node in operations if not isinstance(node.op, _LOGIC)]
+        sums = filter(_does_arithmetic, ast.walk(tree))
         operands = {operand for node in sums for operand in ast.iter_child_nodes(node)}
         label = self._restore(key)
         for node in self._names(tree):
@@ -202,6 +201,14 @@ def _merged(pieces: list[list[Key]]) -> list[list[Key]]:
         else:
             done.append(piece)
     return done
+
+
+def _does_arithmetic(node: ast.AST) -> bool:
+    """A function does too: NumPy would take a boolean's logarithm in float16."""
+    if isinstance(node, ast.Call):
+        name = ast.unparse(node.func)
+        return name.startswith("np.") or (name in TRANSFORMS and name not in ("C", "I"))
+    return isinstance(node, ast.BinOp | ast.UnaryOp) and not isinstance(node.op, _LOGIC)
 
 
 def _is_literal(factor: types.Factor) -> bool:
