@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import softmax_numba as sn
@@ -123,7 +124,10 @@ def test_groups_on_dask():
     lazy, plain = sn.infer(dd.from_pandas(table, 3, sort=False), "party"), sn.infer(table, "party")
     for over in (["school", "rich"], "age"):
         pd.testing.assert_frame_equal(*[r.marginal_effects(over=over) for r in (lazy, plain)])
-    assert lazy.plot("age").lines[0].get_xdata()[[0, -1]].tolist() == [19, 91]
+    assert lazy.plot("age", ax=Figure().subplots()).lines[0].get_xdata()[[0, -1]].tolist() == [
+        19,
+        91,
+    ]
 
 
 def test_variables_computes_only_those(recwarn):

@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import softmax_numba as sn
@@ -32,13 +33,18 @@ def test_one_outlier_does_not_stretch_the_axis(formula, n):
     table = ELECTION[["age", "vote"]][:n]
     for outlier in (999, -999):
         odd = table.assign(age=table["age"].mask(table.index == 5, outlier))
-        x = sn.infer(odd, "vote", formula=formula).plot("age").lines[0].get_xdata()
+        x = (
+            sn.infer(odd, "vote", formula=formula)
+            .plot("age", ax=Figure().subplots())
+            .lines[0]
+            .get_xdata()
+        )
         assert [x[0], x[-1]] == table["age"].drop(5).agg(["min", "max"]).tolist()
 
 
 def test_a_column_that_is_nearly_always_zero_keeps_its_range():
     table = ELECTION[["vote"]].assign(rare=3.0 * (ELECTION.index % 100 == 0))
-    x = sn.infer(table, "vote").plot("rare").lines[0].get_xdata()
+    x = sn.infer(table, "vote").plot("rare", ax=Figure().subplots()).lines[0].get_xdata()
     assert [x[0], x[-1]] == [0, 3]
 
 

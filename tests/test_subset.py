@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -59,7 +60,7 @@ def test_rows_left_out_may_hold_anything_and_set_no_knot_level_or_mean(way, form
     expected = sn.infer(X[OLD], PARTY[OLD], formula=formula, offset=offset[OLD])
     assert_allclose(result.table(), expected.table())
     assert_allclose(result.marginal_effects(over="tv"), expected.marginal_effects(over="tv"))
-    assert result.plot("age").lines[0].get_xdata()[0] == 61
+    assert result.plot("age", ax=Figure().subplots()).lines[0].get_xdata()[0] == 61
 
 
 @pytest.mark.parametrize("errors", ERRORS)
