@@ -119,14 +119,26 @@ def sites(n_levels):
 
 
 @pytest.mark.parametrize("level", [0, 599])  # the first is the reference
-@pytest.mark.parametrize("by_weight", [False, True])
-def test_a_level_that_lacks_a_class_is_named_without_a_fit(level, by_weight, monkeypatch):
+def test_a_level_that_lacks_a_class_is_named_without_a_fit(level, monkeypatch):
     forbid(monkeypatch, "softmax_numba._inference.estimate.solve")
     table = sites(600)
     is_kept = (table["site"] != level) | (table["y"] != 1)
-    options = {"sample_weight": 1.0 * is_kept} if by_weight else {}
     with pytest.raises(sn.SeparationError, match=rf"Class 1 is .* by 'site\[{level}\]', so"):
-        sn.infer(table if by_weight else table[is_kept], "y", **options)
+        sn.infer(table[is_kept], "y")
+
+
+def test_rows_of_weight_zero_are_not_counted(monkeypatch):
+    forbid(monkeypatch, "softmax_numba._solver.separation._whitening")
+    table = sites(5)
+    weights = 1.0 * ((table["site"] != 3) | (table["y"] != 1))
+    with pytest.warns(sn.SeparationWarning, match=r"by 'site\[3\]', so"):
+        sn.fit(table, "y", penalty=0, sample_weight=weights)
+
+
+def test_a_level_whose_other_classes_come_late():
+    X, y = np.random.default_rng(0).random((30_000, 10)), np.arange(30_000) % 3
+    X[:, 4] = np.isin(np.arange(30_000), [0, 29_998, 29_999])
+    assert sn.infer(X, y).model.converged
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -150,6 +162,14 @@ def test_without_an_intercept_only_a_threshold_at_zero_separates():
 def test_a_tie_at_the_threshold_is_not_complete_separation():
     with pytest.raises(sn.SeparationError, match="are separated by"):
         sn.infer(np.array([[1.0], [2], [2], [3]]), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("size", [1e10, 1e12])
+def test_one_huge_cell_does_not_make_the_other_rows_ties(size):
+    x, y = np.append(np.arange(20.0), size)[:, None], np.append(np.arange(20) % 2, 1)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        sn.fit(np.hstack([x, np.cos(x)]), y, penalty=0)
+    assert sn.SeparationWarning not in [w.category for w in caught]
 
 
 def separated_by_a_difference():
