@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
+
+from softmax_numba._solver import decide, minimise
 
 ROOT = Path(__file__).parents[1]
 
@@ -97,3 +101,19 @@ def finish(process, status=0):
 
 def run_code(code, **environment):
     return finish(start_python("-c", textwrap.dedent(code), **environment))
+
+
+@contextmanager
+def only_method(name):
+    """Small problems would otherwise only ever meet the exact Hessian.
+
+    That stays in the table as the last resort of a stalled fit.
+    """
+
+    def choose(progress, costs, exactly=False):
+        named = [method for method in costs if method.name == name and not exactly]
+        return named[0] if named else usual(progress, costs, exactly)
+
+    usual = decide.choose
+    with mock.patch.object(decide, "choose", choose), mock.patch.object(minimise, "choose", choose):
+        yield

@@ -18,9 +18,8 @@ from scipy import sparse
 
 import softmax_numba as sn
 from softmax_numba._inputs.reading import read_problem
-from softmax_numba._solver import curvature, schedule
 
-from .helpers import assert_same_model, make_data, make_table
+from .helpers import assert_same_model, make_data, make_table, only_method
 
 X, Y = make_data(300, 6, 3)
 X, Y = X[np.argsort(Y)], np.array([10, 50, 20])[np.sort(Y)]  # most partitions lack a class
@@ -57,11 +56,14 @@ def test_sparse_blocks_and_soft_labels(options):
     )
 
 
-@pytest.mark.parametrize("kind", [curvature.ClassBlocks, curvature.Diagonal])
+@pytest.mark.parametrize("kind", ["class blocks", "diagonal"])
 def test_cheaper_curvatures(kind):
-    with mock.patch.object(schedule.Schedule, "_affordable", return_value=kind):
+    with only_method(kind):
         model = sn.fit(da.from_array(X, 150), Y)
+        thin = sparse.csr_array(X * (X > 0))
+        lasso = sn.fit(da.from_array(X * (X > 0), 150).map_blocks(sparse.csr_array), Y, l1_ratio=1)
     assert model.objective == pytest.approx(sn.fit(X, Y).objective, rel=1e-7)
+    assert lasso.objective == pytest.approx(sn.fit(thin, Y, l1_ratio=1).objective, rel=1e-7)
 
 
 def test_parquet_with_factors_and_inference(tmp_path):

@@ -12,9 +12,8 @@ from sklearn.datasets import load_digits
 
 import reference
 import softmax_numba as sn
-from softmax_numba._solver import curvature, schedule
 
-from .helpers import make_data, objective, optimum, with_ones
+from .helpers import make_data, objective, only_method, optimum, with_ones
 
 
 def hard_problem(name):
@@ -52,10 +51,10 @@ def assert_optimal(X, y, penalty=1.0):
     assert model.objective == pytest.approx(best, rel=1e-6)
 
 
-@pytest.fixture(params=[curvature.Exact, curvature.ClassBlocks, curvature.Diagonal])
+@pytest.fixture(params=["exact Hessian", "class blocks", "diagonal"])
 def each_curvature(request):
     """Small problems would otherwise only ever meet the exact Hessian."""
-    with mock.patch.object(schedule.Schedule, "_affordable", return_value=request.param):
+    with only_method(request.param):
         yield
 
 

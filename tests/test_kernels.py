@@ -8,14 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from softmax_numba._core import algebra
-from softmax_numba._core.quadratic import (
-    WORK_ROWS,
-    Approximation,
-    Groups,
-    descend_coordinates,
-    descend_support,
-)
+from softmax_numba._core import factor
 from softmax_numba._data import curvature, passes
 from softmax_numba._data.basis import Basis
 from softmax_numba._data.rows import Rows
@@ -80,18 +73,17 @@ def test_sums_over_rows(shape, storage, precision, atol, several_calls):
     block, both = curvature.pooled_block(rows, basis, theta, 1.0)
     assert_allclose(block, Z.T * h.sum(axis=1) @ Z, atol=atol)
     assert_allclose(both, [Z.T @ h, diagonal], atol=atol)
-    if storage == "sparse":
-        runs = [(0, np.arange(d)), (K - 1, np.arange(0, d, 2))]
-        for (k, terms), block in zip(
-            runs, curvature.sparse_blocks(rows, basis, theta, runs), strict=False
-        ):
-            assert_allclose(block, Z[:, terms].T * h[:, k] @ Z[:, terms], atol=atol)
+    some = curvature.Entries.of(theta > 0.2 / np.sqrt(d))
+    with mock.patch.object(curvature, "_UNSURE_CLASSES", K):
+        matrix = curvature.support_blocks(rows, basis, theta, some, 1.0)[0]
+    within = Z[:, some.terms].T * h[:, some.classes].T @ Z[:, some.terms]
+    assert_allclose(matrix.toarray(), within * (some.classes == some.classes[:, None]), atol=atol)
+    assert matrix.has_sorted_indices
 
     W = w[:, :, None] * P[:, :, None] * (np.eye(K) - P[:, None, :])
     expected = np.einsum("ikc,ij,il->kjcl", W, Z, Z, optimize=True)
     objective = Objective(rows, summarise(rows, K), basis, None)
     assert_allclose(objective.hessian(theta), expected, atol=atol)
-    some = curvature.Entries.of(theta > 0.2 / np.sqrt(d))
     matrix, firmness = objective.hessian_on(theta, some)
     part = expected[some.classes, some.terms][:, some.classes, some.terms]
     assert_allclose(matrix[:, : len(part)], part, atol=atol)
@@ -127,7 +119,9 @@ def test_sampled_blocks_are_close_despite_outliers():
     assert_allclose(np.tril(sampled), np.tril(exact), atol=0.15 * exact.max())
     pooled = objective.pooled_block(objective.start(), 1000)[0]
     assert_allclose(pooled, exact.sum(axis=0), atol=0.15 * exact.sum(axis=0).max())
-    whole, some = (objective.reduced_hessian(objective.start(), None, s).matrix for s in (1, 0.05))
+    whole, some = (
+        objective.reduced_hessian(objective.start(), None, s).matrix for s in (None, 1000)
+    )
     assert 0 < np.abs(some - whole).max() < 0.15 * whole.max()
 
 
@@ -167,10 +161,10 @@ def test_cholesky(size, rank, precision, atol, n_threads):
     matrices, x = np.zeros((3, size, line), precision), np.zeros((3, line), precision)
     matrices[:, :, :size], x[:, :size] = np.tril(A), b
     threading = {"n_parts": 3, "n_threads": min(n_threads, threads.thread_count(np.inf))}
-    algebra.factorise(
-        matrices, size, line, np.zeros((2, algebra.PANEL_ROWS * line), precision), **threading
+    factor.factorise(
+        matrices, size, line, np.zeros((2, factor.PANEL_ROWS * line), precision), **threading
     )
-    algebra.solve_factors(matrices, size, line, x, **threading)
+    factor.solve_factors(matrices, size, line, x, **threading)
     assert_allclose((A @ x[:, :size, None])[:, :, 0], b, atol=atol)
 
 
@@ -179,9 +173,7 @@ def test_the_ridge_and_diagonal_curvature(shape):
     rows, basis, theta, Z, scores = make_rows(shape, "dense")
     ridge, P = np.linspace(2, 0, len(theta))[:, None], softmax(scores, axis=1)
     gradient = np.ones(theta.shape)
-    assert_allclose(
-        algebra.add_ridge(theta, *theta.shape, ridge, gradient), np.sum(ridge * theta**2) / 2
-    )
+    assert_allclose(Penalty.of(ridge).add_to(gradient, theta), np.sum(ridge * theta**2) / 2)
     assert_allclose(gradient, 1 + ridge * theta)
 
     diagonal = Diagonal(Objective(rows, None, basis, None), theta)
@@ -194,46 +186,6 @@ def test_the_ridge_and_diagonal_curvature(shape):
     assert_allclose(diagonal.solve(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
 
 
-def assert_minimum(matrix, slopes, x, entries, threshold, zeros_too=True):
-    slopes, norms = (slopes + matrix @ x.ravel())[entries], np.linalg.norm(x, axis=1)
-    assert 0 < np.count_nonzero(norms) < len(x)
-    assert_allclose(
-        slopes[norms > 0], -threshold * x[norms > 0] / norms[norms > 0, None], atol=1e-7
-    )
-    if zeros_too:
-        assert np.linalg.norm(slopes[norms == 0], axis=1).max() <= threshold
-
-
-@pytest.mark.parametrize("width", [1, 3])
-def test_coordinate_descent_then_newton_meet_the_optimality_conditions(width):
-    rng = np.random.default_rng(0)
-    A, U, slopes = rng.normal(size=(12, 40)), rng.normal(size=(12, 2)) / 2, rng.normal(size=12)
-    block, entries, threshold = A @ A.T, np.arange(12).reshape(-1, width), 0.25 * width + 0.45
-    matrix, thresholds = (
-        block + 0.5 * np.eye(12) + U * [1, -1] @ U.T,
-        np.full(12 // width, threshold),
-    )
-    bounds = np.abs(matrix).sum(axis=1)
-    whole = Approximation(block, 12, 12, np.full(len(entries), 0.5), bounds, U, 1)
-    x, gradient, work = (
-        np.zeros(entries.shape),
-        np.append(slopes, np.zeros(MAX_LANES)),
-        np.zeros(5 + MAX_LANES),
-    )
-    groups = Groups(x, *x.shape, entries, thresholds)
-    for _ in range(20):
-        descend_coordinates(groups, whole, 100, gradient, work)
-    assert_minimum(matrix, slopes, x, entries, threshold)
-
-    x += 0.01 * np.sign(-(slopes + matrix @ x.ravel()))[entries]  # so that some must be dropped
-    padded = np.pad(matrix, [(0, 0), (0, 20)])
-    gradient = np.append(slopes + matrix @ x.ravel(), np.zeros(20))
-    work = np.zeros((12 + WORK_ROWS, padded.shape[1]))
-    assert descend_support(groups, padded, *padded.shape, gradient, work) > 0
-    assert_minimum(matrix, slopes, x, entries, threshold, zeros_too=False)
-    assert_allclose(gradient[:12], slopes + matrix @ x.ravel(), atol=1e-12)
-
-
 def test_arm_has_32_registers_whatever_features_are_listed():
     assert register_file("arm64", "") == register_file("aarch64", "+neon") == (16, 32)
     assert register_file("x86_64", "+avx,-avx512f") == (32, 16)
@@ -243,7 +195,7 @@ def test_arm_has_32_registers_whatever_features_are_listed():
 @pytest.mark.parametrize("ridge, lasso", [(1, 0), (0, 1), (1, 1), (5, 0.1)])
 def test_recentring_finds_the_best_shift(K, ridge, lasso):
     theta = np.random.default_rng(K).normal(size=(20, K)) + 1
-    best = Penalty(np.full((20, 1), ridge), np.full((20, 1), lasso)).recentre(theta)
+    best = Penalty.of(np.full((20, 1), ridge), np.full((20, 1), lasso)).recentre(theta)
     shifted = np.concatenate([best[None], theta - np.linspace(-3, 5, 801)[:, None, None]])
     values = (ridge / 2 * shifted**2 + lasso * np.abs(shifted)).sum(axis=2)
     assert_allclose(np.diff(best), np.diff(theta), atol=1e-14)

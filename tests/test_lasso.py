@@ -1,7 +1,6 @@
 """Lasso and elastic net."""
 
 import pickle
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,9 +11,8 @@ from scipy import sparse
 
 import reference
 import softmax_numba as sn
-from softmax_numba._solver import curvature, schedule
 
-from .helpers import make_data, make_table, with_ones
+from .helpers import make_data, make_table, only_method, with_ones
 
 
 def assert_optimality(model, X, y, penalty, ratio, grouped, loss_gradient=None):
@@ -50,11 +48,11 @@ def test_optimality_conditions(shape, K, kind, penalty, ratio, grouped):
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("kind", [curvature.Exact, curvature.ClassBlocks, curvature.Diagonal])
+@pytest.mark.parametrize("kind", ["exact Hessian", "class blocks", "diagonal"])
 def test_a_working_set_ends_optimal_on_every_feature(kind, grouped):
     X, y = make_data(150, 1500, 3, signal=20)
     X[np.abs(X) < 1] = 0
-    with mock.patch.object(schedule.Schedule, "_affordable", return_value=kind):
+    with only_method(kind):
         path = sn.fit_path(
             sparse.csr_array(X), y, l1_ratio=1, grouped=grouped, penalties=[12, 5, 2]
         )

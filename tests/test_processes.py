@@ -69,7 +69,7 @@ def test_disabled_compilation_is_explained():
 
 
 def test_two_kinds_of_cpu_share_no_cache_file():
-    code = "from softmax_numba._machine.cache import *; print(unique_name(compiled, ()))"
+    code = "from softmax_numba._machine.cache import *; print(unique_name(load, ()))"
     assert run_code(code) == run_code(code) != run_code(code, NUMBA_CPU_NAME="x86-64-v2")
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 import softmax_numba as sn
-from softmax_numba._solver import proof
+from softmax_numba._solver import tuning
 
 from .differential.problems import Problem
 from .differential.verdict import examine
@@ -114,7 +114,7 @@ def test_a_soft_label_keeps_a_tiny_share(share):
 
 
 def test_where_no_proof_is_affordable_the_gap_is_infinite():
-    with mock.patch.object(proof, "MAX_FACTOR_SIZE", 10):
+    with mock.patch.object(tuning, "MAX_FACTOR_SIZE", 10):
         model = sn.fit(X, Y, penalty=0)
         with warnings.catch_warnings(action="ignore"):
             early = sn.fit(X, Y, penalty=0, max_iter=2)

@@ -12,16 +12,15 @@ import softmax_numba as sn
 from softmax_numba._data.rows import Rows
 from softmax_numba._inputs.reading import read_problem
 from softmax_numba._solver import few_rows
-from softmax_numba._solver.curvature import Diagonal, Sampled, SharedAxes, Unformed
+from softmax_numba._solver.active_set import ActiveSet
 from softmax_numba._solver.few_rows import FewRowsNewton
 from softmax_numba._solver.objective import Objective
-from softmax_numba._solver.orthant import OrthantLBFGS
 from softmax_numba._solver.penalty import Penalty
-from softmax_numba._solver.proximal import ProximalNewton
+from softmax_numba._solver.proximal import ProximalLBFGS
 from softmax_numba._solver.row_span import RowSpan
-from softmax_numba._solver.schedule import Schedule
+from softmax_numba._solver.support import Site, Support
 
-from .helpers import make_data, objective, optimum
+from .helpers import make_data, objective, only_method, optimum
 
 
 @contextmanager
@@ -41,12 +40,14 @@ def test_float32_does_the_work_and_float64_has_the_last_word():
     assert model.objective == pytest.approx(optimum(X, y), rel=1e-11)
 
 
-@pytest.mark.parametrize("route, shape", [(Sampled, (8000, 20, 6)), (SharedAxes, (6000, 150, 20))])
-def test_estimated_curvature(route, shape):
+@pytest.mark.parametrize(
+    "route, shape", [("sampled Hessian", (8000, 20, 6)), ("shared axes", (6000, 150, 20))]
+)
+def test_estimated_curvature(route, shape, caplog):
     X, y = make_data(*shape)
-    with spying(route) as built:
+    with caplog.at_level("DEBUG", "softmax_numba"):
         model = sn.fit(X, y)
-    assert built.called
+    assert route in caplog.text
     assert model.n_iter < 25
     residuals = np.eye(shape[2])[y] - model.predict_proba(X)
     assert np.sum((residuals.T @ X - model.coef) ** 2) / 2 < 2e-6 * model.objective
@@ -102,33 +103,33 @@ def test_empty_columns_never_reach_the_solver():
     assert_allclose(model.coef[:, places], sn.fit(X, y).coef, atol=1e-4)
 
 
-@pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("has_intercept", [False, True])
-@pytest.mark.parametrize("shape", [(9, 20, 2), (33, 40, 5)])
-def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept, grouped):
+@pytest.mark.parametrize("shape", [(9, 20, 3), (33, 40, 5)])
+def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept):
     (X, y), rng = make_data(*shape), np.random.default_rng(0)
     problem = read_problem(X, y, rng.random(len(y)), offset=rng.normal(size=(len(y), shape[2])))
     loss = Objective.unpenalised(problem.data, problem.summary, has_intercept)
     strength = (np.arange(loss.shape[0]) < shape[1])[:, None] * 0.5
-    lasso = loss.with_penalty(Penalty(strength / 5, strength, grouped))
+    lasso = loss.with_penalty(Penalty.of(strength / 5, strength, grouped=True))
     point = lasso.evaluate(rng.normal(size=loss.shape) / 10)
-    is_moving = np.ones((loss.shape[0], 1 if grouped else shape[2]), bool)
+    site = Site(lasso, point, Support.of(np.ones(loss.shape, bool), grouped=True), 0.0)
     with mock.patch.object(few_rows, "_LIMITS", np.array([np.inf, 1e-22])):
-        method = FewRowsNewton(lasso, point, is_moving, 0.0)
-    expected = ProximalNewton(lasso, point, is_moving, 1, 0.0).direction(lasso, point)
+        method = FewRowsNewton(site)
+    found, expected = method.direction(lasso, point), ActiveSet(site).direction(lasso, point)
     assert method.has_settled
     assert 0 < np.count_nonzero(point.theta + expected) < expected.size
-    assert_allclose(method.direction(lasso, point), expected, atol=1e-6)
+    assert_allclose(np.diff(found), np.diff(expected), atol=1e-6)
 
 
-@pytest.mark.parametrize("sweeps", [2, 300], ids=["unsettled", "settled"])
-def test_a_lasso_on_few_rows_uses_sweeps_until_they_fail_to_settle(sweeps):
+@pytest.mark.parametrize("settles", [False, True])
+def test_a_grouped_lasso_on_few_rows_forms_a_matrix_only_if_sweeps_fail_to_settle(settles):
     (X, y), options = make_data(30, 600, 8), {"l1_ratio": 1, "grouped": True, "penalty": 0.5}
-    with mock.patch.object(few_rows, "_MAX_SWEEPS", sweeps), spying(FewRowsNewton) as swept:
+    limits = few_rows._LIMITS if settles else np.array([np.inf, -1])
+    with mock.patch.object(few_rows, "_LIMITS", limits), spying(ActiveSet) as formed:
         model = sn.fit(X, y, **options)
-    with mock.patch.object(Unformed, "cost", return_value=np.inf):
+    with only_method("exact Hessian"):
         expected = sn.fit(X, y, **options)
-    assert swept.call_count == 1 if sweeps == 2 else swept.call_count > 5
+    assert (formed.call_count == 0) == settles
     assert model.objective == pytest.approx(expected.objective, rel=1e-6)
 
 
@@ -142,12 +143,13 @@ def words(n_rows=500, n_words=1500, n_classes=8):
 
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("is_dense", [False, True])
-def test_a_large_lasso_finishes_on_its_support(is_dense, grouped):
+@pytest.mark.parametrize("method", ["class blocks", "diagonal"])
+def test_a_large_lasso_needs_no_whole_hessian(method, is_dense, grouped):
     X, y = make_data(400, 60, 3, signal=3) if is_dense else words()
     options = {"l1_ratio": 1, "grouped": grouped, "penalty": 0.2}
-    cheapest = mock.patch.object(Schedule, "_affordable", return_value=Diagonal)
-    with cheapest, spying(OrthantLBFGS, "learn") as steps:
+    with only_method(method), spying(ProximalLBFGS, "learn") as steps, spying(ActiveSet) as exact:
         model = sn.fit(X, y, **options)
+    assert not exact.called
     assert steps.call_count > 5
     assert model.objective == pytest.approx(sn.fit(X, y, **options).objective, rel=1e-9)
 
@@ -162,6 +164,23 @@ def test_a_path_starts_each_fit_from_those_before(shape, ratio):
         for penalty in penalties:
             sn.fit(X, y, l1_ratio=ratio, penalty=penalty)
     assert warm.call_count < 0.6 * cold.call_count
+
+
+def test_a_weak_wide_lasso_is_approached_through_stronger_ones():
+    X, y = make_data(60, 900, 4)
+    with spying(ActiveSet) as built:
+        model = sn.fit(X, y, l1_ratio=1, penalty=1e-3)
+    sites = [call.args[1] for call in built.call_args_list]
+    assert len({site.objective.penalty.lasso.max() for site in sites}) > 5
+    assert max(len(site.support.cells) for site in sites) < 3 * np.count_nonzero(model.coef)
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_most_penalties_of_a_smooth_path_take_one_step(ratio):
+    path = sn.fit_path(
+        *make_data(150, 3, 3, signal=3), l1_ratio=ratio, penalties=np.geomspace(3, 0.1, 40)
+    )
+    assert np.median([model.n_iter for model in path.models]) == 1
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])

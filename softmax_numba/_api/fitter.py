@@ -45,6 +45,7 @@ class Fitter:
         if not options.standardize and np.min(factors, initial=1) > 0:
             self._loss = _with_bounded_scale(self._loss)
         self._unit = self._unit_penalty(factors)
+        self._has_free_columns = bool(self._unit.is_free[: self._loss.basis.n_columns].any())
         self._span: RowSpan | None = None
 
     def fit(self, penalty: float, init: Model | None = None) -> Model:
@@ -93,8 +94,7 @@ class Fitter:
 
     @property
     def _free_fit_needs_solver(self) -> bool:
-        loss = self._loss
-        return bool(self._unit.is_free[: loss.basis.n_columns].any()) or loss.summary.has_offset
+        return self._has_free_columns or self._loss.summary.has_offset
 
     @cached_property
     def _free_fit(self) -> Point:
@@ -128,7 +128,11 @@ class Fitter:
             units = units * np.where(deviation > 0, deviation, 1.0)
         ridge[: len(units), 0] = (1 - options.l1_ratio) * factors * units**2
         lasso[: len(units), 0] = options.l1_ratio * factors * units
-        return Penalty(ridge, lasso, options.grouped)
+        if (
+            options.grouped and len(summary.class_weights) == 2
+        ):  # |(-b, b)|_2 = |(-b, b)|_1 / sqrt 2
+            return Penalty.of(ridge, lasso / np.sqrt(2))
+        return Penalty.of(ridge, lasso, options.grouped)
 
     def _start(self, init: Model | None, strength: float) -> Array | None:
         """init's theta, unless it is worse than none."""
@@ -147,14 +151,19 @@ class Fitter:
 
     def _state(self, outcome: Outcome) -> State:
         problem, basis, features = self._problem, self._loss.basis, self._problem.features
+        theta, is_free = outcome.theta, self._unit.is_free
+        if self._has_free_columns:  # of their many optima, the centred one
+            is_free = is_free if outcome.terms is None else is_free[outcome.terms]
+            theta = theta - is_free[:, None] * theta.mean(axis=1, keepdims=True)
         if outcome.terms is not None:
             columns = outcome.terms[: len(outcome.terms) - basis.has_intercept]
             basis, features = (
                 basis.select(columns),
                 columns if features is None else features[columns],
             )
-        theta = basis.to_user_units(outcome.theta)
-        theta[-1] -= theta[-1].sum() / theta.shape[1]  # only differences of intercepts matter
+        theta = basis.to_user_units(theta)
+        intercepts = theta[-1]
+        intercepts -= sum(intercepts.tolist()) / len(intercepts)  # only their differences matter
         ending = outcome.value * self._weight_unit, outcome.converged, outcome.n_iter, outcome.gap
         return State(
             theta, problem.classes, problem.schema, *ending, features, problem.summary.has_offset

@@ -76,10 +76,15 @@ def add_hessian(
 def assemble(
     _: int, __: int, sums: Reals, n_parts: int, size: int, layout: Layout, K: int, out: Doubles
 ) -> None:
-    """Add the parts' sums, each of this size, into a symmetric matrix that starts at zero."""
+    """Add the parts' sums, each of this size, into a symmetric matrix that starts at zero.
+
+    After its last row come the classes' whole curvatures.
+    """
     line = layout.line
     for k in range(K):
         first = layout.starts[k]
+        for part in range(n_parts):
+            out[layout.size * line + k] += sums[part * size + layout.size * layout.step + k]
         for a in range(first, layout.starts[k + 1]):
             for b in range(a + 1):
                 cell, value = (

@@ -1,41 +1,22 @@
-"""Minimises a quadratic plus sum_g thresholds[g] |x[g]|_2: the inner problem of a lasso's step.
-
-x is (groups, width), and holds the coordinates `entries` of the vector that the matrix acts on.
-`slopes` is the quadratic's gradient, with a vector to spare, and is kept up to date.
-"""
+"""Coordinate descent on a block-diagonal quadratic plus a lasso (Tseng and Yun, 2009)."""
 
 from typing import NamedTuple
 
-from .._machine.compile import Ints, Reals, kernel, routine
+from .._machine.compile import Indices, Ints, Reals, Singles, kernel, routine
 from .._machine.simd import at
-from .._machine.tiles import add_multiple, clear, dot
-from .algebra import PANEL_ROWS, cholesky, solve_upper
+from .._machine.tiles import dot
 
-_SETTLED = 3e-4  # the share of the gain that coordinate descent may leave
-LOST = 4
-WORK_ROWS = LOST + 1 + PANEL_ROWS
-_QUICK = 0.1  # while each step gains less than this share of the last, its factor serves again
-_GROUP_STEPS = 30  # Newton steps on groups, beside those that drop one
+_SETTLED = 1e-2  # the share of the gain that coordinate descent may leave
 
 
-class Groups(NamedTuple):
-    x: Reals
+class Blocks(NamedTuple):
+    """A block-diagonal matrix. Group g holds the entries g, g + n_groups, ..."""
+
+    values: Singles  # in sorted CSR form; those on the diagonal are not used
+    indices: Indices
+    indptr: Ints
     n_groups: int
     width: int
-    entries: Ints  # shaped like x
-    thresholds: Reals
-
-
-class Approximation(NamedTuple):
-    """Symmetric diagonal blocks, plus a ridge, plus A A^T - B B^T."""
-
-    blocks: Reals
-    size: int  # of a block
-    line: int  # between its rows
-    ridge: Reals  # for each group
-    bounds: Reals  # shaped like x; on a group, diag(bounds) is at least the matrix
-    U: Reals  # for each value of x, its row of A and then of B
-    rank: int  # of each
 
 
 @routine
@@ -72,156 +53,50 @@ def shrink(pull: Reals, bounds: Reals, count: int, threshold: float, guess: floa
 
 @kernel
 def descend_coordinates(
-    _: int, __: int, groups: Groups, matrix: Approximation, sweeps: int, slopes: Reals, work: Reals
-) -> float:
-    """Move one group at a time. Returns the gain.
+    part: int,
+    _: int,
+    diagonal: Reals,
+    blocks: Blocks,
+    parts: Ints,
+    x: Reals,
+    slopes: Reals,
+    thresholds: Reals,
+    work: Reals,
+    sweeps: int,
+) -> None:
+    """Move one group of x at a time, keeping the quadratic's `slopes` up to date.
 
-    U's share of the gradient stays in `work`: `width` + 2 `rank` zeros, and a vector more.
+    A part's groups start at parts[part], and share no block with another's.
     """
-    values, n_groups, width, places, thresholds = groups
-    blocks, size, line, ridge, firm, U, rank = matrix
-    pull, projection = work, at(work, width)
+    values, indices, indptr, n_groups, width = blocks
     gained, previous = 0.0, 0.0
+    pull, bounds = at(work, 2 * part * width), at(work, (2 * part + 1) * width)
     for sweep in range(sweeps):
         gain = 0.0
-        for g in range(n_groups):
-            first, square = g * width, 0.0
-            for i in range(first, first + width):
-                square += values[i] * values[i]
-                low_rank = dot(at(U, 2 * i * rank), projection, 2 * rank) if rank else 0.0
-                pull[i - first] = firm[i] * values[i] - slopes[places[i]] - low_rank
-            shrink(pull, at(firm, first), width, thresholds[g], square)
-            for i in range(first, first + width):
-                change, entry = pull[i - first] - values[i], places[i]
-                if change != 0:
-                    values[i] = pull[i - first]
-                    gain += firm[i] * change * change / 2
-                    if size > 1:
-                        block = at(slopes, entry - entry % size)
-                        add_multiple(block, change, at(blocks, entry * line), size)
-                    slopes[entry] += change * (ridge[g] + (size == 1) * blocks[entry * line])
-                    if rank:
-                        add_multiple(projection, change, at(U, 2 * i * rank), rank)
-                        add_multiple(at(projection, rank), -change, at(U, (2 * i + 1) * rank), rank)
+        for g in range(parts[part], parts[part + 1]):
+            square = 0.0
+            for k in range(width):
+                a = g + k * n_groups
+                square += x[a] * x[a]
+                pull[k], bounds[k] = diagonal[a] * x[a] - slopes[a], diagonal[a]
+            shrink(pull, bounds, width, thresholds[g], square)
+            for k in range(width):
+                a = g + k * n_groups
+                change, x[a] = pull[k] - x[a], pull[k]
+                gain += diagonal[a] * change * change
+                own = slopes[a] + diagonal[a] * change
+                row, columns = at(values, indptr[a]), at(indices, indptr[a])
+                count = indptr[a + 1] - indptr[a] if change != 0 else 0
+                if count > 0 and columns[count - 1] - columns[0] < count:  # no gaps: use vectors
+                    run = at(slopes, columns[0])
+                    for b in range(count):
+                        run[b] += change * row[b]
+                else:
+                    for b in range(count):
+                        slopes[columns[b]] += change * row[b]
+                slopes[a] = own
         gained += gain
-        # If gains go on shrinking at this rate, gain / (1 - rate) is left.
+        # If gains go on shrinking at this rate, gain * rate / (1 - rate) is left.
         rate, previous = gain / previous, gain
-        if gain <= 1e-9 * gained or (sweep > 1 and gain <= _SETTLED * (1 - rate) * gained):
+        if gain <= 1e-9 * gained or (sweep > 0 and gain * rate <= _SETTLED * (1 - rate) * gained):
             break
-    return gained
-
-
-@routine
-def _factor_support(
-    matrix: Reals, line: int, chosen: Ints, size: int, width: int, x: Reals, bends: Reals, U: Reals
-) -> None:
-    """Factorise the matrix on the chosen coordinates. A norm bends across its own direction."""
-    for a in range(size):
-        source, row = at(matrix, chosen[a] * line), at(U, a * line)
-        for b in range(a + 1):
-            row[b] = source[chosen[b]]
-        first = a - a % width
-        if width > 1 and bends[a] > 0:
-            square = dot(at(x, first), at(x, first), width)
-            for b in range(first, a + 1):
-                row[b] += bends[a] * ((a == b) - x[a] * x[b] / square)
-    cholesky(U, line, size, at(U, size * line))
-
-
-@routine
-def _delete(U: Reals, line: int, size: int, dropped: int) -> None:
-    """Take one coordinate out of a factor, by rotating its row into the rows below."""
-    spare = at(U, dropped * line)
-    for i in range(dropped):
-        U[i * line + dropped] = 0
-    for i in range(dropped + 1, size):
-        row = at(U, i * line)
-        inverse = (row[i] * row[i] + spare[i] * spare[i]) ** -0.5
-        cosine, sine = row[i] * inverse, spare[i] * inverse
-        for j in range(i, size):
-            row[j], spare[j] = cosine * row[j] + sine * spare[j], cosine * spare[j] - sine * row[j]
-        spare[i] = 0
-    spare[dropped] = 1
-
-
-@kernel
-def descend_support(
-    _: int,
-    __: int,
-    groups: Groups,
-    matrix: Reals,
-    n_entries: int,
-    line: int,
-    slopes: Reals,
-    work: Reals,
-) -> float:
-    """Newton steps on groups that are nonzero or free. Returns the gain.
-
-    A group that reaches zero stays there: coordinate descent would revive it, and zigzag.
-    `work` has `WORK_ROWS` and one for each value of x. Its row `LOST` starts at zero, and gains the
-    part of each move that x is too coarse to hold.
-    """
-    values, n_groups, width, places, weights = groups
-    size = n_groups * width
-    step, move, bends, change = work, at(work, line), at(work, 2 * line), at(work, 3 * line)
-    U, gained, steps_left = at(work, (LOST + 1) * line), 0.0, _GROUP_STEPS
-    is_stale, previous = True, 1e300
-    while steps_left > 0:
-        for g in range(n_groups):
-            norm = dot(at(values, g * width), at(values, g * width), width) ** 0.5
-            for a in range(g * width, (g + 1) * width):
-                bends[a] = weights[g] / norm if norm > 0 else 0.0
-                is_dropped = norm == 0 and weights[g] > 0
-                step[a] = 0.0 if is_dropped else -slopes[places[a]] - bends[a] * values[a]
-        if is_stale:
-            _factor_support(matrix, line, places, size, width, values, bends, U)
-        for a in range(size):
-            if bends[a] == 0 and weights[a // width] > 0 and (is_stale or U[a * line + a] != 1):
-                _delete(U, line, size, a)
-        solve_upper(U, line, size, step)
-        length, blocking = 1.0, -1
-        for g in range(n_groups):
-            here = at(values, g * width)
-            inward, square = -dot(here, at(step, g * width), width), dot(here, here, width)
-            if weights[g] > 0 and inward * length > square:
-                length, blocking = square / inward, g
-        # If a group would pass zero, first try longer steps that stop each such group there.
-        shortest, length = length, 1.0
-        for _trial in range(40):
-            clear(change, n_entries)
-            for g in range(n_groups):
-                here = at(values, g * width)
-                is_past = -length * dot(here, at(step, g * width), width) >= dot(here, here, width)
-                is_dropped = g == blocking or (weights[g] > 0 and is_past)
-                for a in range(g * width, (g + 1) * width):
-                    move[a] = -values[a] if is_dropped else length * step[a]
-                    if move[a] != 0:
-                        add_multiple(change, move[a], at(matrix, places[a] * line), n_entries)
-            gain = 0.0
-            for g in range(n_groups):
-                before, after, growth = 0.0, 0.0, 0.0
-                for a in range(g * width, (g + 1) * width):
-                    gain -= move[a] * (slopes[places[a]] + change[places[a]] / 2)
-                    before += values[a] * values[a]
-                    after += (values[a] + move[a]) * (values[a] + move[a])
-                    growth += move[a] * (2 * values[a] + move[a])
-                gain -= weights[g] * growth / (before**0.5 + after**0.5 + 1e-300)
-            if gain > 0 or (width == 1 and length == shortest):
-                break
-            if length > shortest:
-                length = length / 4 if _trial < 2 and length / 4 > shortest else shortest
-            else:
-                length, blocking = length / 2, -1
-        if not (gain > 0 or (width == 1 and blocking >= 0)):
-            break
-        gained += abs(gain) + 1e-300
-        add_multiple(slopes, 1.0, change, n_entries)
-        for a in range(size):
-            work[LOST * line + a] += move[a] - ((values[a] + move[a]) - values[a])
-            values[a] += move[a]
-        if blocking < 0:
-            steps_left = 0 if width == 1 or gain < 1e-12 * gained else steps_left - 1
-            is_stale, previous = length < 1 or gain > _QUICK * previous, gain
-        else:
-            is_stale, previous = False, 1e300
-    return gained

@@ -1,6 +1,7 @@
 """Sums over rows that make the Hessian, or an estimate of its diagonal blocks."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from .._core import hessian
 from .._core.blocks import ROWS
 from .._machine.simd import CACHE_LINE, MAX_LANES
-from .._machine.threads import thread_count
-from .._types import Array
+from .._machine.threads import for_each, thread_count
+from .._types import Array, Matrix
 from .basis import Basis
 from .batches import batches
 from .passes import CALL_WORK, Passes, padded, zeros
 from .rows import Rows
 
 _CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
+_UNSURE_CLASSES = 5  # of a row, on average: they hold nearly all of its curvature
 
 
 class Entries(NamedTuple):
@@ -27,32 +29,34 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, is_chosen: Array) -> "Entries":
-        """`is_chosen` is shaped like theta."""
-        classes, terms = is_chosen.T.nonzero()
-        is_used = is_chosen.any(axis=1)
-        counts = is_used.cumsum()
-        slots, line = counts * is_used - 1, padded(len(terms), np.float32) + MAX_LANES
-        starts = classes.searchsorted(np.arange(is_chosen.shape[1] + 1))
-        step = line + padded(int(counts[-1]), np.float32)
-        layout = hessian.Layout(
-            slots, int(counts[-1]), slots[terms], len(terms), starts, line, step
-        )
-        return cls(terms, classes, layout)
+        """`is_chosen` is shaped like theta. A fit asks for the same entries again and again."""
+        return _entries(is_chosen.tobytes(), is_chosen.shape[1])
+
+
+@lru_cache(maxsize=4)
+def _entries(mask: bytes, n_classes: int) -> Entries:
+    is_chosen = np.frombuffer(mask, bool).reshape(-1, n_classes)
+    classes, terms = is_chosen.T.nonzero()
+    is_used = is_chosen.any(axis=1)
+    n_used, line = int(np.count_nonzero(is_used)), padded(len(terms), np.float32) + MAX_LANES
+    slots, starts = is_used.cumsum() * is_used - 1, classes.searchsorted(np.arange(n_classes + 1))
+    step = line + padded(n_used, np.float32)
+    layout = hessian.Layout(slots, n_used, slots[terms], len(terms), starts, line, step)
+    return Entries(terms, classes, layout)
 
 
 def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> tuple[Array, Array]:
     """The Hessian on some entries, with padded rows, and each class's sum of w p (1 - p)."""
     passes, layout, K = rows.passes(basis), entries.layout, theta.shape[1]
     size, more_work = len(entries.terms), len(entries.terms) * layout.step / 2
-    end = size * layout.step
-    sums = passes.new_sums(end + padded(K, np.float32), more_work)
+    sums = passes.new_sums(size * layout.step + passes.width, more_work)
     length = (layout.n_slots + 3 * layout.line) * ROWS + 2 * CACHE_LINE
-    work: Array = np.zeros((passes.threads(more_work), length), passes.precision)
+    work: Array = np.zeros((min(len(sums), passes.threads(more_work)), length), passes.precision)
     arguments = passes.pad(theta), sums, layout, work, length
     passes.run(hessian.add_hessian, *arguments, more_work=more_work)
-    matrix = zeros(size, layout.line, np.float64)
-    hessian.assemble(sums, *sums.shape, layout, K, matrix)
-    return matrix, sums[:, end : end + K].sum(axis=0, dtype=float)
+    out = zeros(size + K // layout.line + 1, layout.line, np.float64)
+    hessian.assemble(sums, *sums.shape, layout, K, out)
+    return out[:size], out[size:].ravel()[:K]
 
 
 def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
@@ -89,23 +93,49 @@ def pooled_block(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
     return _symmetric(block[0]), passes.add_parts(sums, len(theta))
 
 
-def sparse_blocks(
-    rows: Rows, basis: Basis, theta: Array, runs: list[tuple[int, Array]]
-) -> tuple[Array, ...]:
-    """For sparse rows, the sum of h x x^T for each (class, terms), and then the whole diagonal."""
+def support_blocks(
+    rows: Rows, basis: Basis, theta: Array, entries: Entries, share: float
+) -> tuple[Matrix, Array]:
+    """`class_blocks` on some entries, as one CSR matrix.
+
+    A sample would miss a rare term of sparse rows. There each class takes the rows that it is least
+    sure about, and the caller should put the true diagonal in.
+    """
     from scipy import sparse
 
-    passes, X = rows.passes(basis), rows.X
-    sums = passes.new_sums(2 * len(theta) * passes.width)
-    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)], dtype=float)
+    runs, X = np.split(entries.terms, entries.layout.starts[1:-1]), rows.X
+    if isinstance(X, np.ndarray):
+        dense, diagonal = class_blocks(rows, basis, theta, share)
+        blocks = [_symmetric(whole[run][:, run]) for whole, run in zip(dense, runs, strict=True)]
+        return _block_diagonal([*map(sparse.csr_array, blocks)]), diagonal
+    passes, (n, _), (d, K) = rows.passes(basis), X.shape, theta.shape
+    sums, n_sure = passes.new_sums(2 * d * passes.width), max(0, int(n - n * _UNSURE_CLASSES / K))
+    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)])
     scaled = sparse.csr_array((passes.stored.values, X.indices, X.indptr), X.shape)
-    terms = sparse.hstack([scaled, np.ones((passes.n_rows, 1))], format="csc", dtype=float)
-    blocks = []
-    for k, chosen in runs:
-        part = terms[:, chosen]
-        part.data *= np.sqrt(h[k])[part.indices]
-        blocks.append((part.T @ part).toarray())
-    return *blocks, passes.add_parts(sums, len(theta))[1]
+    terms = sparse.hstack([scaled, sparse.csr_array(np.ones((n, 1)))], format="csr")
+
+    def block(k: int) -> Matrix:
+        unsure = np.argpartition(h[k], n_sure)[n_sure:]
+        part = terms[unsure][:, runs[k]]
+        part.data *= np.sqrt(h[k, unsure]).repeat(np.diff(part.indptr))
+        return (part.T @ part).tocsr()
+
+    blocks = for_each(block, range(K), n * passes.row_work)
+    return _block_diagonal(blocks), passes.add_parts(sums, d)[1]
+
+
+def _block_diagonal(blocks: list[Matrix]) -> Matrix:
+    """SciPy's own goes through coordinates, which takes longer than making the blocks."""
+    from scipy import sparse
+
+    firsts = np.cumsum([0, *(block.shape[0] for block in blocks)]).tolist()
+    shifted = [
+        sparse.csr_array(
+            (block.data, block.indices + first, block.indptr), (end - first, firsts[-1])
+        )
+        for block, first, end in zip(blocks, firsts, firsts[1:], strict=False)
+    ]
+    return sparse.vstack(shifted, format="csr")
 
 
 def sampled_hessian_sums(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.blocks import ROWS, Task, work_size
+from .._core.blocks import ROWS, work_size
 from .._core.dense import Dense
 from .._core.products import Stored
 from .._core.sparse import Sparse
@@ -123,10 +123,10 @@ class Passes:
 
     def new_sums(self, size: int, more_work: float = 0.0) -> Array:
         """Zeros, with a row of this size for each part."""
-        work, values = self.n_rows * (self.row_work + more_work), self.stored.values
-        if work < 1e6 or self.n_rows < 2 * ROWS:  # too little for any thread
-            n_parts = 1
-        elif self._is_dense:
+        if self.n_rows * (self.row_work + more_work) < 1e6 or self.n_rows < 2 * ROWS:
+            return zeros(1, size, self.precision)  # too little for any thread
+        values = self.stored.values
+        if self._is_dense:
             affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
             most = int(max(2, min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable)))
             n_parts = 1 << (most.bit_length() - 1)
@@ -136,11 +136,15 @@ class Passes:
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""
-        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)
-        parts = parts[..., : self._labels[0]]
-        if len(parts) > 2:
-            return parts.sum(axis=0, dtype=float).astype(self.precision, copy=False)
-        return parts[0] + parts[1] if len(parts) == 2 else parts[0].copy()
+        if len(sums) > 1:
+            sums = (
+                sums.sum(axis=0, dtype=float).astype(sums.dtype)
+                if len(sums) > 2
+                else sums[0] + sums[1]
+            )
+        return sums.reshape(-1 if n_terms else 2, n_terms, self.width)[
+            :, :, : self._labels[0]
+        ].copy()
 
     def run(
         self,
@@ -158,10 +162,11 @@ class Passes:
         n_parts, size = sums.shape
         n_threads = 1 if n_parts == 1 else min(self.threads(more_work), n_parts)
         work: Array = np.empty((n_threads, self._work_size), self.precision)
-        step = max(int(CALL_WORK / (self.row_work + more_work)), ROWS * n_parts)
-        first, last = rows or (0, self.n_rows)
-        for start in range(first, last, last - first if rows else step):
-            stop = last if rows else min(start + step, last)
-            scratch = work, self._work_size, sums, size
-            task = Task._make((theta, *theta.shape, start, stop, n_parts, *scratch, *self._labels))
-            kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)
+        start, last = rows or (0, self.n_rows)
+        step = last if rows else max(int(CALL_WORK / (self.row_work + more_work)), ROWS * n_parts)
+        while start < last:
+            stop = min(start + step, last)
+            # A `Task`'s fields. Making the record itself would show in a small fit.
+            task = theta, *theta.shape, start, stop, n_parts, work, self._work_size, sums, size
+            kernel(self.stored, task + self._labels, *args, n_parts=n_parts, n_threads=n_threads)
+            start = stop

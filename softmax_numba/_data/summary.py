@@ -22,7 +22,7 @@ class Summary(NamedTuple):
     mean: Array
     spread: Array  # sum of squares about the mean
     centre: Array  # the mean, or a typical value where outliers have dragged the mean away
-    is_full: Array  # whether every row stores the column, so that it can be shifted
+    n_stored: Array  # the rows that store each column; only one that all do can be shifted
     pass_work: float
     n_bytes: int = 0  # the first release's pickles give only eight fields
     is_sparse: bool = False
@@ -38,8 +38,8 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
     shares = rows.targets.values * weights if rows.targets.is_soft else weights
     class_weights = rows.targets.totals(weights)
     is_dense = isinstance(X, np.ndarray)
-    is_full = np.full(d, True) if is_dense else np.bincount(X.indices, minlength=d) == n
-    mean, spread, centre = _column_moments(rows, is_full) if n else np.zeros((3, d))
+    n_stored = np.full(d, n) if is_dense else np.bincount(X.indices, minlength=d)
+    mean, spread, centre = _column_moments(rows, n_stored == n) if n else np.zeros((3, d))
     return Summary(
         n_rows=n,
         class_weights=class_weights,
@@ -47,7 +47,7 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
         mean=mean,
         spread=spread,
         centre=centre,
-        is_full=is_full,
+        n_stored=n_stored,
         pass_work=n * row_work(X, n_classes),
         n_bytes=X.nbytes if is_dense else 12 * X.nnz,
         is_sparse=not is_dense,
@@ -92,7 +92,7 @@ def merge(left: Summary, right: Summary) -> Summary:
         mean=mean,
         spread=spread,
         centre=centre,
-        is_full=left.is_full & right.is_full,
+        n_stored=left.n_stored + right.n_stored,
         pass_work=left.pass_work + right.pass_work,
         n_bytes=left.n_bytes + right.n_bytes,
         is_sparse=left.is_sparse and right.is_sparse,

@@ -7,7 +7,7 @@ import numpy as np
 from .._inputs.columns import Column
 from .._inputs.problem import Problem
 from .._inputs.schema import Schema
-from .._solver.curvature import MAX_FACTOR_SIZE
+from .._solver.tuning import MAX_FACTOR_SIZE
 from .._types import Array
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -33,9 +33,9 @@ def unique_name(function: Callable[..., Any], signature: Typed) -> str:
     return f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
-def compiled(
-    function: Callable[..., Any], signature: Typed, decorator: Typed = njit, **options: Any
-) -> Typed:
+@cache
+def native(function: Callable[..., Any], signature: Typed) -> Typed:
+    """Compiled with C's calling convention, and kept for as long as the process lives."""
     if config.DISABLE_JIT:
         raise RuntimeError(
             "softmax_numba cannot run with NUMBA_DISABLE_JIT set: its kernels use vector "
@@ -43,18 +43,27 @@ def compiled(
         )
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = unique_name(function, signature)
-    jit = partial(decorator, signature, **options)
+    return _through_cache(twin, lambda cached: cfunc(signature, cache=cached, **OPTIONS)(twin))
+
+
+def load(jitted: Typed, signature: Typed) -> None:
+    """Compile an `njit` function in place."""
+
+    def compile_it(cached: bool) -> None:
+        if cached:
+            jitted.enable_caching()
+        jitted.compile(signature)
+
+    jitted.py_func.__qualname__ = unique_name(jitted.py_func, signature)
+    _through_cache(jitted.py_func, compile_it)
+
+
+def _through_cache(function: Callable[..., Any], compile_it: Callable[[bool], Typed]) -> Typed:
     try:
         try:
-            return jit(cache=True)(twin)
+            return compile_it(True)
         except Exception:  # a damaged entry, which can raise anything: clear it
-            njit(cache=True)(twin).recompile()
-            return jit(cache=True)(twin)
+            njit(cache=True)(function).recompile()
+            return compile_it(True)
     except (OSError, RuntimeError):  # nowhere to write
-        return jit()(twin)
-
-
-@cache
-def native(function: Callable[..., Any], signature: Typed) -> Typed:
-    """Compiled with C's calling convention, and kept for as long as the process lives."""
-    return compiled(function, signature, cfunc, **OPTIONS)
+        return compile_it(False)

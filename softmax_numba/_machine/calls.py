@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .cache import native
-from .simd import POINTER, Ir, Typed, at, emit_load
+from .simd import POINTER, Ir, Typed, address, at, emit_load
 from .unstable import emit_indirect_call, unpack_tuple
 
 # In place of an item size. A record's fields follow it.
@@ -32,33 +32,10 @@ _tuple_item = types.ExternalFunction("PyTuple_GetItem", _INTP(_INTP, _INTP))
 _as_integer = types.ExternalFunction("PyNumber_AsSsize_t", _INTP(_INTP, _INTP))
 _get_buffer = types.ExternalFunction("PyObject_GetBuffer", types.intc(_INTP, _WORDS, types.intc))
 _release_buffer = types.ExternalFunction("PyBuffer_Release", types.void(_WORDS))
-
-
-def _pack(args: int, item_sizes: Any, frame: Any) -> int:
-    view, place, word = at(frame, MAX_WORDS), 0, 0
-    for i in range(_tuple_size(args)):
-        arg, is_record = _tuple_item(args, i), item_sizes[place] == RECORD
-        place += is_record
-        for field in range(_tuple_size(arg) if is_record else 1):
-            value, wanted = _tuple_item(arg, field) if is_record else arg, item_sizes[place]
-            if wanted == INTEGER:
-                frame[word] = _as_integer(value, 0)
-            elif wanted == END or _get_buffer(value, view, _C_CONTIGUOUS):
-                return 1
-            else:
-                frame[word], item_size = view[0], view[3]
-                _release_buffer(view)
-                if wanted != ANY_SIZE and wanted != item_size:
-                    return 1
-            place, word = place + 1, word + 1
-    return item_sizes[place] != END
-
-
-@cache
-def packer() -> Callable[[tuple[Any, ...], bytes, Frame], int]:
-    """pack(args, item sizes, frame), which is true if they do not match. It holds the GIL."""
-    address = native(_pack, _INTP(_INTP, types.CPointer(types.uint8), _WORDS)).address
-    return ctypes.PYFUNCTYPE(_WORD, ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p)(address)
+_has_failed = types.ExternalFunction("PyErr_Occurred", _INTP())
+_refuse = types.ExternalFunction("PyErr_BadArgument", types.intc())
+_release_gil = types.ExternalFunction("PyEval_SaveThread", _INTP())
+_take_gil = types.ExternalFunction("PyEval_RestoreThread", types.void(_INTP))
 
 
 @intrinsic
@@ -75,15 +52,38 @@ def call_part(_: Typed, kernel: Typed, frame: Typed, part: Typed, thread: Typed)
     return types.float64(_INTP, _INTP, _INTP, _INTP), emit
 
 
-def _run_parts_in_turn(kernel: int, frame: int, n_parts: int) -> float:
-    result = 0.0
+def _enter(args: int, item_sizes: Any, frame: Any, kernel: int, n_parts: int) -> float:
+    view, place, word = at(frame, MAX_WORDS), 0, 0
+    for i in range(_tuple_size(args)):
+        arg, is_record = _tuple_item(args, i), item_sizes[place] == RECORD
+        place += is_record
+        for field in range(_tuple_size(arg) if is_record else 1):
+            value, wanted = _tuple_item(arg, field) if is_record else arg, item_sizes[place]
+            if wanted == INTEGER:
+                frame[word] = _as_integer(value, 0)
+            elif wanted == END or _get_buffer(value, view, _C_CONTIGUOUS):
+                return _refuse()
+            else:
+                frame[word], item_size = view[0], view[3]
+                _release_buffer(view)
+                if wanted != ANY_SIZE and wanted != item_size:
+                    return _refuse()
+            place, word = place + 1, word + 1
+    if item_sizes[place] != END or _has_failed():
+        return _refuse()
+    result, state = 0.0, _release_gil()
     for part in range(n_parts):
-        result = call_part(kernel, frame, part, 0)
+        result = call_part(kernel, address(frame), part, 0)
+    _take_gil(state)
     return result
 
 
 @cache
-def serial_loop() -> Callable[[int, Frame, int], float]:
-    """run(kernel, frame, parts), which gives the last part's result. It releases the GIL."""
-    address = native(_run_parts_in_turn, types.float64(_INTP, _INTP, _INTP)).address
-    return ctypes.CFUNCTYPE(ctypes.c_double, _WORD, ctypes.c_void_p, _WORD)(address)
+def entrance() -> Callable[[tuple[Any, ...], bytes, Frame, int, int], float]:
+    """enter(args, item sizes, frame, kernel, parts) fills the frame, and runs the parts in turn.
+
+    It gives the last one's result, or raises a TypeError if the arguments do not match the sizes.
+    """
+    signature = types.float64(_INTP, types.CPointer(types.uint8), _WORDS, _INTP, _INTP)
+    words = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p, _WORD, _WORD
+    return ctypes.PYFUNCTYPE(ctypes.c_double, *words)(native(_enter, signature).address)

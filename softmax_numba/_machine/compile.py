@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 
 from . import threads
 from .cache import OPTIONS, native, unique_name
-from .calls import ANY_SIZE, END, INTEGER, MAX_WORDS, RECORD, new_frame, packer, serial_loop
+from .calls import ANY_SIZE, END, INTEGER, MAX_WORDS, RECORD, entrance, new_frame
 from .parallel import run_in_parallel
 from .simd import Ir, Typed, emit_call
 from .unstable import INLINE
@@ -23,6 +23,7 @@ from .unstable import INLINE
 # Pointers. Python passes C-contiguous arrays for them.
 Reals: TypeAlias = Annotated[Any, "to numbers in the kernel's precision"]
 Doubles: TypeAlias = Annotated[Any, "to float64"]
+Singles: TypeAlias = Annotated[Any, "to float32"]
 Ints: TypeAlias = Annotated[Any, "to intp"]
 Indices: TypeAlias = Annotated[Any, "to int32"]
 Bytes: TypeAlias = Annotated[Any, "to anything"]
@@ -31,7 +32,8 @@ Function: TypeAlias = Callable[..., Any]
 Record = TypeVar("Record", bound=type)
 Known: TypeAlias = dict[Any, Typed]  # the Numba type of each annotation, for one kernel
 
-_POINTEES = {Doubles: types.float64, Ints: types.intp, Indices: types.int32, Bytes: types.uint8}
+_POINTEES = {Doubles: types.float64, Singles: types.float32, Bytes: types.uint8}
+_POINTEES |= {Ints: types.intp, Indices: types.int32}
 _FIXED: Known = {int: types.intp, float: types.float64, None: types.void}
 _FIXED |= {name: types.CPointer(pointee) for name, pointee in _POINTEES.items()}
 
@@ -98,8 +100,7 @@ def _load(function: Function, known: Known) -> int:
 class _Variant(NamedTuple):
     address: int
     item_sizes: bytes  # of each value that Python passes
-    pack: Function
-    run_serially: Function
+    enter: Callable[..., float]
 
 
 class Kernel:
@@ -120,12 +121,12 @@ class Kernel:
         variant = self._variants.get(key)
         if variant is None:
             variant = self._variants[key] = threads.compiling(partial(self._compile, *key))
-        (address, item_sizes, pack, run_serially), frame = variant, new_frame()
-        if pack(args, item_sizes, frame):
-            raise TypeError(f"{self._function.__name__} was given arguments of the wrong kind.")
-        if n_threads > 1 and run_in_parallel(address, frame, n_parts, n_threads):
-            return 0.0
-        return float(run_serially(address, frame, n_parts))
+        (address, item_sizes, enter), frame = variant, new_frame()
+        if n_threads > 1:
+            enter(args, item_sizes, frame, address, 0)
+            if run_in_parallel(address, frame, n_parts, n_threads):
+                return 0.0
+        return enter(args, item_sizes, frame, address, n_parts)
 
     def _compile(self, first: type, precision: Any) -> _Variant:
         known = _FIXED | {Reals: types.CPointer(from_dtype(precision))}
@@ -138,7 +139,7 @@ class Kernel:
                 size = INTEGER if field == types.intp else field.dtype.bitwidth // 8
                 sizes.append(ANY_SIZE if field == known[Bytes] else size)
         assert len(sizes) <= MAX_WORDS
-        return _Variant(_load(self._function, known), bytes([*sizes, END]), packer(), serial_loop())
+        return _Variant(_load(self._function, known), bytes([*sizes, END]), entrance())
 
 
 kernel: Callable[[Function], Kernel] = Kernel

@@ -1,13 +1,12 @@
 """The one parallel loop. It runs the parts of any kernel, which it knows only by address."""
 
 import ctypes
-from collections.abc import Callable
 from functools import cache, partial
 
 from numba import njit, prange, types
 
 from . import threads
-from .cache import compiled
+from .cache import load
 from .calls import Frame, call_part
 
 
@@ -19,10 +18,8 @@ def run_parts(kernel: int, frame: int, n_parts: int, n_threads: int) -> None:
 
 
 @cache
-def _cached_loop() -> Callable[..., None]:
-    """`run_parts`, through our cache: Numba's own would not notice a change of CPU or source."""
-    job = partial(compiled, run_parts.py_func, (types.intp,) * 4, parallel=True, nogil=True)
-    return threads.compiling(job)
+def _compile() -> None:
+    threads.compiling(partial(load, run_parts, (types.intp,) * 4))
 
 
 def run_in_parallel(kernel: int, frame: Frame, n_parts: int, n_threads: int) -> bool:
@@ -32,5 +29,6 @@ def run_in_parallel(kernel: int, frame: Frame, n_parts: int, n_threads: int) -> 
         return False
     with threads.borrow_pool(n_threads) as borrowed:
         if borrowed:
-            _cached_loop()(kernel, ctypes.addressof(frame), n_parts, n_threads)
+            _compile()
+            run_parts(kernel, ctypes.addressof(frame), n_parts, n_threads)
         return borrowed

@@ -113,16 +113,14 @@ def borrow_pool(count: int) -> Iterator[bool]:
         lock.release()
 
 
-def for_each(task: Callable[[Any], None], items: Iterable[Any], work: float) -> None:
+def for_each(task: Callable[[Any], T], items: Iterable[Any], work: float) -> list[T]:
     """Run tasks that release the GIL on as many threads as a kernel would use."""
     count = thread_count(work)
     if count == 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
-        for item in items:
-            task(item)
-        return
+        return [task(item) for item in items]
     pool = ThreadPoolExecutor(count)
     try:
-        list(pool.map(task, items))
+        return list(pool.map(task, items))
     finally:
         pool.shutdown(cancel_futures=True)
 

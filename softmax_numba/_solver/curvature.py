@@ -5,45 +5,26 @@ from typing import Protocol
 
 import numpy as np
 
-from .._core import algebra
+from .._core import algebra, factor
 from .._data.batches import batches
 from .._data.passes import CALL_WORK
-from .._data.rows import Rows
 from .._machine.simd import MAX_LANES
 from .._machine.threads import thread_count
 from .._types import Array
+from . import tuning
 from .objective import Objective
 
-MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C for over a second
-_BLOCKS_BYTES = 512 << 20  # the class blocks may take this much memory, or as much as X
-_MEMORY_COST = 12  # multiply-adds in the time it takes to stream one value from memory
-_SAMPLE_PER_TERM, _SMALLEST_SAMPLE = 4, 1000  # rows that estimate a class's block well enough
-_ROWS_PER_ENTRY = 8  # the same for the whole Hessian
 _WORTH_FLOAT32 = 2e5  # values; fewer are not worth compiling a second factorisation for
-_MANY_CLASSES = 12  # with fewer, a block for each costs no more than one set of axes
-_MOST_AXES = 1500  # finding more would hold off Ctrl-C
-_EIGH_COST = 15  # multiply-adds for each cube of the size
-_SWEPT_VALUES = 4e6  # rows x terms that are worth sweeping again and again
-_CACHED_VALUES = 4e4  # rows x classes that stay in cache through a sweep
-_SWEEPS_COST = 200  # multiply-adds for each row and entry, over all the sweeps of one direction
 
 
-class Invertible(Protocol):
+class Curvature(Protocol):
+    """Built at one theta. The rows of its gradients sum to zero, and so do those of its steps."""
+
     def factorise(self, ridge: Array) -> None:
         """Add the ridge and prepare `solve`."""
 
     def solve(self, gradient: Array) -> Array:
         """Inverse curvature times a gradient."""
-
-
-class Curvature(Invertible, Protocol):
-    """Built at one theta. The rows of its gradients sum to zero, and so do those of its steps."""
-
-    def __init__(self, objective: Objective, theta: Array) -> None: ...
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        """Multiply-adds to build it, or infinity if it is too large."""
 
 
 class Diagonal:
@@ -52,15 +33,6 @@ class Diagonal:
     def __init__(self, objective: Objective, theta: Array) -> None:
         self._sums, self._squares = objective.moments(theta).astype(theta.dtype, copy=False)
         self._has_intercept = objective.basis.has_intercept
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        d, K = objective.shape
-        return 2 * objective.summary.pass_work + 12 * _MEMORY_COST * d * K
-
-    def blocks(self) -> Array:
-        """The loss's curvature as symmetric diagonal blocks, over theta.T flattened."""
-        return np.ascontiguousarray(self._squares.T).reshape(-1, 1, 1)
 
     def factorise(self, ridge: Array) -> None:
         # Centring each column on its mean under the class's weights removes that coupling.
@@ -93,19 +65,9 @@ class SharedAxes:
     """
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._block, (sums, squares) = objective.pooled_block(
-            theta, _ROWS_PER_ENTRY * 2 * len(theta)
-        )
+        self._block, (sums, squares) = objective.pooled_block(theta, sample_size(2 * len(theta)))
         self._totals = positive(squares[-1]).astype(float)
         self._means = sums[:-1] / self._totals
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        (d, K), summary = objective.shape, objective.summary
-        is_suited = objective.penalty.is_smooth and objective.basis.has_intercept
-        if not is_suited or K < _MANY_CLASSES or not 1 < d < min(_MOST_AXES, summary.n_rows / 8):
-            return np.inf
-        return 2 * summary.pass_work + d**3 * (_ROWS_PER_ENTRY + _EIGH_COST)
 
     def factorise(self, ridge: Array) -> None:
         roots, block = np.sqrt(ridge[:-1]), self._block[:-1, :-1]
@@ -129,30 +91,9 @@ class ClassBlocks:
     """One terms x terms block a class, from the rows that class is least sure about."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._blocks = objective.class_blocks(theta, self._sample_size(len(theta)))
+        self._blocks = objective.class_blocks(theta, sample_size(len(theta) // 2))
         if self._blocks.size < _WORTH_FLOAT32:
             self._blocks = self._blocks.astype(float, copy=False)
-
-    @staticmethod
-    def _sample_size(n_terms: int) -> int:
-        return max(_SAMPLE_PER_TERM * n_terms, _SMALLEST_SAMPLE)
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        (d, K), summary = objective.shape, objective.summary
-        if d > MAX_FACTOR_SIZE or 8 * K * d * d > max(_BLOCKS_BYTES, summary.n_bytes):
-            return np.inf
-        if not objective.penalty.is_smooth and _MEMORY_COST * n_moving * d > summary.pass_work:
-            return np.inf  # each of a direction's many sweeps would outlast a pass
-        rows = min(summary.n_rows, ClassBlocks._sample_size(d))
-        return 2 * summary.pass_work + K * (rows * d * (d + 32) / 2 + cholesky_cost(d))
-
-    def blocks(self) -> Array:
-        """As for `Diagonal`."""
-        d = self._blocks.shape[1]
-        for block in self._blocks[:, :, :d]:
-            block[:] = np.tril(block) + np.tril(block, -1).T
-        return self._blocks
 
     def factorise(self, ridge: Array) -> None:
         np.einsum("kjj->jk", self._blocks[:, :, : len(ridge)])[:] += ridge
@@ -162,21 +103,24 @@ class ClassBlocks:
         K, d, line = self._blocks.shape
         step = np.zeros((K, line), self._blocks.dtype)
         step[:, :d] = gradient.T
-        n_threads = thread_count(_MEMORY_COST * self._blocks.size)
-        algebra.solve_factors(self._blocks, d, line, step, n_parts=K, n_threads=n_threads)
+        n_threads = thread_count(tuning.MEMORY_COST * self._blocks.size)
+        factor.solve_factors(self._blocks, d, line, step, n_parts=K, n_threads=n_threads)
         return _centred(np.array(step[:, :d].T, gradient.dtype, order="C"))
 
 
 class Exact:
     """The whole Hessian, on all terms or those chosen. Rebuilt at every step, it is Newton's."""
 
-    def __init__(self, objective: Objective, theta: Array, is_chosen: Array | None = None) -> None:
-        self._reduced = objective.reduced_hessian(theta, is_chosen)
+    def __init__(
+        self,
+        objective: Objective,
+        theta: Array,
+        is_chosen: Array | None = None,
+        sampled: bool = False,
+    ) -> None:
+        n_rows = sample_size(theta.size - len(theta)) if sampled else None
+        self._reduced = objective.reduced_hessian(theta, is_chosen, n_rows)
         self._n_classes = theta.shape[1]
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        return _hessian_cost(objective, n_moving, objective.summary.n_rows)
 
     def factorise(self, ridge: Array) -> None:
         self._factor = self._reduced.matrix[None].copy()
@@ -190,48 +134,13 @@ class Exact:
         flat = np.zeros((1, self._factor.shape[2]))
         moving = flat[0, : len(classes) * len(gradient)].reshape(len(classes), -1)
         moving[:] = gradient.T[classes]
-        algebra.solve_factors(self._factor, *self._factor.shape[1:], flat)
+        factor.solve_factors(self._factor, *self._factor.shape[1:], flat)
         return moving.T @ _centring(self._n_classes)[classes]
 
 
-class Sampled(Exact):
-    """The whole Hessian, from the rows with most curvature and a sample of the rest."""
-
-    def __init__(self, objective: Objective, theta: Array) -> None:
-        share = self.share(objective, theta.size - len(theta))
-        self._reduced = objective.reduced_hessian(theta, None, share)
-        self._n_classes = theta.shape[1]
-
-    @staticmethod
-    def share(objective: Objective, n_moving: int) -> float:
-        return max(_ROWS_PER_ENTRY * n_moving, _SMALLEST_SAMPLE) / objective.summary.n_rows
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        rows = Sampled.share(objective, n_moving) * objective.summary.n_rows
-        return objective.summary.pass_work + _hessian_cost(objective, n_moving, rows)
-
-
-class Unformed(Exact):
-    """The whole Hessian, left as the rows that it is summed from. Only a price: see `few_rows`."""
-
-    @staticmethod
-    def cost(objective: Objective, n_moving: int) -> float:
-        (d, K), n_rows, penalty = objective.shape, objective.summary.n_rows, objective.penalty
-        is_suited = (
-            isinstance(objective.data, Rows)
-            and not (penalty.is_smooth or objective.is_float32)
-            and n_rows < min(2 * n_moving, _SWEPT_VALUES / d, _CACHED_VALUES / K)
-            and np.count_nonzero(penalty.is_free) == objective.basis.has_intercept
-        )
-        return _SWEEPS_COST * n_moving * (n_rows + 60) if is_suited else np.inf
-
-
-def _hessian_cost(objective: Objective, size: int, n_rows: float) -> float:
-    if size > MAX_FACTOR_SIZE:
-        return np.inf
-    row_work = size * (size * (1 + 1 / objective.shape[1]) / 2 + 40)
-    return objective.summary.pass_work + n_rows * row_work + cholesky_cost(size)
+def sample_size(n_parameters: int) -> int:
+    """Rows are drawn by their share of the curvature (Drineas, Kannan and Mahoney, 2006)."""
+    return max(tuning.ROWS_PER_PARAMETER * n_parameters, tuning.SMALLEST_SAMPLE)
 
 
 @lru_cache(maxsize=4)
@@ -250,9 +159,9 @@ def _centring(n_classes: int) -> Array:
 def _factorise(matrices: Array) -> None:
     count, size, line = matrices.shape
     n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
-    work = np.zeros((n_threads, algebra.PANEL_ROWS * line), matrices.dtype)
+    work = np.zeros((n_threads, factor.PANEL_ROWS * line), matrices.dtype)
     for first, last in batches(count, n_threads * max(1, CALL_WORK // cholesky_cost(size))):
-        algebra.factorise(
+        factor.factorise(
             matrices[first:last], size, line, work, n_parts=last - first, n_threads=n_threads
         )
 

@@ -1,26 +1,24 @@
 """Solve, then check that there was an optimum to find."""
 
-from functools import cache, cached_property, partial
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import ConvergenceWarning, warn
 from .._types import Array
-from .minimise import Goal, Solution, Solver
+from . import tuning
+from .minimise import Goal, Report, Solution, Solver
 from .objective import Objective, Point
 from .penalty import Penalty
 from .proof import is_provable, prove
 from .row_span import RowSpan, span_cost
 from .separation import Separation, find_separation, find_separation_by, floor_of
-from .stepper import Report
-from .trail import Trail
 from .whitened import minimise_whitened, needs_whitening
 from .working_set import WorkingSet
 
-_NARROW = 1000  # parameters; up to here a lasso needs no working set
 _UNMIXED = 1e-3  # a gap past which whitening has failed
-_USUAL_PASSES = 60  # of a wide ridge on X itself; the span is set up at once if it costs less
 
 
 class Outcome(NamedTuple):
@@ -34,7 +32,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, solution: Solution, separation: Separation | None) -> "Outcome":
-        (theta, value, _), converged = solution.point, solution.converged and not separation
+        (theta, value, *_), converged = solution.point, solution.converged and not separation
         return cls(theta, value, solution.gap, solution.n_iter, converged, separation)
 
     def warn_if_short(self, advice: str) -> None:
@@ -70,18 +68,28 @@ def solve(
     return Outcome.of(solution, verdicts[0] if verdicts else None)
 
 
-def _minimise(solver: Solver, objective: Objective, theta: Array, goal: Goal) -> Solution:
+def _minimise(solver: Solver, objective: Objective, theta: Array | Point, goal: Goal) -> Solution:
     """Where nearly dependent terms foil the proof, start again from independent ones."""
-    is_dependent = cache(partial(needs_whitening, objective))
+    if not objective.penalty.is_smooth:
+        return solver.minimise(objective, theta, goal)
+    verdicts: list[bool] = []
+
+    def is_dependent() -> bool:
+        verdicts[:] = verdicts or [needs_whitening(objective)]
+        return verdicts[0]
+
     wary = goal._replace(is_hopeless=lambda point: goal.is_hopeless(point) or is_dependent())
     first = solver.minimise(objective, theta, wary)
     # Without a ridge, the slope along such a dependence can hide in the proof's rounding error.
-    is_sure = first.converged and objective.penalty.is_free.sum() <= objective.basis.has_intercept
+    is_sure = (
+        first.converged
+        and objective.penalty.is_free.tolist().count(True) <= objective.basis.has_intercept
+    )
     is_over = is_sure or first.n_iter >= goal.max_iter or first.point.value <= goal.floor
     if is_over or not is_dependent() or goal.is_hopeless(first.point):
         return first
     rest = goal._replace(max_iter=goal.max_iter - first.n_iter, is_hopeless=lambda _: False)
-    second = minimise_whitened(objective, solver, rest)
+    second = minimise_whitened(objective, solver.report, rest)
     if second.gap > _UNMIXED:
         # A huge cell looks like dependence, and is better left unmixed.
         rest = rest._replace(max_iter=rest.max_iter - second.n_iter)
@@ -95,25 +103,27 @@ class PathSolver:
 
     def __init__(self, loss: Objective, unit: Penalty, goal: Goal, report: Report) -> None:
         self._loss, self._unit, self._goal, self._report = loss, unit, goal, report
-        self._solver, self._trail = Solver(report), Trail()
-        is_wide = not unit.is_smooth and np.prod(loss.shape) > _NARROW
-        self._working_set = WorkingSet(loss, unit, self._solver) if is_wide else None
+        self._solver = Solver(report)
+        self._latest: Point | None = None
+        self._is_wide = not unit.is_smooth and math.prod(loss.shape) > tuning.WORKING_SET_FROM
+        self._working_set: WorkingSet | None = None
         self._span: tuple[RowSpan, PathSolver] | None = None
         self._passes_left = span_cost(loss, unit) if unit.is_smooth else np.inf
 
     def solve(self, strength: float, start: Array | None = None) -> Outcome:
         """`start` is for the first fit."""
         loss, goal = self._loss, self._goal
-        if strength == 0 or self._unit.is_free.all():
+        if strength == 0 or not (self._unit.has_ridge or not self._unit.is_smooth):
             theta = loss.start() if start is None else start
             return solve(loss, theta, goal.tol, goal.max_iter, self._report)
         separation = self._separation_by_free_columns
         if separation:
             goal = goal._replace(floor=floor_of(loss), is_hopeless=lambda _: True)
-        if self._working_set is None:
+        if not self._is_wide:
             return Outcome.of(self._minimise(strength, start, goal), separation)
-        terms, solution = self._working_set.solve(strength, start, goal)
-        return Outcome.of(solution, separation)._replace(terms=terms)
+        self._working_set = self._working_set or WorkingSet(loss, self._unit, self._solver, start)
+        solution = self._working_set.solve(strength, goal)
+        return Outcome.of(solution, separation)._replace(terms=self._working_set.terms)
 
     @property
     def span(self) -> RowSpan | None:
@@ -129,13 +139,11 @@ class PathSolver:
 
     def _minimise(self, strength: float, start: Array | None, goal: Goal) -> Solution:
         objective, n_iter = self._loss.with_penalty(self._unit.scaled(strength)), 0
-        if self._passes_left > _USUAL_PASSES or start is not None:
-            theta = self._trail.guess(strength, not (self._unit.is_smooth or self._unit.grouped))
-            if theta is None:
-                theta = objective.start() if start is None else start
+        if self._passes_left > tuning.WIDE_RIDGE_PASSES or start is not None:
+            theta = self._latest or (objective.start() if start is None else start)
             most = int(min(goal.max_iter, max(self._passes_left, 1)))
             solution = _minimise(self._solver, objective, theta, goal._replace(max_iter=most))
-            self._trail.add(strength, solution.point.theta)
+            self._latest = solution.point
             n_iter = solution.n_iter
             self._passes_left -= n_iter
             if solution.converged or n_iter >= goal.max_iter or self._passes_left == np.inf:

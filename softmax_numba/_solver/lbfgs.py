@@ -3,11 +3,14 @@
 import numpy as np
 
 from .._types import Array
-from .curvature import Invertible
-from .objective import LARGE_MODEL, Objective, Point
+from . import tuning
+from .curvature import Curvature
+from .objective import Objective, Point
+from .support import Site
 
-_HISTORY, _SHORT_HISTORY = 20, 5  # steps remembered; a large model's would take too long to read
-_STALE = 1e-4  # a scale this small shows that the curvature has grown far past what was built
+
+def history_length(n_parameters: int) -> int:
+    return tuning.SHORT_HISTORY if n_parameters > tuning.LARGE_MODEL else tuning.HISTORY
 
 
 class LBFGS:
@@ -18,18 +21,15 @@ class LBFGS:
     twice. The history is a ring.
     """
 
-    def __init__(self, curvature: Invertible, ridge: Array, point: Point) -> None:
+    def __init__(self, curvature: Curvature, site: Site) -> None:
+        objective, point, _, damping = site
         self._curvature = curvature
-        curvature.factorise(ridge)
+        curvature.factorise(objective.penalty.ridge + damping)
         self._point, self._solved = point, self._curvature.solve(point.gradient)
         self._count = 0
         self._scale = 1.0
 
-    @property
-    def is_spent(self) -> bool:
-        return self._scale < _STALE
-
-    def direction(self, objective: Objective, point: Point) -> Array:
+    def direction(self, objective: Objective, point: Point) -> Array | None:
         if point is not self._point:
             self._move_to(point)
         if self._count == 0:
@@ -43,7 +43,7 @@ class LBFGS:
         mix[1::2] = -(self._products[:used] * alpha + seen) @ inverse
         return (mix @ self._history[: len(mix)]).reshape(point.theta.shape)
 
-    def learn(self, objective: Objective, before: Point, after: Point) -> None:
+    def learn(self, before: Point, after: Point, length: float) -> None:
         if self._count == 0:
             self._allocate(before.gradient)
         step, dtype = after.theta - before.theta, self._history.dtype
@@ -68,7 +68,7 @@ class LBFGS:
         self._products[new], self._scale = product, product / bend
 
     def _allocate(self, like: Array) -> None:
-        length = _SHORT_HISTORY if like.size > LARGE_MODEL else _HISTORY
+        length = history_length(like.size)
         # H times the gradient, and then each step beside its H y.
         self._history = np.empty((2 * length + 1, like.size), like.dtype)
         self._slopes = np.empty(0)  # the history's products with the gradient

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
+from . import tuning
 from .objective import Objective, Point
 
 _MOST_PROMISED = 10  # times the objective, that a first trial's slope may promise to gain
-_SUFFICIENT = 1e-4  # the share of its promise that a step must keep (Armijo's rule)
 
 
 class Move(NamedTuple):
@@ -48,7 +48,7 @@ def line_search(objective: Objective, start: Point, move: Move, trials: int = 30
         point = objective.evaluate(start.theta + (direction if length == 1 else length * direction))
         rise = point.value - start.value
         if -slope * length > noise:
-            is_lower = rise <= _SUFFICIENT * length * slope
+            is_lower = rise <= tuning.SUFFICIENT * length * slope
         else:  # values this close are lost in rounding; slopes are not (Hager and Zhang, 2005)
             end_slope = float(np.vdot(point.gradient, direction)) + move.lasso_change
             is_lower = rise <= noise and end_slope <= -0.9 * slope

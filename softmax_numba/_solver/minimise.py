@@ -1,24 +1,29 @@
-"""The one iteration that every fit runs: a direction, a line search, and at last a proof."""
+"""The one loop that every fit runs. `decide` says what each turn does, and this does it."""
 
+import logging
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array
-from .line_search import line_search
+from . import tuning
+from .decide import PROOF_ALLOWANCE, Decision, Ending, Progress, choose, decide
+from .line_search import Move, line_search, rounding_error
+from .methods import Costs, Directions, Shape, price
 from .objective import Objective, Point
-from .proof import ROUNDING_GAP, Proof, forecast, is_provable, prove
-from .stepper import Report, Stepper
+from .proof import ROUNDING_GAP, Proof, forecast, is_provable, prove, weak_terms
+from .support import Site, Support
 
-PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this many times `tol`
-_FINEST_ESTIMATE = 1e-16  # a smaller `tol` asks for nothing more
+Report = Callable[[float], None]  # told the estimated relative gap once an iteration
+
+log = logging.getLogger("softmax_numba")
+
+# The limits of floating point.
+_FINEST_ESTIMATE, _FINEST_IN_FLOAT32 = 1e-16, 1e-9  # a smaller `tol` asks for nothing more
 _WORST_ROUNDING = 1e-8  # a larger gap is never put down to rounding error
-_FINEST_IN_FLOAT32 = 1e-9
-_UNPROVEN_MARGIN = 1e-4  # with no proof to come, the estimate must fall this far below `tol`
-# A last Newton step squares the gap, so it need only start near enough for the proof.
-_NEWTON_HEAD_START = 30
-_CRAWL, _CRAWL_GAIN = 40, 1e-3  # this many Newton steps should gain this share, or be converging
+_LEAST_DAMPING = 1e-60  # as a share of the objective; it keeps a step's square finite
 
 
 class Goal(NamedTuple):
@@ -26,6 +31,7 @@ class Goal(NamedTuple):
     max_iter: int
     floor: float = 0.0  # a value this low ends the search, unconverged
     is_hopeless: Callable[[Point], bool] = lambda _: False  # asked when a proof fails
+    is_rough: bool = False  # stop on the estimate, with no proof
 
     @property
     def gap(self) -> float:
@@ -34,7 +40,7 @@ class Goal(NamedTuple):
     def is_met(self, point: Point, proof: Proof) -> bool:
         """A `tol` that asks for more than these numbers can show is met at rounding level."""
         rounding = min(2 * proof.rounding / (point.value or 1.0) + ROUNDING_GAP, _WORST_ROUNDING)
-        return relative_gap(point, proof) <= max(self.gap, rounding)
+        return proof.relative_gap(point) <= max(self.gap, rounding)
 
 
 class Solution(NamedTuple):
@@ -45,143 +51,197 @@ class Solution(NamedTuple):
 
     @property
     def gap(self) -> float:
-        return np.inf if self.proof is None else relative_gap(self.point, self.proof)
+        return math.inf if self.proof is None else self.proof.relative_gap(self.point)
 
     def after(self, n_iter: int) -> "Solution":
         """With earlier iterations counted in."""
-        return self._replace(n_iter=n_iter + self.n_iter)
-
-
-def relative_gap(point: Point, proof: Proof) -> float:
-    """The value is itself rounded, so no gap is reported as zero."""
-    shortfall = 1 - proof.lower_bound / point.value if point.value else 0.0
-    return min(1.0, max(shortfall, 0.0) + ROUNDING_GAP / 2)
+        return Solution(self.point, n_iter + self.n_iter, self.converged, self.proof)
 
 
 class Solver:
-    """Minimises objectives that differ only in the penalty's strength, keeping what it learns."""
+    """Minimises objectives that differ only in the penalty's strength, keeping its curvature."""
 
     def __init__(self, report: Report = lambda _: None) -> None:
-        self._stepper = Stepper(report)
+        self.report, self._progress = report, Progress()
+        self._directions: Directions
+        self._costs: Costs = {}
+        self._tangent: tuple[Array, float] | None = None  # where the last one led, and its estimate
+        self._priced: object = None  # what the costs are for
 
-    def forget_curvature(self) -> None:
-        """The next objective has other terms."""
-        self._stepper.forget_curvature()
+    def change_terms(self, moved: Callable[[Array], Array]) -> None:
+        """The next objective has other terms, and `moved` takes a theta to them."""
+        self._progress.method = None
+        self._tangent = self._tangent and (moved(self._tangent[0]), self._tangent[1])
 
-    def minimise(self, objective: Objective, theta: Array, goal: Goal) -> Solution:
-        if theta.size == 0:
-            point = objective.evaluate(theta)
-            return Solution(point, 0, True, Proof(point.value, theta, theta))
-        self._stepper.begin(objective)
+    def minimise(self, objective: Objective, start: Array | Point, goal: Goal) -> Solution:
+        """`start` is a theta, or a point of this objective at any penalty."""
         narrow, n_iter = objective.in_float32_if_safe(), 0
-        finish = self._prove_optimum if is_provable(objective) else self._estimate_optimum
         with np.errstate(all="ignore"):  # trial steps may overflow, and are then refused
             if narrow is not objective:  # float32 does most of the work; float64 has the last word
-                rough = goal._replace(tol=max(goal.tol, _FINEST_IN_FLOAT32))
-                theta, n_iter = self._approach(narrow, theta, rough)
-            return finish(objective, self._stepper.start_at(objective, theta), goal, n_iter)
+                rough = goal._replace(tol=max(goal.tol, _FINEST_IN_FLOAT32), is_rough=True)
+                solution = self._iterate(narrow, narrow.start_at(start), rough)
+                if goal.is_rough:
+                    return solution
+                start, n_iter = solution.point.theta, solution.n_iter
+                goal = goal._replace(max_iter=goal.max_iter - n_iter)
+            return self._iterate(objective, objective.start_at(start), goal).after(n_iter)
 
-    def approach(self, objective: Objective, theta: Array, goal: Goal) -> tuple[Array, int]:
-        """A theta whose estimated gap is below `tol`, with no proof, and the iterations taken."""
-        self._stepper.begin(objective)
-        with np.errstate(all="ignore"):
-            return self._approach(objective, theta, goal)
-
-    def _approach(self, objective: Objective, theta: Array, goal: Goal) -> tuple[Array, int]:
-        stepper = self._stepper
-        point = stepper.start_at(objective, theta)
-        for n_iter in range(goal.max_iter):
-            if point.value == 0:  # an offset can fit every row to within underflow
-                return point.theta, n_iter
-            move = stepper.propose(objective, point)
-            if move.estimate <= goal.tol and (
-                not objective.penalty.is_smooth
-                or forecast(objective, point) <= goal.gap * point.value
-                or move.estimate <= goal.tol * _UNPROVEN_MARGIN
-            ):
-                return point.theta + move.direction * objective.is_float32, n_iter
-            after = stepper.advance(objective, point, move, goal.tol / PROOF_ALLOWANCE)
-            if after is None:
-                return point.theta, n_iter + 1
-            point = after
-        return point.theta, goal.max_iter
-
-    def _prove_optimum(
-        self, objective: Objective, point: Point, goal: Goal, n_iter: int
-    ) -> Solution:
-        """Step until the estimate suggests a proof. If that fails, step on and try again."""
-        stepper, is_smooth = self._stepper, objective.penalty.is_smooth
-        trigger, best, history = max(goal.tol, _FINEST_ESTIMATE), None, _NewtonHistory()
-        first_iter = n_iter
-        while point.value > goal.floor:
-            move = stepper.propose(objective, point)
-            aim = trigger if is_smooth else min(trigger, goal.gap**2)
-            is_newton = stepper.is_newton
-            if move.estimate <= trigger * (_NEWTON_HEAD_START if is_newton else 1):
-                shortfall = 0 if is_newton else forecast(objective, point) / point.value / goal.gap
-                if shortfall <= 1:
-                    last = point
-                    # The direction is paid for, and gains digits, unless float32 has just taken it.
-                    if is_newton or (is_smooth and not 0 < first_iter == n_iter):
-                        last = line_search(objective, point, move, trials=1).point or point
-                    dual = (point, move.direction) if is_newton else (last, None)
-                    best = _better(best, prove(objective, *dual))
-                    if goal.is_met(last, best):
-                        return Solution(last, n_iter, True, best)
-                    if goal.is_hopeless(point):
-                        break
-                    aim = trigger = min(trigger, move.estimate / (1 if is_newton else 10))
-                else:  # a lasso's slack falls only as the root of its gap
-                    aim = move.estimate / min(shortfall, 1e20) ** (1 if is_smooth else 2)
-            if n_iter >= goal.max_iter or (is_newton and history.is_crawling(point, move.estimate)):
+    def _iterate(self, objective: Objective, point: Point, goal: Goal) -> Solution:
+        progress = self._begin(objective, point, goal)
+        move, proof = None, Proof(0.0, point.theta, 0 * point.theta[:1])
+        while point.value > goal.floor and point.theta.size:
+            if move is None and progress.method:
+                move = self._propose(objective, point, goal)
+                if move and not progress.fit_passes and move.estimate > tuning.NEWTON_REACH:
+                    move = self._predict(objective, point, move)
+            decision = decide(progress, self._costs)
+            if log.isEnabledFor(logging.DEBUG):
+                _log(progress, decision, point)
+            if decision.prove and move:
+                last, proof = self._try_proof(objective, point, move, proof)
+                if goal.is_met(last, proof):
+                    return Solution(last, goal.max_iter - progress.steps_left, True, proof)
+                if goal.is_hopeless(point):
+                    break
+            if decision.step and move:
+                point, move = self._step(objective, point, move, learns=not decision.build), None
+            if decision.build:
+                point, move = self._build(objective, point, decision.exactly), None
+            if not (decision.prove or decision.step or decision.build):
                 break
-            n_iter += 1
-            after = stepper.advance(objective, point, move, max(aim / PROOF_ALLOWANCE, 1e-300))
-            if after is None:
-                best = _better(best, prove(objective, point, move.direction)) if is_newton else best
-                break
-            point = after
-        best = _better(best, prove(objective, point))
-        return Solution(point, n_iter, goal.is_met(point, best), best)
 
-    def _estimate_optimum(
-        self, objective: Objective, point: Point, goal: Goal, n_iter: int
-    ) -> Solution:
-        """With no proof in reach, the estimate must fall far, and hold again on fresh curvature."""
-        stepper, tol = self._stepper, max(goal.tol, _FINEST_ESTIMATE)
-        trigger = tol * _UNPROVEN_MARGIN
-        while point.value > goal.floor:
-            move = stepper.propose(objective, point)
-            if move.estimate <= trigger:
-                if stepper.is_fresh:
-                    return Solution(point, n_iter, True)
-                stepper.forget_curvature()
-                trigger = tol
-            elif n_iter >= goal.max_iter:
-                break
-            else:
-                n_iter += 1
-                after = stepper.advance(objective, point, move, trigger)
-                if after is None:
-                    return Solution(point, n_iter, move.estimate <= tol)
-                point = after
-        return Solution(point, n_iter, False)
+        n_iter = goal.max_iter - progress.steps_left
+        if progress.ending != "proof":
+            is_near = progress.is_fresh and move is not None and move.estimate <= goal.tol
+            return Solution(point, n_iter, is_near)
+        if move and progress.is_newton:
+            proof = proof.or_better(prove(objective, point, move.direction))
+        proof = proof.or_better(prove(objective, point, chosen=self._weak_terms(objective)))
+        return Solution(point, n_iter, goal.is_met(point, proof), proof)
+
+    def _begin(self, objective: Objective, point: Point, goal: Goal) -> Progress:
+        ending: Ending = "proof" if is_provable(objective) else "estimate"
+        advance = tuning.ADVANCE if objective.penalty.is_smooth else tuning.LASSO_ADVANCE
+        old, tol = self._progress, max(goal.tol, _FINEST_ESTIMATE)
+        limits = "rough" if goal.is_rough else ending, tol, goal.max_iter, advance
+        self._progress = Progress(*limits, old.method, age=old.age, passes=old.passes)
+        self._milestone = point.value, math.inf  # the value and estimate when either last fell
+        return self._progress
+
+    def _propose(self, objective: Objective, point: Point, goal: Goal) -> Move | None:
+        """A direction, and what it says of how far there is to go."""
+        progress, is_smooth = self._progress, objective.penalty.is_smooth
+        direction = self._directions.direction(objective, point)
+        if direction is None:
+            progress.method = None
+            return None
+        move = Move.along(direction, objective, point)
+        progress.estimates.append(move.estimate)
+        progress.least_estimate = min(progress.least_estimate, move.estimate)
+        progress.aim = progress.tol
+        if progress.ending == "estimate":
+            progress.aim *= tuning.UNPROVEN_MARGIN
+        elif is_smooth or not goal.is_rough:
+            # A ridge's slack falls as its gap does, but a lasso's only as the root of it.
+            progress.aim = min(progress.tol, math.inf if is_smooth else goal.gap**2)
+            if move.estimate <= progress.tol and not progress.is_newton:
+                slack = forecast(point, self._weak_terms(objective)) / point.value
+                shortfall = min(max(slack / goal.gap, 1e-20), 1e20) ** (1 if is_smooth else 2)
+                progress.aim = min(progress.tol, max(move.estimate / shortfall, 1e-300))
+        return move
+
+    def _predict(self, objective: Objective, point: Point, move: Move) -> Move:
+        """At a new penalty a direction is the path's tangent. Bend it as the last one was bent."""
+        earlier, target = self._tangent, point.theta + move.direction
+        self._tangent = target, move.estimate
+        if earlier is None or not self._is_whole:
+            return move
+        bend = (point.theta - earlier[0]) * min(1, move.estimate / earlier[1])  # less if shorter
+        if not objective.penalty.is_smooth:
+            bend *= target * point.theta > 0
+        if np.vdot(bend, bend) > tuning.MOST_BEND**2 * np.vdot(move.direction, move.direction):
+            return move
+        bent = Move.along(move.direction + bend, objective, point)
+        return bent if bent.slope < 0 else move
+
+    def _try_proof(
+        self, objective: Objective, point: Point, move: Move, best: Proof
+    ) -> tuple[Point, Proof]:
+        """The direction is paid for, and gains digits, so the proof is of the point after it."""
+        progress, last = self._progress, point
+        if progress.is_newton or objective.penalty.is_smooth:
+            last = line_search(objective, point, move, trials=1).point or point
+        if progress.is_newton:
+            proof = prove(objective, point, move.direction)
+        else:
+            proof = prove(objective, last, chosen=self._weak_terms(objective))
+        log.debug("proven gap %.1e", proof.relative_gap(last))
+        progress.is_tried = True
+        progress.tol = min(progress.tol, move.estimate / (1 if progress.is_newton else 10))
+        return last, best.or_better(proof)
+
+    def _step(self, objective: Objective, point: Point, move: Move, learns: bool) -> Point:
+        progress, step = self._progress, line_search(objective, point, move)
+        self.report(move.estimate)
+        log.debug("step length %.2g", step.length)
+        progress.steps_left -= 1
+        progress.age += step.passes
+        progress.passes += step.passes
+        progress.fit_passes += step.passes
+        value, estimate = self._milestone
+        if step.point is None:
+            progress.idle = tuning.PATIENCE
+            return point
+        progress.idle += 1
+        if (
+            step.point.value < value * (1 - rounding_error(objective))
+            or move.estimate < estimate / 2
+        ):
+            progress.idle, self._milestone = 0, (min(step.point.value, value), move.estimate)
+        if step.length == 1:
+            progress.damping *= tuning.RELAX if move.estimate > tuning.NEWTON_REACH else 0.0
+        elif step.length < tuning.OVERSHOOT and progress.is_fresh and self._is_whole:
+            squared = float(np.vdot(move.direction, move.direction))
+            # About the curvature that would have given the step that was taken.
+            progress.damping = max(progress.damping, -move.slope / (step.length * squared))
+        progress.is_fresh = progress.is_tried = False
+        if learns:
+            self._directions.learn(point, step.point, step.length)
+        return step.point
+
+    def _build(self, objective: Objective, point: Point, exactly: bool) -> Point:
+        progress = self._progress
+        if not (objective.penalty.is_smooth or self._is_whole):
+            # Rough curvature cannot see that a term may shift in every class at no loss.
+            point = objective.recentre(point)
+        d, K = point.theta.shape
+        support = None if objective.penalty.is_smooth else Support.at(objective, point)
+        size = d * (K - 1) if support is None else len(support.cells)
+        if (d, size, progress.method) != self._priced:
+            self._priced = d, size, progress.method
+            self._costs = price(Shape.of(objective, size), progress.method)
+        progress.method = choose(progress, self._costs, exactly)
+        damping = max(progress.damping, _LEAST_DAMPING * point.value)
+        self._directions = progress.method.build(Site(objective, point, support, damping))
+        progress.is_fresh, progress.is_tried, progress.age, progress.estimates = True, False, 0, []
+        return point
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self._progress.method and self._progress.method.is_whole)
+
+    def _weak_terms(self, objective: Objective) -> Array:
+        return weak_terms(objective, tuning.ADVANCE + self._progress.fit_passes)
 
 
-def _better(old: Proof | None, new: Proof) -> Proof:
-    return old if old and old.lower_bound > new.lower_bound else new
-
-
-class _NewtonHistory:
-    def __init__(self) -> None:
-        self._values: list[float] = []
-        self._estimates: list[float] = []
-
-    def is_crawling(self, point: Point, estimate: float) -> bool:
-        """Newton's method is this slow only where rounding error has spoiled its Hessian."""
-        self._values.append(point.value)
-        self._estimates.append(estimate)
-        earlier, later = self._estimates[-2 * _CRAWL : -_CRAWL], self._estimates[-_CRAWL:]
-        if len(earlier) < _CRAWL or min(later) < min(earlier) / 10:
-            return False
-        return point.value > self._values[-_CRAWL] * (1 - _CRAWL_GAIN)
+def _log(progress: Progress, decision: Decision, point: Point) -> None:
+    actions = [name for name in ("prove", "step", "build") if getattr(decision, name)]
+    log.debug(
+        "objective %.12g, estimate %.1e, %d nonzeros, %s: %s, because %s",
+        point.value,
+        progress.estimates[-1] if progress.estimates else math.nan,
+        np.count_nonzero(point.theta),
+        progress.method.name if progress.method else "no method",
+        " and ".join(actions) or "stop",
+        decision.reason,
+    )

@@ -1,24 +1,19 @@
 """Loss plus penalty, over centred and scaled terms."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.algebra import add_ridge
 from .._data import curvature
 from .._data.basis import Basis
 from .._data.curvature import Entries
 from .._data.rows import Data, Rows
 from .._data.summary import Summary
 from .._types import Array
+from . import tuning
 from .penalty import Penalty
 
-LARGE_MODEL = 200_000  # parameters; arithmetic on more than this waits on memory
-_FLOAT32_WORK = 1e7  # a pass with less work than this gains too little from float32
-_LASSO_WORK = 20  # times as much for a lasso, whose proof needs more steps in float64
-_FLOAT32_RIDGE = 1e-8  # of the rows' weight: a weaker ridge is lost in float32's rounding
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
 _FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
 _FIRM = 1e-2  # the still class has at least this share of the firmest class's curvature
@@ -29,6 +24,8 @@ class Point(NamedTuple):
     theta: Array  # (terms, K)
     value: float
     gradient: Array  # of the loss and the ridge
+    loss: float
+    penalty: Penalty
 
 
 class Reduced(NamedTuple):
@@ -51,7 +48,7 @@ class Objective:
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
         """The loss alone, over terms whose weighted mean square is about one."""
-        shift = np.where(summary.is_full & fit_intercept, summary.centre, 0.0)
+        shift = np.where((summary.n_stored == summary.n_rows) & fit_intercept, summary.centre, 0.0)
         size = np.hypot(np.sqrt(summary.spread / summary.weight), summary.mean - shift)
         # Powers of two add no rounding error, and short shifts are the same in float32.
         scale = np.ldexp(1.0, -np.frexp(np.where(size > 1e-150, size * 0.7, 0.7))[1])
@@ -59,7 +56,7 @@ class Objective:
         short = np.ldexp(fraction.astype(np.float32), exponent, dtype=float)
         shift = np.where(np.abs(shift) < _FLOAT32_SHIFT * size, short, shift)
         basis = Basis(shift, scale, fit_intercept)
-        return cls(data, summary, basis, Penalty.none(basis.n_terms))
+        return cls(data, summary, basis, Penalty.of(np.zeros((basis.n_terms, 1))))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -77,20 +74,20 @@ class Objective:
     def in_float32_if_safe(self) -> Self:
         """About twice as fast. Safe where the penalty outweighs the curvature's rounding error."""
         basis, summary, d = self.basis, self.summary, self.basis.n_columns
-        is_smooth = self.penalty.is_smooth
-        if summary.pass_work < _FLOAT32_WORK * (1 if is_smooth else _LASSO_WORK) or d == 0:
+        least_work = tuning.FLOAT32_WORK if self.penalty.is_smooth else tuning.FLOAT32_LASSO_WORK
+        if summary.pass_work < least_work or d == 0:
             return self
         magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
         is_safe = (
-            (self.penalty.ridge + self.penalty.lasso)[:d].min() > _FLOAT32_RIDGE * summary.weight
+            (self.penalty.ridge + self.penalty.lasso)[:d].min() > tuning.NEGLIGIBLE * summary.weight
             and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
             and 1 / _FLOAT32_RANGE < magnitudes.min() <= magnitudes.max() < _FLOAT32_RANGE
             and self.penalty.ridge.max() < _FLOAT32_RANGE**2
         )
         return replace(self, basis=basis._replace(precision=np.float32)) if is_safe else self
 
-    def with_penalty(self, penalty: Penalty) -> Self:
-        return replace(self, penalty=penalty)
+    def with_penalty(self, penalty: Penalty) -> "Objective":
+        return Objective(self.data, self.summary, self.basis, penalty)
 
     def restricted(self, terms: Array) -> Self:
         """The objective with only these terms, which are sorted and include any intercept."""
@@ -98,7 +95,9 @@ class Objective:
         share = (len(columns) + _FIXED_COLUMNS) / (self.basis.n_columns + _FIXED_COLUMNS)
         return type(self)(
             self.data.columns(columns),
-            summary._replace(pass_work=share * summary.pass_work),
+            summary._replace(
+                pass_work=share * summary.pass_work, n_stored=summary.n_stored[columns]
+            ),
             self.basis.select(columns),
             self.penalty.select(terms),
         )
@@ -116,24 +115,27 @@ class Objective:
         return self.basis.to_user_units(theta)
 
     def evaluate(self, theta: Array) -> Point:
-        is_narrow = self.is_float32 and theta.size > LARGE_MODEL and self.penalty.is_smooth
+        is_narrow = theta.size > tuning.LARGE_MODEL and self.is_float32 and self.penalty.is_smooth
         theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
         loss, gradient = self.data.total(Rows.loss_gradient, self.basis, theta)
         return self._point(theta, loss, gradient.astype(theta.dtype, copy=False))
 
-    def _point(self, theta: Array, loss: float, gradient: Array) -> Point:
-        """The loss's gradient becomes the point's."""
-        penalty = self.penalty
-        ridge = (
-            add_ridge(theta, *theta.shape, penalty.ridge, gradient) if penalty.has_ridge else 0.0
-        )
-        return Point(theta, loss + ridge + penalty.lasso_value(theta), gradient)
+    def start_at(self, start: Array | Point) -> Point:
+        """A point at another penalty costs no pass."""
+        if not isinstance(start, Point):
+            return self.evaluate(start)
+        if start.theta.dtype != float or self.is_float32:
+            return self.evaluate(start.theta)
+        return self._point(start.theta, start.loss, _loss_gradient(start))
 
     def recentre(self, point: Point) -> Point:
         """The point with the same probabilities and the least penalty. Costs no pass."""
-        penalty = self._point(point.theta, 0.0, np.zeros(self.shape))
-        loss, loss_gradient = point.value - penalty.value, point.gradient - penalty.gradient
-        return self._point(self.penalty.recentre(point.theta), loss, loss_gradient)
+        return self._point(self.penalty.recentre(point.theta), point.loss, _loss_gradient(point))
+
+    def _point(self, theta: Array, loss: float, gradient: Array) -> Point:
+        """The loss's gradient becomes the point's."""
+        value = loss + self.penalty.add_to(gradient, theta)
+        return Point(theta, value, gradient, loss, self.penalty)
 
     def moments(self, theta: Array) -> Array:
         """The loss Hessian's entries (term, intercept) and (term, term), for each class."""
@@ -153,15 +155,32 @@ class Objective:
         _restore_missed(np.einsum("jj->j", block), moments[1].sum(axis=1))
         return block, moments
 
-    def sparse_blocks(self, theta: Array, runs: list[tuple[int, Array]]) -> tuple[Array, ...]:
-        """The loss Hessian's block for each (class, terms), and then its whole diagonal."""
-        return self.data.total(curvature.sparse_blocks, self.basis, theta, runs)
+    def support_blocks(
+        self, theta: Array, entries: Entries, sample_size: int
+    ) -> tuple[tuple[Array, Array, Array], Array, Array]:
+        """Each class's block on some entries in CSR form, a diagonal for it, and the true one.
 
-    def hessian_on(self, theta: Array, entries: Entries, share: float = 1.0) -> tuple[Array, Array]:
-        """The loss Hessian on some entries, with padded rows, and each class's curvature.
-
-        With a share below one, it is estimated from that share of the rows.
+        With no sample there is only the diagonal.
         """
+        if not sample_size:
+            whole, n_entries = self.moments(theta)[1].astype(float), len(entries.terms)
+            empty = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(n_entries + 1, np.intp)
+            return empty, whole[entries.terms, entries.classes], whole
+        share = sample_size / self.summary.n_rows
+        matrix, whole = self.data.total(curvature.support_blocks, self.basis, theta, entries, share)
+        stored = (
+            matrix.data.astype(np.float32),
+            matrix.indices.astype(np.int32),
+            matrix.indptr.astype(np.intp),
+        )
+        own = np.maximum(matrix.diagonal(), whole[entries.terms, entries.classes], dtype=float)
+        return stored, own, whole.astype(float)
+
+    def hessian_on(
+        self, theta: Array, entries: Entries, sample_size: int | None = None
+    ) -> tuple[Array, Array]:
+        """The loss Hessian on some entries, with padded rows, and each class's curvature."""
+        share = sample_size / self.summary.n_rows if sample_size else 1
         if share >= 1:
             return self.data.total(curvature.hessian_sums, self.basis, theta, entries)
         job = curvature.sampled_hessian_sums
@@ -172,7 +191,7 @@ class Objective:
         return matrix, firmness
 
     def reduced_hessian(
-        self, theta: Array, is_chosen: Array | None = None, share: float = 1.0
+        self, theta: Array, is_chosen: Array | None = None, sample_size: int | None = None
     ) -> Reduced:
         """On all terms, or on those chosen. Do not modify the matrix: it may be asked for again.
 
@@ -184,17 +203,16 @@ class Objective:
             return latest
         still = int(self.summary.class_weights.argmax()) if latest is None else latest.still
         while True:
-            if is_chosen is None:
-                entries = _all_entries(*theta.shape, still)
-            else:
-                entries = Entries.of(is_chosen[:, None] & (np.arange(theta.shape[1]) != still))
-            matrix, firmness = self.hessian_on(theta, entries, share)
+            is_moving = np.ones(theta.shape, bool)
+            is_moving[:, still] = False
+            entries = Entries.of(is_moving if is_chosen is None else is_moving & is_chosen[:, None])
+            matrix, firmness = self.hessian_on(theta, entries, sample_size)
             firmest = int(firmness.argmax())
             if not firmness[still] < _FIRM * firmness[firmest]:
                 break
             still = firmest
         reduced = Reduced(theta, entries, still, matrix)
-        if is_chosen is None and share >= 1:
+        if is_chosen is None and not sample_size:
             self._latest = reduced
         return reduced
 
@@ -216,6 +234,8 @@ def _restore_missed(sampled: Array, diagonal: Array) -> None:
     np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
 
 
-@lru_cache(maxsize=8)
-def _all_entries(n_terms: int, n_classes: int, still: int) -> Entries:
-    return Entries.of(np.tile(np.arange(n_classes) != still, (n_terms, 1)))
+def _loss_gradient(point: Point) -> Array:
+    ridge = point.penalty.ridge
+    return (
+        point.gradient - ridge * point.theta if point.penalty.has_ridge else point.gradient.copy()
+    )

@@ -1,15 +1,14 @@
 """The elastic-net penalty on theta, whose rows are terms and whose columns are classes."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._core import penalty as sums
 from .._types import Array
 
 
-@dataclass
-class Penalty:
+class Penalty(NamedTuple):
     """sum_j ridge_j |theta_j|_2^2 / 2 + lasso_j |theta_j|, the last norm L2 if grouped, else L1.
 
     All penalised terms have the same mix of the two.
@@ -17,22 +16,23 @@ class Penalty:
 
     ridge: Array  # (terms, 1)
     lasso: Array  # (terms, 1)
-    grouped: bool = False
-
-    def __post_init__(self) -> None:
-        self.has_ridge = np.count_nonzero(self.ridge) > 0
-        self.is_smooth = np.count_nonzero(self.lasso) == 0
-        self.is_free = (self.ridge + self.lasso)[:, 0] == 0
+    grouped: bool
+    has_ridge: bool
+    is_smooth: bool
+    is_free: Array  # for each term
 
     @classmethod
-    def none(cls, n_terms: int) -> Self:
-        return cls(np.zeros((n_terms, 1)), np.zeros((n_terms, 1)))
+    def of(cls, ridge: Array, lasso: Array | None = None, grouped: bool = False) -> Self:
+        lasso = np.zeros(ridge.shape) if lasso is None else lasso
+        kind = bool(np.count_nonzero(ridge)), not np.count_nonzero(lasso)
+        return cls(ridge, lasso, grouped, *kind, (ridge + lasso).ravel() == 0)
 
     def scaled(self, factor: float) -> Self:
-        return type(self)(factor * self.ridge, factor * self.lasso, self.grouped)
+        """By a factor above zero."""
+        return type(self)(factor * self.ridge, factor * self.lasso, *self[2:])
 
     def select(self, terms: Array) -> Self:
-        return type(self)(self.ridge[terms], self.lasso[terms], self.grouped)
+        return self.of(self.ridge[terms], self.lasso[terms], self.grouped)
 
     def sizes(self, values: Array) -> Array:
         """The magnitudes that the lasso weighs: one an entry, or one a term if grouped."""
@@ -40,16 +40,18 @@ class Penalty:
             return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
         return np.abs(values)
 
-    def lasso_value(self, theta: Array) -> float:
-        return 0.0 if self.is_smooth else sum((self.lasso[:, 0] @ self.sizes(theta)).tolist())
+    def strengths(self, theta: Array) -> tuple[Array, Array, int, int, int]:
+        """The fields of the kernels' `Strengths`."""
+        d, K = theta.shape
+        return self.ridge, self.lasso, d, K, K if self.grouped else 1
+
+    def add_to(self, gradient: Array, theta: Array) -> float:
+        """Add the ridge's gradient, and return the whole penalty's value."""
+        value = sums.add_ridge(theta, *theta.shape, self.ridge, gradient) if self.has_ridge else 0.0
+        return value if self.is_smooth else value + sums.lasso_value(theta, self.strengths(theta))
 
     def lasso_change(self, theta: Array, step: Array) -> float:
-        if self.is_smooth:
-            return 0.0
-        before, after = self.sizes(theta), self.sizes(theta + step)
-        # |a| - |b| = (a - b).(a + b) / (|a| + |b|) keeps its digits for a tiny step.
-        change = step * (2 * theta + step) / np.maximum(before + after, 1e-300)
-        return sum((self.lasso[:, 0] @ change).tolist())
+        return 0.0 if self.is_smooth else sums.lasso_change(theta, step, self.strengths(theta))
 
     def recentre(self, theta: Array) -> Array:
         """Shift each term by the same amount in every class, to where its penalty is least.
@@ -58,7 +60,7 @@ class Penalty:
         points where the penalty's slope would vanish with 0, 1, ... K values below the shift.
         """
         K, shift = theta.shape[1], theta.mean(axis=1, keepdims=True)
-        if not self.grouped and not self.is_smooth:
+        if K > 2 and not self.grouped and not self.is_smooth:
             terms = np.flatnonzero((self.lasso[:, 0] > 0) & theta.any(axis=1))
             ridge, lasso = self.ridge[terms], self.lasso[terms]
             offsets = lasso / np.maximum(ridge, 1e-200 * lasso) * (np.arange(K, -K - 1, -2) / K)

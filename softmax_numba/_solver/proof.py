@@ -15,16 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.penalty import NOISE_IN_EPSILONS, slack
 from .._data.rows import Rows
 from .._types import Array
-from .curvature import MAX_FACTOR_SIZE, Exact
+from . import tuning
+from .active_set import ActiveSet
+from .curvature import Exact
+from .methods import Shape, exact_work, has_factor
 from .objective import Objective, Point
-from .penalty import Penalty
+from .support import Site, Support
 
 ROUNDING_GAP = 1e-12  # float64 cannot be relied on to prove less
 _EPSILON = 2.0**-53
-_SUM_ROUNDING = 1e-14  # the error in G, relative to the sizes that were added up
-_INTERCEPT_ROUNDING = 1e-13  # the same relative to the objective, which bounds an intercept's
+_INTERCEPT_ROUNDING = 1e-13  # the error in an intercept's G, relative to the objective
 
 
 class Proof(NamedTuple):
@@ -33,45 +36,83 @@ class Proof(NamedTuple):
     step: Array  # shaped like theta, or one row for the intercepts
     rounding: float = 0.0  # how much of the gap is an allowance for rounding error
 
+    def relative_gap(self, point: Point) -> float:
+        """The value is itself rounded, so no gap is reported as below rounding level."""
+        shortfall = 1 - self.lower_bound / point.value if point.value else 0.0
+        return min(1.0, max(shortfall + ROUNDING_GAP / 2, ROUNDING_GAP))
+
+    def or_better(self, other: "Proof") -> "Proof":
+        return self if self.lower_bound > other.lower_bound else other
+
 
 def is_provable(objective: Objective) -> bool:
     n_free = int(np.count_nonzero(objective.penalty.is_free))
-    return objective.is_convex and n_free * objective.shape[1] <= MAX_FACTOR_SIZE
+    return objective.is_convex and n_free * objective.shape[1] <= tuning.MAX_FACTOR_SIZE
 
 
-def forecast(objective: Objective, point: Point) -> float:
-    """What `prove` would find without a Newton step, if the free terms are right. Costs no pass."""
-    return _slack(objective.penalty, point, point.gradient)
+def weak_terms(objective: Objective, n_iterations: float) -> Array:
+    """The terms for the proof's own Newton step: the free ones, and those that are nearly so.
+
+    The slack divides by the penalty, so a negligible one, as a timestamp has, would need a gradient
+    below rounding error. The weakest are taken, up to a Hessian that costs this many iterations.
+    """
+    penalty, K = objective.penalty, objective.shape[1]
+    strengths = (penalty.ridge + penalty.lasso)[:, 0]
+    is_weak = strengths < tuning.NEGLIGIBLE * objective.summary.weight
+    count, n_free = int(np.count_nonzero(is_weak)), int(np.count_nonzero(penalty.is_free))
+    while count > n_free:
+        shape = Shape.of(objective, count * K)
+        if has_factor(shape) and exact_work(shape) <= n_iterations * shape.iteration_work:
+            is_weak[np.argsort(strengths, kind="stable")[count:]] = False
+            return is_weak
+        count = (count + n_free) // 2
+    return penalty.is_free
 
 
-def prove(objective: Objective, point: Point, newton_step: Array | None = None) -> Proof:
+def forecast(point: Point, chosen: Array) -> float:
+    """What `prove` would find with a step on these terms alone. Costs no pass."""
+    return _slack(point, point.gradient, np.where(chosen, np.inf, 0.0))[0]
+
+
+def _newton_step(objective: Objective, point: Point, chosen: Array) -> Array:
+    """On the chosen terms, or one row if they are no more than the intercept."""
+    penalty, theta, count = objective.penalty, point.theta, np.count_nonzero(chosen)
+    if count == 0:
+        return np.zeros((1, theta.shape[1]))
+    if not penalty.is_smooth and chosen is not penalty.is_free:
+        support = Support.of(chosen[:, None].repeat(theta.shape[1], axis=1), penalty.grouped)
+        step = ActiveSet(Site(objective, point, support, 0.0)).direction(objective, point)
+        assert step is not None
+        return step
+    hessian = Exact(objective, theta, None if count == len(theta) else chosen)
+    hessian.factorise(penalty.ridge[chosen])
+    moves = -hessian.solve(point.gradient[chosen])
+    if count == objective.basis.has_intercept:
+        return moves
+    step = np.zeros(theta.shape)
+    step[chosen] = moves
+    return step
+
+
+def prove(
+    objective: Objective, point: Point, step: Array | None = None, chosen: Array | None = None
+) -> Proof:
+    """From a Newton step on all the terms, or else from one on those chosen."""
     penalty, theta, basis = objective.penalty, point.theta, objective.basis
-    is_free = penalty.is_free
-    n_free, step = int(np.count_nonzero(is_free)), newton_step
-    is_thorough = step is not None or n_free > basis.has_intercept
-    if step is None and n_free:
-        free = Exact(objective, theta, None if n_free == len(theta) else is_free)
-        free.factorise(np.zeros((n_free, 1)))
-        step = -free.solve(point.gradient[is_free])
-        if is_thorough:
-            step, moves = np.zeros(theta.shape), step
-            step[is_free] = moves
-    elif step is None:
-        step = np.zeros((1, theta.shape[1]))
-    with np.errstate(all="ignore"):  # a wild step proves nothing, and needs no warning
-        divergence, sums = objective.data.total(Rows.dual_gradient, basis, theta, step, is_thorough)
-        gradient, noise, rounding = sums[0], _INTERCEPT_ROUNDING * point.value, 0.0
-        if penalty.has_ridge:
-            gradient += penalty.ridge * theta
-        if is_thorough:
-            noise = _SUM_ROUNDING * sums[1]
-            error = gradient + _subgradient(penalty, theta, gradient)
-            forgiven = np.minimum(np.maximum(error, -noise), noise)
-            gradient -= forgiven
-            doubt = (np.abs(forgiven) + _EPSILON * sums[1]).sum(axis=1)
-            rounding = 2 * float(doubt @ np.abs(theta).max(axis=1))
-        is_feasible = (np.abs(gradient[is_free]) <= (0 if is_thorough else noise)).all()
-        gap = divergence + rounding + _slack(penalty, point, gradient) if is_feasible else np.inf
+    is_free, is_thorough = penalty.is_free, step is not None
+    if step is None:
+        step = _newton_step(objective, point, is_free if chosen is None else chosen)
+        is_thorough = len(step) > 1 or not (basis.has_intercept or basis.n_columns > 1)
+    divergence, sums = objective.data.total(Rows.dual_gradient, basis, theta, step, is_thorough)
+    gradient = sums[0] + penalty.ridge * theta if penalty.has_ridge else sums[0]
+    if is_thorough:
+        bracket, rounding = _slack(point, gradient, NOISE_IN_EPSILONS * _EPSILON * sums[1])
+    else:
+        bracket, rounding = (
+            _slack(point, gradient, _INTERCEPT_ROUNDING * point.value * is_free)[0],
+            0,
+        )
+    gap = divergence + rounding + bracket
     return Proof(point.value - gap if gap < point.value else 0.0, theta, step, rounding)
 
 
@@ -82,33 +123,8 @@ def rounding_allowance(objective: Objective, theta: Array) -> float:
     return _EPSILON * float(np.vdot(sizes, np.abs(theta)))
 
 
-def _subgradient(penalty: Penalty, theta: Array, gradient: Array) -> Array | float:
-    """The lasso's subgradient that comes nearest to cancelling the gradient."""
-    if penalty.is_smooth:
-        return 0.0
-    sizes = penalty.sizes(theta)
-    within = np.fmin(1, penalty.lasso / penalty.sizes(gradient))
-    return np.where(sizes > 0, theta / sizes * penalty.lasso, -gradient * within)
-
-
-def _slack(penalty: Penalty, point: Point, gradient: Array) -> float:
-    """Over the penalised terms. `gradient` is G plus the ridge's gradient."""
-    is_free, theta = penalty.is_free, point.theta
-    if penalty.is_smooth:
-        squares = np.einsum("jk,jk->j", gradient, gradient)
-        return float(squares @ (0.5 / np.where(is_free, np.inf, penalty.ridge[:, 0])))
-    pull = penalty.ridge * theta - gradient
-    pull[is_free] = 0
-    sizes, work = penalty.sizes(pull), float(np.vdot(pull, theta))
-    value = penalty.lasso_value(theta)
-    if penalty.has_ridge:
-        value += float(np.vdot(penalty.ridge * theta, theta)) / 2
-    # Moving Q a share of the way to the targets brings G within the thresholds. The divergence
-    # is convex, so it gains at most that share of the loss.
-    kept = 1 / max(1.0, float((sizes / (penalty.lasso + is_free[:, None])).max()))
-    slack = value - kept * work + (1 - kept) * (point.value - value)
-    if penalty.has_ridge:
-        beyond = np.maximum(sizes - penalty.lasso, 0)
-        conjugate = float(np.vdot(beyond, beyond / (penalty.ridge + is_free[:, None]))) / 2
-        slack = min(slack, value - work + conjugate)
-    return max(slack, 0.0)
+def _slack(point: Point, gradient: Array, noise: Array) -> tuple[float, float]:
+    """The slack, and the allowance for rounding. `noise` has a value for each entry or term."""
+    values, strengths = np.array([point.loss, 0.0]), point.penalty.strengths(gradient)
+    found = slack(point.theta, gradient, noise, noise.ndim - 1, strengths, values)
+    return max(found, 0.0), values.item(1)

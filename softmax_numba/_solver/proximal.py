@@ -1,193 +1,142 @@
-"""Search directions for a lasso: the minimum of a quadratic approximation plus the penalty itself.
+"""Directions for a lasso too large for its whole Hessian: L-BFGS around a proximal step.
 
-A group is one entry of theta, or one term's K entries if the lasso is grouped.
+The two-loop recursion (Nocedal, 1980) solves once with a first guess at the curvature. Here that
+solve is a proximal step, so it finds the zeros. The loops then correct the active entries, those
+that are nonzero or free, and none may pass through zero (Andrew and Gao, 2007).
 """
+
+from collections import deque
 
 import numpy as np
 
-from .._core.quadratic import (
-    LOST,
-    WORK_ROWS,
-    Approximation,
-    Groups,
-    descend_coordinates,
-    descend_support,
-)
-from .._data.curvature import Entries
-from .._machine.simd import MAX_LANES
+from .._core.quadratic import Blocks, descend_coordinates
+from .._machine.threads import thread_count
 from .._types import Array
-from .curvature import positive
+from . import tuning
+from .curvature import positive, sample_size
+from .lbfgs import history_length
+from .line_search import Move
 from .objective import Objective, Point
-
-_MAX_UPDATES = 16  # BFGS corrections to blocks
-_LONGEST_STEP = 3  # that blocks should suggest for a term whose mean square is one
-_MOST_WAITING = 0.002  # groups outside that need to move, as a share of those inside
-_MAX_ROUNDS = 30  # of coordinate descent, then Newton steps
-_FEW_SWEEPS = 3  # enough to find most zeros
-_MAX_SWEEPS = 50
-_NEGLIGIBLE = 1e-8  # share of a step's gain that is not worth another round
-_NO_CORRECTIONS = np.empty((0, 0))
+from .support import Site, Support
 
 
-def is_near(objective: Objective, point: Point, share: float) -> Array:
-    """Which groups are nonzero, or have a gradient of at least this share of their threshold."""
-    penalty = objective.penalty
-    is_steep = penalty.sizes(point.gradient) >= share * penalty.lasso
-    return is_steep | (
-        point.theta.any(axis=1, keepdims=True) if penalty.grouped else point.theta != 0
-    )
+class ProximalLBFGS:
+    """The first guess is a block for each class, on the support, or else only their diagonals."""
 
-
-class ProximalNewton:
-    """The exact Hessian on some groups, then its BFGS updates. Other groups stay at zero."""
-
-    is_spent = False
-
-    def __init__(
-        self, objective: Objective, point: Point, is_moving: Array, share: float, damping: float
-    ) -> None:
-        K, self._is_still = point.theta.shape[1], ~is_moving
-        width = K if objective.penalty.grouped else 1
-        entries = Entries.of(is_moving.repeat(width, axis=1))
-        self._matrix = objective.hessian_on(point.theta, entries, share)[0]
-        self._matrix.ravel()[:: self._matrix.shape[1] + 1] += damping
-        # A free term may shift in every class at no cost. Pinning its firmest class ends that.
-        free = objective.penalty.is_free[entries.terms].nonzero()[0].reshape(K, -1)
-        pinned = free[self._matrix[free, free].argmax(axis=0), range(free.shape[1])]
-        self._pins = pinned, pinned
-        self._cells = entries.terms * K + entries.classes  # of theta, flattened
-        self._groups = np.arange(len(self._cells)).reshape(width, -1).T.copy()
-        self._terms = entries.terms[: len(self._groups)].copy()
-        self._is_updated = False
-
-    def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        step, size = after.theta - before.theta, len(self._cells)
-        change = (after.gradient - before.gradient - objective.penalty.ridge * step).take(
-            self._cells
-        )
-        step = step.take(self._cells)
-        expected = step @ self._matrix
-        observed, modelled = step @ change, step @ expected[:size]
-        if observed > 1e-8 * modelled > 0:
-            right = np.array([expected, expected])
-            right[0, :size] = change
-            self._matrix += (right[:, :size].T / [observed, -modelled]) @ right
-        self._is_updated = True
+    def __init__(self, site: Site, has_blocks: bool) -> None:
+        objective, point, near, damping = site
+        assert near is not None
+        (d, K), penalty, summary = point.theta.shape, objective.penalty, objective.summary
+        # A term that most classes use may need to shift in all of them.
+        self._is_whole = 2 * np.count_nonzero(near.is_chosen, axis=1) > K
+        support = Support.of(near.is_chosen | self._is_whole[:, None], penalty.grouped)
+        self._support, self._terms, self._point = support, support.entries.terms, point
+        n_rows, added = has_blocks * sample_size(d // 2), penalty.ridge + damping
+        couplings, own, whole = objective.support_blocks(point.theta, support.entries, n_rows)
+        self._blocks = Blocks(*couplings, len(own) // support.width, support.width)
+        self._diagonal, self._whole = positive(own + added.take(self._terms)), whole + added
+        # A term's mean square is one, so the fewer values it stores, the larger they are.
+        sizes = np.sqrt(summary.n_rows / np.maximum(summary.n_stored, 1))
+        self._sizes = np.append(sizes, np.ones(d - len(sizes)))
+        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=history_length(len(own)))
+        self._scale = 1.0
 
     def direction(self, objective: Objective, point: Point) -> Array | None:
-        """None if a group that stays at zero needs to move."""
-        penalty, groups, matrix = objective.penalty, self._groups, self._matrix
-        if self._is_updated and (is_near(objective, point, 1.0) & self._is_still).any():
-            return None
-        theta, (size, line) = point.theta, matrix.shape
-        if size == 0:
-            return 0 * theta
-        matrix = matrix.copy()
-        matrix[self._pins] *= 2
-        if penalty.has_ridge:
-            matrix.ravel()[groups * (line + 1)] += penalty.ridge[self._terms]
-        # A symmetric matrix is at most the diagonal of its rows' absolute sums.
-        bounds = np.abs(matrix[groups[:, :, None], groups[:, None, :]]).sum(axis=2)
-        cells, thresholds = self._cells[groups], penalty.lasso.take(self._terms)
-        start, gradient = theta.take(cells), np.zeros(line)
-        x = start.copy()
-        gradient[:size] = point.gradient.take(self._cells)
-        whole = Approximation(
-            matrix, size, line, np.zeros(len(x)), positive(bounds), _NO_CORRECTIONS, 0
+        support, penalty = self._support, objective.penalty
+        self._thresholds = penalty.lasso.take(self._terms)
+        self._move = self._two_loops(
+            point.theta.take(support.cells), point.gradient.take(support.cells)
         )
-        problem = Groups(x, len(x), x.shape[1], groups, thresholds), whole
-        # Coordinate descent finds the zeros, but crawls along correlated columns.
-        sweeps, gained, lost = _FEW_SWEEPS, 0.0, np.zeros(x.shape)
-        for _ in range(_MAX_ROUNDS):
-            n_zeros = x.size - np.count_nonzero(x)
-            gain = descend_coordinates(*problem, sweeps, gradient, np.zeros(x.shape[1]))
-            is_same = gained > 0 and x.size - np.count_nonzero(x) == n_zeros
-            if is_same and gain < _NEGLIGIBLE * gained:
-                break
-            support = (x.any(axis=1) | (thresholds == 0)).nonzero()[0]
-            moving = x[support]
-            work = np.empty((moving.size + WORK_ROWS, line))
-            work[: LOST + 1] = 0
-            nonzero = Groups(moving, len(moving), x.shape[1], groups[support], thresholds[support])
-            gained += gain + descend_support(nonzero, matrix, size, line, gradient, work)
-            x[support], sweeps = moving, 1
-            lost[support] += work[LOST, : moving.size].reshape(moving.shape)
-            if gained == 0:
-                break
-        step = np.zeros(theta.shape)
-        step.ravel()[cells] = x - start + lost * (x != 0)
-        # Rounding error alone decides a move that is the same in every class.
-        free = step[penalty.is_free]
-        step[penalty.is_free] = free - free.sum(axis=1, keepdims=True) / free.shape[1]
-        return step
+        direction, whole = support.unpack(self._move), self._is_whole
+        target = point.theta[whole] + direction[whole]
+        direction[whole] += penalty.select(whole).recentre(target) - target
+        gain = -Move.along(direction, objective, point).slope
+        if gain <= 0 and self._pairs:
+            self._pairs.clear()
+            return self.direction(objective, point)
+        # Entries outside the support can wait, until they have more to gain than those inside.
+        excess = np.maximum(support.pulls_outside(point) - 1, 0) * penalty.lasso
+        least = excess * self._sizes[:, None] / tuning.LONGEST_STEP
+        waiting = np.vdot(excess, excess / positive(np.maximum(self._whole, least))) / support.width
+        return None if waiting > gain and point is not self._point else direction
 
+    def learn(self, before: Point, after: Point, length: float) -> None:
+        cells, diagonal = self._support.cells, self._damped
+        old, new = before.theta.take(cells), after.theta.take(cells)
+        step, change = length * self._move, after.gradient.take(cells) - before.gradient.take(cells)
+        is_active = self._is_active(new)
+        if self._support.width > 1:  # a norm bends across its own direction
+            change += (
+                self._thresholds * (self._signs(new) - self._signs(old)) * self._is_active(old)
+            )
+            diagonal = diagonal + self._thresholds / positive(self._lengths(new))
+        pairs = [*self._pairs] if length > tuning.OVERSHOOT else []
+        pairs.append((step, change * is_active, step @ change))
+        # A pair forgets the entries that have reached zero, or goes if they were most of it.
+        zeros = np.flatnonzero(~is_active & (step != 0))
+        self._pairs.clear()
+        for step, change, earlier in pairs:
+            step[zeros] = change[zeros] = 0
+            if (product := step @ change) > max(earlier / 2, 1e-30 * after.value):
+                self._pairs.append((step, change, product))
+        if product > 0 and not len(self._blocks.values):  # a diagonal overshoots
+            self._scale = min(1.0, product / (change @ (change / diagonal)))
 
-class ProximalBFGS:
-    """Diagonal blocks of curvature plus BFGS corrections, on some groups. Others stay at zero."""
-
-    def __init__(
-        self, objective: Objective, point: Point, is_moving: Array, blocks: Array, damping: Array
-    ) -> None:
-        (d, K), penalty, (_, size, line) = point.theta.shape, objective.penalty, blocks.shape
-        self._is_still = ~is_moving
-        terms, classes = is_moving.nonzero()
-        classes = np.arange(K) if penalty.grouped else classes[:, None]
-        self._terms, self._cells = terms, terms[:, None] * K + classes  # of theta, flattened
-        self._entries = terms[:, None] + d * classes  # of theta.T, as the blocks are
-        self._diagonal = blocks.reshape(-1, line)[self._entries, self._entries % size].astype(float)
-        if size == 1:  # nothing couples the entries, so they can be packed together
-            blocks = self._diagonal.reshape(-1, 1, 1)
-            self._entries = np.arange(len(blocks)).reshape(self._entries.shape)
-        self._blocks = blocks.astype(float, copy=False)
+    def _two_loops(self, x: Array, gradient: Array) -> Array:
+        is_active, thresholds = self._is_active(x), self._thresholds
+        slopes = (gradient + thresholds * self._signs(x)) * is_active
         # An entry with little curvature for its slope would leap to where there is much more.
-        slopes = np.abs(point.gradient.take(self._cells)) + penalty.lasso[terms]
-        wanted = (slopes / _LONGEST_STEP - self._diagonal).max(axis=1, initial=0)
-        self._damping = np.maximum(damping[terms, 0], wanted)
-        self._U = np.zeros((self._cells.size, 2, _MAX_UPDATES))  # raising, and lowering
-        self._bounds, self._n_updates = self._diagonal.copy(), 0
+        steepness = np.where(is_active, self._lengths(slopes), self._lengths(gradient) - thresholds)
+        least = steepness * self._sizes.take(self._terms) / self._support.width**0.5
+        self._damped = np.maximum(self._diagonal, least / tuning.LONGEST_STEP)
 
-    @property
-    def is_spent(self) -> bool:
-        return self._n_updates == _MAX_UPDATES
+        left, shares = slopes.copy(), []
+        for step, change, product in reversed(self._pairs):
+            shares.append(step @ left / product)
+            left -= shares[-1] * change
+        target = self._proximal_step(x, gradient + (left - slopes))
+        is_active &= self._is_active(target)
+        move = target - x + self._shifts(left, is_active)
+        for step, change, product in self._pairs:
+            move -= (shares.pop() + change @ move / product) * step
+        has_crossed = (self._summed((x + move) * target) < 0) & (thresholds > 0)
+        return np.where(is_active, np.where(has_crossed, -x, move), target - x)
 
-    def learn(self, objective: Objective, before: Point, after: Point) -> None:
-        cells, (n_blocks, size, _) = self._cells, self._blocks.shape
-        step = after.theta.take(cells) - before.theta.take(cells)
-        change = after.gradient.take(cells) - before.gradient.take(cells)
-        change -= objective.penalty.ridge[self._terms] * step
-        expected = self._diagonal * step
-        if size > 1:
-            whole = np.zeros((n_blocks, size, 1))
-            whole.ravel()[self._entries] = step
-            expected = (self._blocks[:, :, :size] @ whole).take(self._entries)
-        U = self._U.reshape(step.size, -1)
-        expected += self._damping[:, None] * step
-        expected += (U @ (step.ravel() @ U * np.repeat([1, -1], _MAX_UPDATES))).reshape(step.shape)
-        observed, modelled = np.vdot(step, change), np.vdot(step, expected)
-        if observed > 1e-8 * modelled > 0:
-            raising, lowering = change / np.sqrt(observed), expected / np.sqrt(modelled)
-            self._U[:, :, self._n_updates] = np.column_stack([raising.ravel(), lowering.ravel()])
-            self._n_updates += 1
-            # A symmetric matrix is at most the diagonal of its rows' absolute sums.
-            self._bounds += np.abs(raising) * np.abs(raising).sum(axis=1, keepdims=True)
-            self._bounds -= lowering**2 * (not objective.penalty.grouped)
+    def _proximal_step(self, x: Array, gradient: Array) -> Array:
+        target, blocks = x.copy(), self._blocks
+        starts = self._support.entries.layout.starts  # classes are apart, unless groups join them
+        parts = starts if blocks.width == 1 else starts[:2]
+        problem = target, gradient * self._scale, self._thresholds * self._scale
+        work, n_parts = np.zeros((len(parts), 2 * blocks.width)), len(parts) - 1
+        arguments = self._damped, blocks, parts, *problem, work, tuning.SWEEPS
+        n_threads = thread_count(tuning.MEMORY_COST * len(blocks.values))
+        descend_coordinates(*arguments, n_parts=n_parts, n_threads=n_threads)
+        return target
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        """None if enough of the groups that stay at zero need to move."""
-        penalty, (n_blocks, size, line) = objective.penalty, self._blocks.shape
-        n_wanted = np.count_nonzero(
-            (penalty.sizes(point.gradient) > penalty.lasso) & self._is_still
+    def _shifts(self, slopes: Array, is_active: Array) -> Array:
+        """A term's active entries can move together against only the other classes' curvature.
+
+        No block sees that. This is Sherman and Morrison's correction for it, a term at a time.
+        """
+        terms, d = self._terms, len(self._whole)
+        active = np.bincount(terms, self._whole.take(self._support.cells) * is_active, d)
+        others, slope = self._whole.sum(axis=1) - active, np.bincount(terms, slopes * is_active, d)
+        softness = 1 / positive(np.maximum(others, np.abs(slope) * self._sizes)) - 1 / positive(
+            active
         )
-        if n_wanted > _MOST_WAITING * len(self._terms):
-            return None
-        ridge, start = penalty.ridge[self._terms, 0] + self._damping, point.theta.take(self._cells)
-        bounds = positive(np.maximum(self._bounds + ridge[:, None], 1e-12 * self._diagonal))
-        x, gradient = start.copy(), np.zeros(n_blocks * size + MAX_LANES)
-        gradient[self._entries] = point.gradient.take(self._cells)
-        groups = Groups(x, len(x), x.shape[1], self._entries, penalty.lasso[self._terms, 0])
-        matrix = Approximation(self._blocks, size, line, ridge, bounds, self._U, _MAX_UPDATES)
-        work = np.zeros(x.shape[1] + 2 * _MAX_UPDATES + MAX_LANES)
-        descend_coordinates(groups, matrix, _MAX_SWEEPS, gradient, work)
-        step = np.zeros(point.theta.shape)
-        step.ravel()[self._cells] = x - start
-        return step
+        is_soft = (softness > 0) & (others > 1e-6 * active)  # else there are no other classes
+        return (-self._scale * slope * softness * is_soft).take(terms)
+
+    def _is_active(self, x: Array) -> Array:
+        return (self._lengths(x) > 0) | (self._thresholds == 0)
+
+    def _summed(self, values: Array) -> Array:
+        """For each entry, the sum over its group."""
+        width = self._support.width
+        return values if width == 1 else np.tile(values.reshape(width, -1).sum(axis=0), width)
+
+    def _lengths(self, x: Array) -> Array:
+        return np.sqrt(self._summed(x * x))
+
+    def _signs(self, x: Array) -> Array:
+        return x / positive(self._lengths(x))

@@ -14,28 +14,28 @@ from .._data.rows import Rows
 from .._data.summary import summarise
 from .._machine.threads import for_each, interruptibly
 from .._types import Array
-from .curvature import MAX_FACTOR_SIZE
+from . import tuning
 from .objective import Objective
 from .penalty import Penalty
-from .whitened import DENSE_VALUES
 
 _CHUNK_VALUES = 1 << 18  # of T at a time, to stay in cache
 _GRAM_PARTS = 4
-_WELL_CONDITIONED = (
-    1e-3  # L's least pivot over its longest row; squaring a worse one loses too much
-)
-_SPAN_PASSES = 30  # about what a fit in the span takes
+_WELL_CONDITIONED = 1e-3  # L's least pivot over its longest row; a worse one loses too much
 
 
 def span_cost(loss: Objective, unit: Penalty) -> float:
     """The work of setting up the span and fitting in it once, in passes over X."""
     rows, (d, K) = loss.data, loss.shape
     n = loss.summary.n_rows
-    if not isinstance(rows, Rows) or n > MAX_FACTOR_SIZE or np.count_nonzero(unit.ridge) < 1.5 * n:
+    if (
+        not isinstance(rows, Rows)
+        or n > tuning.MAX_FACTOR_SIZE
+        or np.count_nonzero(unit.ridge) < 1.5 * n
+    ):
         return np.inf
-    if not isinstance(rows.X, np.ndarray) and n * d > DENSE_VALUES:
+    if not isinstance(rows.X, np.ndarray) and n * d > tuning.DENSE_VALUES:
         return np.inf
-    return n * n * (d / 2 + n / 3 + 2 * _SPAN_PASSES * K) / loss.summary.pass_work
+    return n * n * (d / 2 + n / 3 + tuning.WIDE_RIDGE_PASSES * K) / loss.summary.pass_work
 
 
 class RowSpan:
@@ -52,7 +52,7 @@ class RowSpan:
         pivots = self._factor.diagonal()
         longest = np.linalg.norm(self._factor, axis=1).max()
         self._is_precise = pivots.min() > _WELL_CONDITIONED * longest
-        if not self._is_precise and (len(pivots) * d <= DENSE_VALUES or not pivots.all()):
+        if not self._is_precise and (len(pivots) * d <= tuning.DENSE_VALUES or not pivots.all()):
             self._factor, self._is_precise = interruptibly(self._by_qr), True
         free = basis.select(self._free).terms(rows.X[:, self._free])[:, : len(self._free)]
         reduced = replace(rows, X=np.hstack([self._factor, free]))
@@ -60,7 +60,7 @@ class RowSpan:
         self.loss = Objective.unpenalised(reduced, summary, basis.has_intercept)
         ridge = np.zeros((self.loss.shape[0], 1))
         ridge[: len(pivots), 0] = self.loss.basis.scale[: len(pivots)] ** 2
-        self.unit = Penalty(ridge, 0 * ridge)
+        self.unit = Penalty.of(ridge)
 
     @property
     def stand_in(self) -> Array | None:

@@ -17,9 +17,9 @@ from .._data.rows import Rows
 from .._errors import listing
 from .._machine.threads import interruptibly
 from .._types import Array
-from .curvature import MAX_FACTOR_SIZE
 from .minimise import Goal, Solver
 from .objective import Objective, Point
+from .tuning import MAX_FACTOR_SIZE
 
 _TIE = 1e-8  # a margin this small, for scores of size one, counts as zero
 _ROW_TIE = 1e-7  # the same, relative to what a row's own margin adds up

@@ -1,118 +1,85 @@
-"""Curvature on the groups of a lasso that are not zero, for `orthant`."""
+"""The entries of a lasso that may move. All the others stay at zero.
+
+A group is one entry of theta, or one term's K entries if the lasso is grouped. Two classes have
+opposite coefficients at the optimum, so only the second's are candidates, and the first's follow.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.batches import batches
+from .._core.penalty import find_pulls
+from .._data.curvature import Entries
 from .._types import Array
-from .curvature import positive
-from .objective import Objective
-
-_BLOCK_VALUES = 4e7  # that the blocks may hold in all
-_LARGEST_BLOCK = 3000
-_VALUE_COST = 4000  # multiply-adds, or their equivalent in time, to make one value of a block
-_RISE = 1 + 1e-6  # on the diagonal, for words that only ever come together
-_CONFINING_ROUNDS = 5
+from . import tuning
+from .objective import Objective, Point
 
 
-class GroupDiagonal:
-    """The loss's diagonal, plus each norm's bend across its own direction."""
+class Support(NamedTuple):
+    """Packed vectors hold its entries in order of class."""
 
-    life = 50  # steps before a change of the zeros is worth new curvature
+    is_chosen: Array  # shaped like theta
+    entries: Entries
+    cells: Array  # of theta, flattened
+    width: int  # of a group
+    is_whole: bool
 
-    def __init__(self, diagonal: Array, x: Array, thresholds: Array) -> None:
-        lengths = np.linalg.norm(x, axis=1, keepdims=True)
-        # A group can leave zero only along its slope, so there its classes share one curvature.
-        diagonal = np.where(lengths > 0, diagonal, diagonal.max(axis=1, keepdims=True))
-        lengths[lengths == 0] = np.inf
-        self._diagonal, self._units, self._bends = diagonal, x / lengths, thresholds / lengths
+    @staticmethod
+    def of(is_chosen: Array, grouped: bool) -> "Support":
+        return _support(is_chosen.tobytes(), is_chosen.shape, grouped)
 
-    def factorise(self, ridge: Array) -> None:
-        own = positive(self._diagonal + ridge)
-        self._inverse = 1 / (own + self._bends)
-        # Sherman and Morrison's formula, with its denominator summed from positive terms.
-        rest = (self._units**2 * own * self._inverse).sum(axis=1, keepdims=True)
-        self._radial = self._units * self._inverse * np.sqrt(self._bends / positive(rest))
+    @staticmethod
+    def at(objective: Objective, point: Point) -> "Support":
+        """The groups that are nonzero, free, or near their thresholds.
 
-    def solve(self, gradient: Array) -> Array:
-        along = np.einsum("gk,gk->g", self._radial, gradient)[:, None]
-        return gradient * self._inverse + self._radial * along
+        Far from the optimum, many correlated columns are near and few will stay, so of dense
+        columns only the steepest are taken.
+        """
+        theta, summary, grouped = point.theta, objective.summary, objective.penalty.grouped
+        if summary.n_rows * theta.size**2 < tuning.PYTHON_COST:  # too small to be worth choosing
+            return _support(None, theta.shape, grouped)
+        (pulls, n_held), least = _pulls(point), tuning.CANDIDATE
+        most = int(tuning.GROWTH * n_held) + tuning.FIRST_ENTRIES
+        if not summary.is_sparse and np.count_nonzero(pulls >= least) > most:
+            least = np.partition(pulls, -most, axis=None)[-most]
+        return Support.of(pulls >= least, grouped)
 
-    def confine(self, moves: Array, x: Array, outward: Array, is_free: Array) -> Array:
-        """A group that shrinks turns by the same angle, so its sideways move shrinks with it."""
-        squares = np.einsum("gk,gk->g", x, x)[:, None]
-        growth = np.einsum("gk,gk->g", x, moves)[:, None] / positive(squares)
-        return moves + np.clip(growth, -1, 0) * ~is_free * (moves - growth * x)
+    def pulls_outside(self, point: Point) -> Array:
+        """Each slope over its threshold, and zero within the support."""
+        pulls = _pulls(point)[0]
+        pulls.put(self.cells, 0)
+        return pulls
 
+    def lacks_entries(self, point: Point) -> bool:
+        return not self.is_whole and bool(np.count_nonzero(self.pulls_outside(point) > 1))
 
-class ClassSupports:
-    """For sparse X: each class's exact curvature on its nonzero entries, and else a diagonal."""
-
-    def __init__(self, objective: Objective, theta: Array, terms: Array, classes: Array) -> None:
-        support, self._runs = np.flatnonzero(theta[terms, classes]), []
-        size = min(_LARGEST_BLOCK, _BLOCK_VALUES / (len(support) + 1))
-        for run in np.split(support, np.flatnonzero(np.diff(classes[support])) + 1):
-            self._runs += [run[start:stop] for start, stop in batches(len(run), size)]
-        runs = [(int(classes[run[0]]), terms[run]) for run in self._runs]
-        *self._blocks, diagonal = objective.sparse_blocks(theta, runs)
-        self._diagonal = diagonal[terms, classes, None]
-        cost = _VALUE_COST * sum(block.size for block in self._blocks)
-        self.life = 10 + int(cost / (objective.summary.pass_work + _VALUE_COST * theta.size / 4))
-
-    def factorise(self, ridge: Array) -> None:
-        from scipy.linalg import cholesky
-
-        self._diagonal = positive(self._diagonal + ridge)
-        for block, run in zip(self._blocks, self._runs, strict=True):
-            np.fill_diagonal(block, positive(block.diagonal() + ridge[run, 0]) * _RISE)
-        self._factors = [
-            cholesky(block.T, overwrite_a=True, check_finite=False) for block in self._blocks
-        ]
-
-    def solve(self, gradient: Array) -> Array:
-        from scipy.linalg.blas import dtrsv
-
-        step = gradient / self._diagonal
-        for factor, run in zip(self._factors, self._runs, strict=True):
-            step[run, 0] = dtrsv(factor, dtrsv(factor, gradient[run, 0], trans=1))
+    def unpack(self, moves: Array) -> Array:
+        step = np.zeros(self.is_chosen.shape)
+        step.put(self.cells, moves)
+        if self.is_chosen.shape[1] == 2:
+            step.put(self.cells - 1, -moves)
         return step
 
-    def confine(self, moves: Array, x: Array, outward: Array, is_free: Array) -> Array:
-        """The nearest moves, in this curvature's norm, that take no entry through zero.
 
-        Dependent columns make long moves that cancel. Stopping one alone would leave the others.
-        """
-        signs, ends = np.sign(outward[:, 0]), (x + moves)[:, 0]
-        for factor, run in zip(self._factors, self._runs, strict=True):
-            if (ends[run] * signs[run] <= 0).any():
-                moves[run, 0] = (
-                    _project(factor, ends[run], signs[run], ~is_free[run, 0]) - x[run, 0]
-                )
-        return moves
+class Site(NamedTuple):
+    """Where a method is built."""
+
+    objective: Objective
+    point: Point
+    support: Support | None  # a lasso's
+    damping: float
 
 
-def _project(factor: Array, ends: Array, signs: Array, is_bounded: Array) -> Array:
-    """The nearest point to `ends` with these signs, or zeros, from the forces that hold it."""
-    from scipy.linalg import solve_triangular
-    from scipy.optimize import nnls
+@lru_cache(maxsize=4)  # a path asks for the same one again and again
+def _support(mask: bytes | None, shape: tuple[int, int], grouped: bool) -> Support:
+    d, K = shape
+    is_chosen = np.ones(shape, bool) if mask is None else np.frombuffer(mask, bool).reshape(shape)
+    entries = Entries.of(is_chosen & (np.arange(K) >= (K == 2)))
+    cells = entries.terms * K + entries.classes
+    return Support(is_chosen, entries, cells, K if grouped else 1, len(cells) == d * (K - (K == 2)))
 
-    result, is_held = ends, np.zeros(len(ends), bool)
-    for _ in range(_CONFINING_ROUNDS):
-        is_past = is_bounded & ~is_held & (result * signs <= 0)
-        if not is_past.any():
-            break
-        is_held |= is_past
-        above, below = (
-            np.flatnonzero(is_held & (signs >= 0)),
-            np.flatnonzero(is_held & (signs <= 0)),
-        )
-        held = np.append(above, below)
-        normals = np.zeros((len(ends), len(held)))
-        normals[held, range(len(held))] = np.repeat([1, -1], [len(above), len(below)])
-        pushes = solve_triangular(factor, normals, trans=1, check_finite=False)
-        try:
-            forces = nnls(pushes, -factor @ ends, maxiter=30 * len(held))[0]
-        except RuntimeError:  # it cycled; the caller's clipping and line search still hold
-            break
-        result = ends + solve_triangular(factor, pushes @ forces, check_finite=False)
-        result[held[forces > 0]] = 0
-    return result
+
+def _pulls(point: Point) -> tuple[Array, float]:
+    pulls = np.empty(point.theta.shape)
+    return pulls, find_pulls(point.theta, point.gradient, point.penalty.strengths(pulls), pulls)

@@ -10,27 +10,30 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._data.summary import summarise
-from .curvature import MAX_FACTOR_SIZE
-from .minimise import Goal, Solution, Solver
+from . import tuning
+from .minimise import Goal, Report, Solution, Solver
 from .objective import Objective
 from .penalty import Penalty
 from .proof import rounding_allowance
 
-DENSE_VALUES = 3e7  # the most terms x rows that are worth holding whole
 _DEPENDENT = 1e-11  # the Gram matrix's least eigenvalue, over its largest
 _NULL = 4e-15  # a singular value that rounding error alone can make, relative to the largest
 
 
 def needs_whitening(objective: Objective) -> bool:
     (d, K), n = objective.shape, objective.summary.n_rows
-    is_small = objective.basis.n_columns > 0 and d * K <= MAX_FACTOR_SIZE and n * d <= DENSE_VALUES
+    is_small = (
+        objective.basis.n_columns > 0
+        and d * K <= tuning.MAX_FACTOR_SIZE
+        and n * d <= tuning.DENSE_VALUES
+    )
     if not (objective.penalty.is_smooth and isinstance(objective.data, Rows) and is_small):
         return False
     sizes = np.linalg.eigvalsh(objective.gram())
     return bool(sizes[0] < _DEPENDENT * sizes[-1])
 
 
-def minimise_whitened(objective: Objective, solver: Solver, goal: Goal) -> Solution:
+def minimise_whitened(objective: Objective, report: Report, goal: Goal) -> Solution:
     rows, basis, d = objective.data, objective.basis, objective.basis.n_columns
     assert isinstance(rows, Rows)
     terms, roots = basis.terms(rows.X)[:, :d], np.sqrt(objective.penalty.ridge[:d])
@@ -49,8 +52,8 @@ def minimise_whitened(objective: Objective, solver: Solver, goal: Goal) -> Solut
     inner = Objective.unpenalised(mixed, summarise(mixed, objective.shape[1]), basis.has_intercept)
     ridge = np.zeros((inner.shape[0], 1))
     ridge[: len(turn), 0] = (ridge_roots * inner.basis.scale) ** 2
-    inner = inner.with_penalty(Penalty(ridge, 0 * ridge))
-    found = solver.minimise(inner, inner.start(), goal)
+    inner = inner.with_penalty(Penalty.of(ridge))
+    found = Solver(report).minimise(inner, inner.start(), goal)
 
     small, theta = inner.to_user_units(found.point.theta), np.empty(objective.shape)
     theta[:d] = mixing @ small[:-1]

@@ -8,99 +8,91 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._types import Array
+from . import tuning
 from .minimise import Goal, Solution, Solver
-from .objective import Objective
+from .objective import Objective, Point
 from .penalty import Penalty
-from .trail import Trail
-
-_NEAR = 0.85  # a term that pulls at this share of the strength may soon enter
-_FIRST_PARAMETERS = 300  # that a set starts with; then it at most doubles
-_ROWS_PER_TERM = 10  # a smaller set would save little beside the softmax of every row
-_RANKING_TOL = 1e-2  # enough to rank the terms that are still left out
-_SETTLING_TOL = 1e-4  # enough to show that none is, before a proof is paid for
-_STALE_SHARE = 0.06  # of the terms; when more need a look, a pass over all of X is as quick
 
 
 class WorkingSet:
     """Keeps its terms, and the solver's curvature, from one penalty to the next."""
 
-    def __init__(self, loss: Objective, unit: Penalty, solver: Solver) -> None:
+    def __init__(self, loss: Objective, unit: Penalty, solver: Solver, start: Array | None) -> None:
         self._loss, self._unit, self._solver = loss, unit, solver
         self._gauge = _Gauge(loss, unit)
-        self._trail = Trail()
-        self._terms = np.arange(loss.shape[0])
-        self._inner, self._inner_unit = loss, unit
-        self._pulls: Array | None = None
+        self._inner, self._inner_unit, self.terms = loss, unit, np.arange(loss.shape[0])
+        self._latest: Point | Array = loss.start() if start is None else start
+        self._pulls = self._gauge.of(loss.evaluate(self._latest).gradient)
+        self._strength = float(self._pulls.max())  # at which the latest point is about optimal
 
-    def solve(self, strength: float, start: Array | None, goal: Goal) -> tuple[Array, Solution]:
-        """The terms in the set, and the solution on them."""
-        theta = self._trail.guess(strength, not self._unit.grouped)
-        is_far = theta is None
-        if theta is None or self._pulls is None:
-            theta = self._loss.start() if start is None else start
-            self._pulls = self._gauge.of(self._loss.evaluate(theta).gradient)
-        n_iter, is_first = 0, True
+    def solve(self, strength: float, goal: Goal) -> Solution:
+        """The solution on `terms`.
+
+        A much weaker penalty is approached by rough fits at stronger ones, which keep the nonzero
+        entries few: continuation (Hale, Yin and Zhang, 2008).
+        """
+        n_iter, is_far = 0, strength < tuning.CONTINUATION * self._strength
         while True:
-            if self._inner is self._loss or self._lacks_terms(strength):
-                theta = self._choose_terms(theta, strength, keeps_all=not is_first)
-            inner = self._inner.with_penalty(self._inner_unit.scaled(strength))
-            rest, is_first = goal._replace(max_iter=goal.max_iter - n_iter), False
-            is_whole = len(self._terms) == len(self._pulls)
-            is_short = int(np.count_nonzero(self._pulls > strength)) > 2 * len(theta)
-            if (is_short or (is_far and not is_whole)) and rest.max_iter > 0:
-                rough = rest._replace(tol=_RANKING_TOL if is_short else _SETTLING_TOL)
-                theta, steps = self._solver.approach(inner.in_float32_if_safe(), theta, rough)
-                self._pulls = self._gauge.at(inner, self._terms, theta, None, strength)
-                is_far = is_short or self._lacks_terms(strength)
-                n_iter += steps + 1
-                continue
-            solution = self._solver.minimise(inner, theta, rest)
-            n_iter, theta, proof = n_iter + solution.n_iter, solution.point.theta, solution.proof
-            if not is_whole:
-                origin, step = (theta, None) if proof is None else (proof.theta, proof.step)
-                self._pulls = self._gauge.at(inner, self._terms, origin, step, strength)
-            if self._lacks_terms(strength):
-                if n_iter < goal.max_iter and solution.point.value > goal.floor:
-                    continue
-                solution = Solution(
-                    solution.point, 0, False, proof and proof._replace(lower_bound=0)
-                )
-            self._trail.add(strength, theta)
-            return self._terms, solution._replace(n_iter=min(n_iter, goal.max_iter))
+            level = max(strength, tuning.CONTINUATION * self._strength)
+            if self._inner is self._loss or self._lacks_terms(level):
+                self._choose_terms(level)
+            rest = goal._replace(max_iter=goal.max_iter - n_iter)
+            if rest.max_iter <= 0:
+                level, is_far = strength, False
+            elif is_far:
+                rest = rest._replace(tol=tuning.ROUGH_TOL, is_rough=True)
+            solution = self._fit(level, rest)
+            n_iter += solution.n_iter
+            is_short = self._lacks_terms(strength)
+            if is_far:
+                is_far = level > strength or is_short
+            elif not is_short:
+                return solution._replace(n_iter=n_iter)
+            elif n_iter >= goal.max_iter or solution.point.value <= goal.floor:
+                return Solution(solution.point, n_iter, False)
+
+    def _fit(self, strength: float, goal: Goal) -> Solution:
+        inner = self._inner.with_penalty(self._inner_unit.scaled(strength))
+        solution = self._solver.minimise(inner, self._latest, goal)
+        self._latest, self._strength, proof = solution.point, strength, solution.proof
+        if len(self.terms) < len(self._pulls):
+            theta, step = (proof.theta, proof.step) if proof else (solution.point.theta, None)
+            self._pulls = self._gauge.at(inner, self.terms, theta, step, strength)
+        return solution
 
     def _lacks_terms(self, strength: float) -> bool:
-        assert self._pulls is not None
         is_wanted = self._pulls > strength
-        is_wanted[self._terms] = False
+        is_wanted[self.terms] = False
         return bool(is_wanted.any())
 
-    def _choose_terms(self, theta: Array, strength: float, keeps_all: bool) -> Array:
-        """Change the set, and return theta on it. Within one fit it only grows, so the fit ends."""
-        assert self._pulls is not None
-        (d, K), ranking = self._loss.shape, self._pulls.copy()
-        kept = (
-            self._terms if keeps_all else self._terms[theta.any(axis=1) | self._inner_unit.is_free]
-        )
+    def _choose_terms(self, strength: float) -> None:
+        """At one strength the set only grows, so the fit ends. It at most doubles."""
+        (d, K), ranking, latest = self._loss.shape, self._pulls.copy(), self._latest
+        theta, kept = latest.theta if isinstance(latest, Point) else latest, self.terms
+        if strength != self._strength or not isinstance(latest, Point):
+            kept = kept[theta.any(axis=1) | self._inner_unit.is_free]
         ranking[kept] = np.inf
-        terms = (ranking > _NEAR * strength).nonzero()[0]
-        most = 2 * len(kept) + max(
-            10, _FIRST_PARAMETERS // K, self._loss.summary.n_rows // _ROWS_PER_TERM
-        )
+        terms = (ranking > tuning.WORKING_SET_SHARE * strength).nonzero()[0]
+        least = self._loss.summary.n_rows // tuning.ROWS_PER_TERM
+        most = 2 * len(kept) + max(tuning.FIRST_ENTRIES, least)
         if len(terms) > most:
             terms = np.sort(terms[np.argsort(-ranking[terms], kind="stable")[:most]])
         if 2 * len(terms) > d or len(terms) == 0:  # not worth a copy of the columns
             terms = np.arange(d if len(terms) else 1)
-        if len(terms) == len(self._terms) == d:
-            return theta
+        if len(terms) == len(self.terms) == d:
+            return
         self._inner = self._loss if len(terms) == d else self._loss.restricted(terms)
         self._inner_unit = self._unit.select(terms)
-        self._solver.forget_curvature()
-        targets = terms.searchsorted(self._terms)
-        sources = (terms.take(targets, mode="clip") == self._terms).nonzero()[0]
-        self._terms, moved = terms, np.zeros((len(terms), K))
-        moved[targets[sources]] = theta[sources]
-        self._trail.reindex(len(terms), sources, targets[sources])
-        return moved
+        targets = terms.searchsorted(self.terms)
+        sources = (terms.take(targets, mode="clip") == self.terms).nonzero()[0]
+
+        def moved(values: Array) -> Array:
+            result = np.zeros((len(terms), K))
+            result[targets[sources]] = values[sources]
+            return result
+
+        self.terms, self._latest = terms, moved(theta)
+        self._solver.change_terms(moved)
 
 
 class _Gauge:
@@ -142,10 +134,9 @@ class _Gauge:
             squares = ((residuals - likeness * before) ** 2).sum(axis=0)
             drift = (squares.sum() if self._unit.grouped else squares.max()) ** 0.5
             pulls = abs(likeness) * pulls
-            near = (
-                (pulls + drift * self._reach > strength) | (pulls > _NEAR * strength)
-            ).nonzero()[0]
-            if len(near) <= _STALE_SHARE * len(pulls):
+            is_near = pulls > tuning.WORKING_SET_SHARE * strength
+            near = (is_near | (pulls + drift * self._reach > strength)).nonzero()[0]
+            if len(near) <= tuning.RESCAN_SHARE * len(pulls):
                 sums = rows.columns(near).weighted_sums(basis.select(near), residuals)
                 pulls[near] = self.of(sums[0, : len(near)], near)
                 return pulls

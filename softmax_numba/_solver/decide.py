@@ -1,0 +1,127 @@
+"""The solver's whole policy: when to step, to build new curvature, to try the proof and to stop.
+
+Nothing here sees data. Costs are in iterations, for the methods that apply, best first.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from . import tuning
+from .methods import Costs, Method
+
+PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this many times `tol`
+
+Ending = Literal["proof", "estimate", "rough"]
+
+
+@dataclass(slots=True)
+class Progress:
+    """The fit so far. `method`, `age` and `passes` carry over from one penalty to the next."""
+
+    ending: Ending = "proof"  # "estimate" if no proof is affordable; "rough" if none is wanted
+    tol: float = 0.0  # the estimate at which to end; a failed proof lowers it
+    steps_left: int = 0
+    advance: float = tuning.ADVANCE  # the budget for curvature, beyond the passes so far
+    method: Method | None = None  # None if there is no curvature that can give a direction
+    is_fresh: bool = False  # the curvature is of the present point
+    age: int = 0  # passes since it was built
+    passes: int = 0  # in all
+    fit_passes: int = 0  # at this penalty
+    estimates: list[float] = field(default_factory=list)  # from this curvature, the present last
+    least_estimate: float = math.inf
+    aim: float = 0.0  # the estimate at which a proof without a Newton step should succeed
+    idle: int = 0  # steps since the objective or the estimate last fell
+    damping: float = 0.0  # curvature added to every term (Levenberg, 1944)
+    is_tried: bool = False  # a proof has failed at the present point
+
+    @property
+    def is_newton(self) -> bool:
+        """Whether the present direction is exactly Newton's."""
+        return self.is_fresh and not self.damping and bool(self.method and self.method.is_exact)
+
+
+class Decision(NamedTuple):
+    """What to do next, in this order. To do nothing is to stop."""
+
+    reason: str
+    prove: bool = False
+    step: bool = False
+    build: bool = False
+    exactly: bool = False  # build the exact Hessian, whatever it costs
+
+
+def decide(progress: Progress, costs: Costs) -> Decision:
+    """A proof that succeeds ends the fit. Every other end is decided here."""
+    if progress.method is None:
+        return Decision("no curvature serves at this point", build=True)
+    return _near_the_end(progress) or _in_a_stall(progress, costs) or _on_the_way(progress, costs)
+
+
+def choose(progress: Progress, costs: Costs, exactly: bool = False) -> Method:
+    """The best method that the work so far pays for, or else the last."""
+    budget = progress.advance + progress.passes
+    exactly = exactly and any(method.is_exact for method in costs)
+    for method, cost in costs.items():
+        if method.is_exact if exactly else cost <= budget:
+            break
+    return method
+
+
+def _near_the_end(p: Progress) -> Decision | None:
+    estimate = p.estimates[-1]
+    if p.ending == "proof" and not p.is_tried:
+        # A proof from a Newton step finds a gap of a little over twice the estimate.
+        if p.is_newton and 3 * estimate <= PROOF_ALLOWANCE * p.tol:
+            return Decision("a Newton step should end the fit", prove=True)
+        if estimate <= p.aim:
+            return Decision("the estimate and the gradient are small enough", prove=True)
+        if p.fit_passes > tuning.CRAWL and p.steps_left % tuning.CRAWL == 1 and p.is_newton:
+            return Decision("Newton's method is crawling: look for the cause", prove=True)
+    is_far_below = estimate <= p.tol and p.least_estimate <= p.tol * tuning.UNPROVEN_MARGIN
+    if p.ending == "rough" and (estimate <= p.aim or is_far_below):
+        return Decision("near enough for now")
+    if p.ending == "estimate" and is_far_below:
+        if p.is_fresh:
+            return Decision("the estimate holds on fresh curvature")
+        return Decision("check the estimate on fresh curvature", build=True)
+    return Decision("max_iter is reached") if p.steps_left <= 0 else None
+
+
+def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
+    if p.idle < tuning.PATIENCE:
+        return None
+    if len(p.estimates) == 1:
+        return Decision("fresh curvature may end the stall", step=True)
+    if len(p.estimates) > 2:
+        return Decision("the steps have stalled", build=True)
+    exact = choose(p, costs, exactly=True)
+    if exact.is_exact and p.method is not exact and p.ending != "rough":
+        return Decision("rough curvature has stalled", build=True, exactly=True)
+    return Decision("fresh curvature gains nothing: rounding error has the last word")
+
+
+def _on_the_way(p: Progress, costs: Costs) -> Decision:
+    """Spend no more on new curvature than the steps since the last have cost."""
+    best = choose(p, costs)
+    if best.is_exact and costs[best] < 1:
+        return Decision("the Hessian costs less than an iteration", step=True, build=True)
+    remaining, is_whole = _remaining_iterations(p), p.method and p.method.is_whole
+    is_near = is_whole and p.estimates[-1] < tuning.NEWTON_REACH
+    if is_near and remaining > costs[choose(p, costs, exactly=True)] + 1:
+        return Decision("a Newton step is the quickest end", step=True, build=True, exactly=True)
+    wait = costs[best]
+    if best is p.method and not is_whole:  # rough curvature gains less each time that it is redone
+        wait = max(wait, p.fit_passes / 2)
+    if p.age >= wait and remaining > tuning.PAYBACK * costs[best]:
+        return Decision("new curvature costs less than the steps it saves", step=True, build=True)
+    return Decision("the curvature still serves", step=True)
+
+
+def _remaining_iterations(progress: Progress) -> float:
+    """At the present rate, and with a proof's two passes; or zero if the rate is not known yet."""
+    recent = progress.estimates[-tuning.RECENT :]
+    if len(recent) < 2:
+        return 0.0
+    rate = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
+    return math.log(recent[-1] / progress.aim) / rate + 2 if rate > 0 else math.inf

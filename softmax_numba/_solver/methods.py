@@ -1,0 +1,182 @@
+"""The table of methods: when each applies, what it costs and how it is built.
+
+To add one, write a class with `direction` and `learn`, and give it a row in `METHODS`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from .._data.rows import Rows
+from .._types import Array
+from . import tuning
+from .active_set import ActiveSet
+from .curvature import ClassBlocks, Diagonal, Exact, SharedAxes, cholesky_cost, sample_size
+from .few_rows import FewRowsNewton
+from .lbfgs import LBFGS
+from .objective import Objective, Point
+from .proximal import ProximalLBFGS
+from .support import Site
+
+
+class Directions(Protocol):
+    """Curvature that was built at one point, and serves for the steps and penalties after it."""
+
+    def direction(self, objective: Objective, point: Point) -> Array | None:
+        """Shaped like theta; or None, after the first time, if it must be built again."""
+
+    def learn(self, before: Point, after: Point, length: float) -> None:
+        """Take in a step of this length along the last direction."""
+
+
+class Shape(NamedTuple):
+    """All that a method is chosen by."""
+
+    n_rows: int
+    n_terms: int
+    n_classes: int
+    n_entries: int  # of theta, that may move
+    n_bytes: int
+    iteration_work: float  # a pass, and the arithmetic and Python around it
+    is_smooth: bool
+    has_intercept: bool
+    is_sparse: bool
+    has_groups_in_memory: bool  # a grouped lasso on dense rows, with no free column
+
+    @classmethod
+    def of(cls, objective: Objective, n_entries: int) -> "Shape":
+        summary, penalty, basis = objective.summary, objective.penalty, objective.basis
+        d, K = objective.shape
+        work = summary.pass_work + tuning.PARAMETER_COST * d * K + tuning.PYTHON_COST
+        kind = penalty.is_smooth, basis.has_intercept, summary.is_sparse
+        has_groups = penalty.grouped and not (penalty.is_smooth or summary.is_sparse)
+        has_groups &= (
+            isinstance(objective.data, Rows) and not penalty.is_free[: basis.n_columns].any()
+        )
+        return cls(summary.n_rows, d, K, n_entries, summary.n_bytes, work, *kind, has_groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    name: str
+    build: Callable[[Site], Directions]
+    applies: Callable[[Shape], bool]
+    build_work: Callable[[Shape], float]
+    direction_work: Callable[[Shape], float] = lambda _: 0.0
+    is_whole: bool = False  # it has the Hessian between classes too
+    is_exact: bool = False  # and from every row, so that its first direction is Newton's
+
+
+Costs = dict[Method, float]
+
+
+def price(shape: Shape, current: Method | None) -> Costs:
+    """What each method that applies costs to build, in iterations of the current one."""
+    iteration = shape.iteration_work + (current.direction_work(shape) if current else 0)
+    return {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
+
+
+def _newton(site: Site, sampled: bool = False) -> Directions:
+    if site.support is None:
+        return LBFGS(Exact(site.objective, site.point.theta, sampled=sampled), site)
+    return ActiveSet(site, sampled)
+
+
+def _newton_by_rows(site: Site) -> Directions:
+    swept = FewRowsNewton(site)
+    is_large = site.support is not None and len(site.support.cells) > tuning.MAX_FACTOR_SIZE
+    return swept if swept.has_settled or is_large else ActiveSet(site)
+
+
+def _quasi_newton(curvature: type, site: Site) -> Directions:
+    if site.support is None:
+        return LBFGS(curvature(site.objective, site.point.theta), site)
+    return ProximalLBFGS(site, has_blocks=curvature is ClassBlocks)
+
+
+def _has_few_rows(shape: Shape) -> bool:
+    return shape.has_groups_in_memory and shape.n_rows < shape.n_entries
+
+
+def has_factor(shape: Shape) -> bool:
+    return shape.n_entries <= tuning.MAX_FACTOR_SIZE
+
+
+def exact_work(shape: Shape) -> float:
+    size, softmax = shape.n_entries, shape.iteration_work - tuning.PYTHON_COST
+    row_work = size * (size * (1 + 1 / shape.n_classes) / 2 + 3 * tuning.MEMORY_COST)
+    return softmax + shape.n_rows * row_work + cholesky_cost(size)
+
+
+def _sampled_work(shape: Shape) -> float:
+    return shape.iteration_work + exact_work(shape._replace(n_rows=sample_size(shape.n_entries)))
+
+
+def _sampling_pays(shape: Shape) -> bool:
+    return has_factor(shape) and tuning.PAYBACK * _sampled_work(shape) < exact_work(shape)
+
+
+def _solve_work(shape: Shape) -> float:
+    return tuning.MEMORY_COST * shape.n_entries**2
+
+
+def _sparse_pairs(shape: Shape) -> float:
+    """Pairs of values that share a row, if the blocks are made of those; else zero."""
+    return (shape.n_bytes / 12) ** 2 / shape.n_rows * (shape.is_sparse and not shape.is_smooth)
+
+
+def _has_blocks(shape: Shape) -> bool:
+    d, K, room = shape.n_terms, shape.n_classes, max(tuning.BLOCKS_BYTES, shape.n_bytes)
+    if pairs := _sparse_pairs(shape):
+        return 12 * min(pairs, shape.n_entries**2 / K) <= room
+    return d <= tuning.MAX_FACTOR_SIZE and 8 * K * d * d <= room
+
+
+def _blocks_work(shape: Shape) -> float:
+    d, n_rows = shape.n_terms, min(shape.n_rows, sample_size(shape.n_terms // 2))
+    dense = shape.n_classes * (n_rows * d * (d + 32) / 2 + cholesky_cost(d))
+    return 2 * shape.iteration_work + (tuning.SPARSE_PAIR_COST * _sparse_pairs(shape) or dense)
+
+
+def _sweeps_work(shape: Shape) -> float:
+    sweeps = 1 if shape.is_smooth else 0 if shape.is_sparse else tuning.SWEEPS
+    return sweeps * _solve_work(shape) / shape.n_classes / 2  # in float32
+
+
+def _has_axes(shape: Shape) -> bool:
+    is_quick = tuning.EIGH_COST * shape.n_terms**3 <= cholesky_cost(tuning.MAX_FACTOR_SIZE)
+    is_tall = 1 < shape.n_terms < shape.n_rows / tuning.ROWS_PER_PARAMETER
+    return shape.is_smooth and shape.has_intercept and is_quick and is_tall
+
+
+def _axes_work(shape: Shape) -> float:
+    cubes = 2 * tuning.ROWS_PER_PARAMETER + tuning.EIGH_COST
+    return 2 * shape.iteration_work + cubes * shape.n_terms**3
+
+
+def _diagonal_work(shape: Shape) -> float:
+    return 2 * shape.iteration_work
+
+
+METHODS = (  # best first; the last always applies
+    Method(
+        "few rows", _newton_by_rows, _has_few_rows, _diagonal_work, is_whole=True, is_exact=True
+    ),
+    Method(
+        "sampled Hessian",
+        partial(_newton, sampled=True),
+        _sampling_pays,
+        _sampled_work,
+        _solve_work,
+        is_whole=True,
+    ),
+    Method(
+        "exact Hessian", _newton, has_factor, exact_work, _solve_work, is_whole=True, is_exact=True
+    ),
+    Method(
+        "class blocks", partial(_quasi_newton, ClassBlocks), _has_blocks, _blocks_work, _sweeps_work
+    ),
+    Method("shared axes", partial(_quasi_newton, SharedAxes), _has_axes, _axes_work),
+    Method("diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work),
+)
