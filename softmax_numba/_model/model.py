@@ -226,7 +226,7 @@ def _predict_in_numpy(X: Matrix, theta: Array, kind: int, offset: Array | None) 
             return None
         if kind == SCORES:
             return scores
-        scores -= scores.max(axis=1, keepdims=True)
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -np.finfo(float).max)
         odds = np.exp(scores)
         if kind == PROBABILITIES:
             return odds / odds.sum(axis=1, keepdims=True)

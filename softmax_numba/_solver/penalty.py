@@ -1,6 +1,7 @@
 """The elastic-net penalty on theta, whose rows are terms and whose columns are classes."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from .._core import penalty as sums
 from .._types import Array
 
 
-class Penalty(NamedTuple):
+@dataclass
+class Penalty:
     """sum_j ridge_j |theta_j|_2^2 / 2 + lasso_j |theta_j|, the last norm L2 if grouped, else L1.
 
     All penalised terms have the same mix of the two.
@@ -29,7 +31,8 @@ class Penalty(NamedTuple):
 
     def scaled(self, factor: float) -> Self:
         """By a factor above zero."""
-        return type(self)(factor * self.ridge, factor * self.lasso, *self[2:])
+        kind = self.grouped, self.has_ridge, self.is_smooth, self.is_free
+        return type(self)(factor * self.ridge, factor * self.lasso, *kind)
 
     def select(self, terms: Array) -> Self:
         return self.of(self.ridge[terms], self.lasso[terms], self.grouped)
