@@ -167,9 +167,10 @@ def test_predictions(iris):
     assert model.predict_proba(X[:0]).shape == (0, 3)
 
 
-def test_log_probabilities_stay_finite_when_score_differences_overflow():
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_log_probabilities_stay_finite_when_score_differences_overflow(n_rows):
     model = sn.fit([[-1.0], [1.0]], [0, 1], penalty=0.1)
-    assert np.isfinite(model.predict_log_proba([[1.5e308 / model.coef.max()]])).all()
+    assert np.isfinite(model.predict_log_proba([[1.5e308 / model.coef.max()]] * n_rows)).all()
 
 
 def test_rows_times_classes_past_2_to_the_31():

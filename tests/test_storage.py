@@ -36,6 +36,7 @@ CODES = pd.factorize(Y)[0]
         CODES > 0,
         CODES.astype("datetime64[D]"),
         pd.cut(CODES, 3),
+        pd.cut(CODES, 3, right=False),
         pd.Series([(int(k), "é\0") for k in CODES]),
         pd.Series([datetime.date(2020, 1, k + 1) for k in CODES]),
     ],
