@@ -88,6 +88,10 @@ def test_a_new_level_is_refused_by_name_or_is_the_reference(formula, change, lev
             result.predictions(change)
 
 
+def test_a_number_scales_a_term():
+    assert_allclose(infer("2.5:a").model.coef, infer("a").model.coef / 2.5)
+
+
 def test_the_contrasts_own_reference_level():
     expected = infer("C(wave, Treatment(4))").marginal_effects()
     assert expected.loc[0].index.tolist() == ["wave[1]", "wave[2]", "wave[3]"]

@@ -100,6 +100,15 @@ def test_groups_average_their_own_rows(formula):
         assert_allclose(found, means["seldom"] - means["often"])
 
 
+@pytest.mark.parametrize("formula", [None, FORMULA])
+def test_each_row_of_a_group_keeps_its_own_offset(formula):
+    offset = np.outer(ELECTION["selfLR"], [0, 0.2, 0.5])
+    result = sn.infer(X, PARTY, formula=formula, offset=offset)
+    each = pd.DataFrame(result.model.predict_proba(X, offset=offset))
+    found = result.predictions(over="tv")["probability"]
+    assert_allclose(found, each.groupby(X["tv"]).mean().stack())
+
+
 def test_the_first_variable_is_compared_within_the_others():
     result, at = vote(), {"age": [60, 30, 45], "tv": ["often", "seldom"]}
     means = result.predictions(at, over="tv")["probability"]

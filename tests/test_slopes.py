@@ -38,12 +38,12 @@ def test_columns_with_zeros():
         ("np.abs(a - 50)", "a", lambda t: np.sign(t.a - 50)),
         ("I(a / age)", "age", lambda t: -t.a / t.age**2),
         ("age:log(age)", "age", lambda t: np.log(t.age) + 1),
-        ("np.sin(hour / 4)", "hour", lambda t: np.cos(t.hour / 4) / 4),
+        ("np.sin(hour * 5)", "hour", lambda t: np.cos(t.hour * 5) * 5),
         ("I(dose * (dose < 5))", "dose", lambda t: t.dose < 5),
         (
-            "np.maximum(9 - abs(hour - 99), 0)",
+            "np.maximum(9 - abs(hour - 3999), 0)",
             "hour",
-            lambda t: np.sign(99 - t.hour) * (abs(t.hour - 99) < 9),
+            lambda t: np.sign(3999 - t.hour) * (abs(t.hour - 3999) < 9),
         ),
     ],
 )

@@ -167,7 +167,8 @@ class Factor:
             is_better = error < errors[rows]
             slopes[rows[is_better]], errors[rows[is_better]] = previous[is_better], error[is_better]
             goes_on = np.where(is_better, error > _SETTLED, errors[rows] == _ROUGH)
-            goes_on |= ~estimate.any(axis=1) & (i < _FLAT_STEPS)
+            if i < _FLAT_STEPS:
+                goes_on |= (np.abs(estimate) <= _SETTLED * typical[rows]).all(axis=1)
             goes_on &= step > _FINEST * np.abs(x[:, 0])
             rows, previous = rows[goes_on], estimate[goes_on]
             if not len(rows):
