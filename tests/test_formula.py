@@ -91,7 +91,7 @@ def test_every_way_to_write_a_cubic_has_the_same_effects(formula):
 def test_a_plain_formula_equals_its_columns():
     table = ELECTION[["party", "age", "school"]].assign(rich=ELECTION["income"] > 18)
     plain, at = sn.infer(table, "party"), {"rich": [True, False], "school": "b"}
-    with mock.patch("softmax_numba._inference.formula._MOST_DENSE", 0):
+    with mock.patch("softmax_numba._inference.expansion._MOST_DENSE", 0):
         sparse = infer(".", table)
     for result in (infer("age + school + rich", table), sparse):
         pd.testing.assert_frame_equal(result.table(), plain.table())

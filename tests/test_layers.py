@@ -1,6 +1,7 @@
 """Imports run one way: down the list in docs/internals.md."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -56,3 +57,13 @@ def test_no_import_runs_upward():
 def test_private_numba_names_are_in_one_file():
     users = [file.name for file in PACKAGE.rglob("*.py") if "numba.core" in file.read_text("utf-8")]
     assert users == ["unstable.py"]
+
+
+def test_inference_has_no_import_cycle():
+    needs = {}
+    for file in (PACKAGE / "_inference").glob("*.py"):
+        nodes = ast.walk(ast.parse(file.read_text("utf-8")))
+        siblings = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.level == 1]
+        needs[file.stem] = [node.module or node.names[0].name for node in siblings]
+    order = list(TopologicalSorter(needs).static_order())  # raises CycleError
+    assert order.index("plot") < order.index("result")

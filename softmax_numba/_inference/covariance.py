@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cho_solve
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import expit, logsumexp, softmax
 
 from .._data.basis import Basis
 from .._data.batches import batches
@@ -95,3 +95,13 @@ def _clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> 
         meat += sums[:-1].T @ sums[:-1]
         unfinished, start = sums[-1], start + n
     return meat + np.outer(unfinished, unfinished)
+
+
+def probability_limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:
+    """Lower and upper limits, (2, rows, K), found on the logit scale so as to stay in [0, 1]."""
+    own = np.eye(scores.shape[1])
+    others = np.where(own, -np.inf, scores[:, None, :])
+    logits, by_scores = scores - logsumexp(others, axis=2), own - softmax(others, axis=2)
+    variances = (by_scores @ score_covariances(terms, covariance) * by_scores).sum(axis=2)
+    reach = z * np.sqrt(np.maximum(variances, 0))
+    return expit(np.array([logits - reach, logits + reach]))

@@ -7,11 +7,10 @@ and probabilities are (K, rows), so that NumPy's loops run along the rows. `part
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import softmax
 
 from .._data.batches import batches
 from .._types import Array, Matrix
-from .covariance import score_covariances
 
 _FEW = 16  # columns, which cost less dense even if they are mostly zeros
 _VALUES = 1 << 20  # in a temporary array
@@ -118,13 +117,3 @@ def _derivatives(crossed: Array) -> Array:
 def _pack(crossed: Array, derivatives: Array) -> Array:
     values = crossed[..., -1].sum(axis=2)  # the last term is one
     return np.dstack([values, derivatives.reshape(*values.shape, -1)])
-
-
-def probability_limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:
-    """Lower and upper limits, (2, rows, K), found on the logit scale so as to stay in [0, 1]."""
-    own = np.eye(scores.shape[1])
-    others = np.where(own, -np.inf, scores[:, None, :])
-    logits, by_scores = scores - logsumexp(others, axis=2), own - softmax(others, axis=2)
-    variances = (by_scores @ score_covariances(terms, covariance) * by_scores).sum(axis=2)
-    reach = z * np.sqrt(np.maximum(variances, 0))
-    return expit(np.array([logits - reach, logits + reach]))

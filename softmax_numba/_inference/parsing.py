@@ -24,8 +24,8 @@ from .._inputs.arrays import require_finite
 from .._inputs.columns import NUMBER_KINDS, Column
 from .._inputs.schema import Schema, read_features
 from .._types import Array, Matrix
+from .expansion import FormulaSchema, Key, Product, tabulate
 from .factors import Block, Coded, Factor, Table, columns_of, labels_of
-from .formula import FormulaSchema, Key, Product, tabulate
 from .layout import Term, require_small
 
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""

@@ -16,8 +16,8 @@ from .._inputs.arguments import as_floats, choice, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
 from .._types import Array, Axes, Features, Offset, Unseen
+from .covariance import probability_limits
 from .display import describe
-from .effects import probability_limits
 from .estimate import Estimate
 from .hypotheses import zero_test
 from .margins import FormulaMargins, Grid, Margins, as_list
