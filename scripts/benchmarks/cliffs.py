@@ -68,8 +68,8 @@ def _pixels(n_rows: int) -> Call:
 
 # `infer` takes 4,000 parameters, so its factor cannot have ten times the levels.
 _CLIFFS: list[tuple[str, float, Callable[..., Call], list[tuple[int, ...]]]] = [
-    ("`infer` with a factor", 15, _infer, [(200, 100), (200, 1000), (1300, 100)]),
-    ("its `marginal_effects`", 15, _effects, [(200, 100), (200, 1000), (1300, 100)]),
+    ("`infer` with a factor", 25, _infer, [(200, 100), (200, 1000), (600, 100), (1300, 100)]),
+    ("its `marginal_effects`", 15, _effects, [(200, 100), (200, 1000), (600, 100)]),
     ("`infer` refuses levels that lack a class", 2, _refusal, [(600, 8), (600, 80), (1300, 8)]),
     ("`predict`, one row", 10, _one_row, [(100_000, 2), (1_000_000, 2)]),
     ("lasso path on Guns", 25, _guns, [(51, 23), (51, 230)]),
@@ -102,4 +102,4 @@ def _cost(call: Call) -> tuple[str, str]:
     call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return duration(seconds), f"{peak / 1e6:,.1f} MB"
+    return duration(seconds), f"{float(f'{peak / 1e6:.3g}'):g} MB"
