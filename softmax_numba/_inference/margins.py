@@ -169,13 +169,12 @@ class Margins:
                     f"a few repeated values: {listing(known, 20)}."
                 )
         names = list(dict.fromkeys(names))
-        sums = data.total(self._sum_by_group, job, setting, names, combine=_merge)
+        others = {name: _factorise(self._groups[name]) for name in names if name in self._groups}
+        sums = data.total(self._sum_by_group, job, setting, names, others, combine=_merge)
         keys, levels, codes = sorted(sums), [], []
         for name, column in zip(names, np.transpose(keys), strict=True):
             distinct, inverse = np.unique(column, return_inverse=True)
-            labels = (
-                [*self._groups[name][1], np.nan] if name in self._groups else self._meanings(name)
-            )
+            labels = others[name][1] if name in others else self._meanings(name)
             levels.append(distinct if labels is None else [labels[int(j)] for j in distinct])
             codes.append(inverse)
         index = [pd.MultiIndex(levels, codes, names=names)] if names else []
@@ -186,14 +185,17 @@ class Margins:
         return (False, True) if column.is_boolean else column.levels
 
     def _sum_by_group(
-        self, rows: Rows, job: Callable[[Scene], Array], setting: dict[Any, float], over: list[Any]
+        self,
+        rows: Rows,
+        job: Callable[[Scene], Array],
+        setting: dict[Any, float],
+        over: list[Any],
+        others: dict[Any, Any],
     ) -> Sums:
         counted, (n, d), K = np.flatnonzero(rows.weights), rows.X.shape, self._coef.shape[1]
         groups: dict[Any, Any] = {(): counted} if len(counted) else {}
         if over:
-            keys = [
-                self._groups[v][0] if v in self._groups else self._values(rows, v) for v in over
-            ]
+            keys = [others[v][0] if v in others else self._values(rows, v) for v in over]
             found = pd.Series(counted).groupby([key[counted] for key in keys]).indices
             groups = {tuple(np.atleast_1d(key)): counted[found[key]] for key in found}
         if len(groups) > MOST_GROUPS:
@@ -289,6 +291,12 @@ class FormulaMargins(Margins):
 
 def as_list(given: Any) -> list[Any]:
     return list(given) if pd.api.types.is_list_like(given) else [given]
+
+
+def _factorise(values: Any) -> tuple[Array, list[Any]]:
+    """The gaps are a last group."""
+    codes, labels = pd.factorize(values, sort=True)
+    return codes % (len(labels) + 1), [*labels, np.nan]
 
 
 def _merge(left: Sums, right: Sums) -> Sums:

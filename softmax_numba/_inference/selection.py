@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,6 @@ from .._inputs.arguments import as_array, is_sparse, require_length
 from .._inputs.arrays import as_matrix
 from .._inputs.frames import as_column, as_frame
 from .._types import Array
-
-Groups: TypeAlias = dict[Any, tuple[Array, Any]]  # a column's codes, and their labels
 
 MOST_GROUPS = 1000
 _ROW = re.compile(r"(?<= in row )\d+|(?<= at position )\d+")
@@ -78,20 +76,16 @@ def as_the_user_sees(rows: Array | None) -> Iterator[None]:
         raise
 
 
-def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> Groups:
-    """The other columns that could group these rows. The rest, such as names, are not kept."""
+def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict[Any, Any]:
+    """Copies of the other columns that could group these rows. The rest may name people."""
     groups = {}
     for name, column in table.items():
-        if name in used:
-            continue
-        values = column.values if rows is None else column.values[rows]
-        most = min(MOST_GROUPS, len(values) // 2)
-        with suppress(TypeError, NotImplementedError):  # vectors, say
-            if len(values) > 4 * most and len(pd.unique(values[: 4 * most])) > most:
-                continue  # the first rows show that it has too many values
-            codes, labels = pd.factorize(values, sort=True)
-            if len(labels) <= most:  # the gaps are a last group
-                groups[name] = (codes % (len(labels) + 1)).astype(np.int16), labels
+        if name not in used:
+            values = column.values if rows is None else column.values[rows]
+            first = values[: 2 * MOST_GROUPS]
+            with suppress(TypeError, NotImplementedError):  # vectors, say
+                if 2 * len(pd.unique(first)) <= len(first):
+                    groups[name] = values.copy()
     return groups
 
 

@@ -16,7 +16,7 @@ from .._inputs.labels import factorise
 from .._inputs.problem import Problem
 from .._inputs.reading import read_problem, take_columns
 from .._types import Array, Features, Names, PerRow
-from .selection import Groups, as_the_user_sees, choose_rows, find_groups, take
+from .selection import as_the_user_sees, choose_rows, find_groups, take
 
 
 class Sampling(NamedTuple):
@@ -36,7 +36,7 @@ class Study(NamedTuple):
     sampling: Sampling | None
     has_offset: bool
     table: dict[Any, Array] | None  # a formula's variables
-    groups: Groups  # X's columns that are no variables
+    groups: dict[Any, Any]  # X's columns that are no variables
     left_out: dict[str, int]  # the number of rows, by reason
 
 
