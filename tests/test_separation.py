@@ -184,6 +184,17 @@ def test_the_fits_own_direction_spares_the_linear_programme(monkeypatch):
         sn.infer(separated_by_a_difference(), "y")
 
 
+def test_a_threshold_for_each_level_spares_it_too(monkeypatch):
+    """The fit's own curvature is rough here, and stalls far from the direction."""
+    forbid(monkeypatch, "scipy.optimize.linprog")
+    table, rng = sites(300), np.random.default_rng(1)
+    table["x"] = np.where(table["y"] == 2, 1, -1) * rng.random(1800) + np.tile(
+        rng.normal(0, 3, 300), 6
+    )
+    with pytest.raises(sn.SeparationError, match="Class 2 is separated"):
+        sn.infer(table, "y")
+
+
 @pytest.fixture
 def without_heading(monkeypatch):
     """Ordinary data seldom needs the linear programme."""

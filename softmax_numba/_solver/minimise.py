@@ -61,8 +61,9 @@ class Solution(NamedTuple):
 class Solver:
     """Minimises objectives that differ only in the penalty's strength, keeping its curvature."""
 
-    def __init__(self, report: Report = lambda _: None) -> None:
-        self.report, self._progress = report, Progress()
+    def __init__(self, report: Report = lambda _: None, credit: int = 0) -> None:
+        """`credit` is the passes' worth of work that may go on curvature from the start."""
+        self.report, self._progress = report, Progress(passes=credit)
         self._directions: Directions
         self._costs: Costs = {}
         self._tangent: tuple[Array, float] | None = None  # where the last one led, and its estimate
