@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numba
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
+from softmax_numba._api.held_out import HeldOut
 
 from .helpers import make_data
 
@@ -36,6 +39,31 @@ def threads():
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(answer, range(24))) == {answer()}
     assert settings() == before
+
+
+def folds():
+    """They run side by side, whatever the penalty, and the number of threads changes no bit."""
+    for data, options in [
+        ((X[:6000], Y[:6000]), {}),
+        (make_data(100, 3000, 3, signal=20), {"l1_ratio": 1, "min_ratio": 0.05}),
+        (make_data(100, 3000, 3, signal=20), {"l1_ratio": 1, "max_features": 30}),
+    ]:
+        results, seen = set(), set()
+
+        def note(*args, seen=seen, fit=HeldOut._fold):
+            seen.add(threading.get_ident())
+            return fit(*args)
+
+        for n_threads in (1, 2, 4):
+            with (
+                mock.patch.object(HeldOut, "_fold", note),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                search = sn.fit_cv(*data, **options, n_penalties=6, n_threads=n_threads)
+            arrays = search.scores.to_numpy(), search.held_out, search.model.coef
+            results.add(tuple(array.tobytes() for array in arrays))
+        assert len(results) == 1
+        assert len(seen) > 2
 
 
 def own_limit_in_another_thread():
@@ -74,13 +102,16 @@ def interrupts():
     sn.fit(*make_data(5000, 150, 6))  # compiles what the long fit needs
     for job in (
         lambda: [sn.fit(*large, penalty=1e-3, tol=1e-14) for _ in range(20)],
+        lambda: sn.fit_cv(X, Y, n_penalties=100_000),
         lambda: sn.gradient_descent(X[:100], Y[:100], 5, iters=10**10),
     ):
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         start = time.thread_time()  # unlike the clock, this does not depend on the machine's load
+        all_start = time.process_time()
         with pytest.raises(KeyboardInterrupt):
             job()
         assert time.thread_time() - start < 2
+        assert time.process_time() - all_start < 20
         assert (answer(), settings()) == (expected, before)
 
 

@@ -66,6 +66,20 @@ def test_cheaper_curvatures(kind):
     assert lasso.objective == pytest.approx(sn.fit(thin, Y, l1_ratio=1).objective, rel=1e-7)
 
 
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}])
+def test_the_hessian_takes_no_reading_of_its_own(options):
+    readings, (tall, y) = [], make_data(20_000, 30, 5)
+
+    def counted(block):
+        readings.append(len(block))
+        return block
+
+    lazy = da.from_array(tall, (5000, 30)).map_blocks(counted, meta=tall[:0])
+    model = sn.fit(lazy, y, **options)
+    assert sum(readings) / len(y) <= min(model.n_iter + 6, 10)
+    assert model.objective == pytest.approx(sn.fit(tall, y, **options).objective, rel=1e-7)
+
+
 def test_parquet_with_factors_and_inference(tmp_path):
     table, y = make_table()
     table = table.assign(y=pd.Categorical(y, ["walk", "car", "bus"])).sort_values("city")

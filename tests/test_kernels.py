@@ -88,6 +88,14 @@ def test_sums_over_rows(shape, storage, precision, atol, several_calls):
     part = expected[some.classes, some.terms][:, some.classes, some.terms]
     assert_allclose(matrix[:, : len(part)], part, atol=atol)
     assert_allclose(firmness, h.sum(axis=0), atol=atol)
+    if storage == "sparse":
+        paired = curvature.hessian_sums(rows, basis, theta, some, by_pairs=True)
+        assert_allclose(paired[0], matrix, atol=atol)
+        assert_allclose(paired[1], firmness, atol=atol)
+    if storage == "sparse" and precision is np.float64:
+        common = np.array([0, d - 1])
+        borders = curvature.borders(rows, basis, theta, common)[0]
+        assert_allclose(borders, (Z.T * h.T[:, None] @ Z)[:, :, common], atol=atol)
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse"])

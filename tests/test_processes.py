@@ -21,6 +21,7 @@ assert sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
     "scenario",
     [
         "threads",
+        "folds",
         "restored_settings",
         pytest.param("children", marks=NEEDS_POSIX),
         pytest.param("interrupts", marks=NEEDS_POSIX),

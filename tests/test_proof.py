@@ -5,12 +5,13 @@ from unittest import mock
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import softmax
 
 import softmax_numba as sn
-from softmax_numba._solver import tuning
+from softmax_numba._solver import driver, tuning
 
 from .differential.problems import Problem
 from .differential.verdict import examine
@@ -120,3 +121,30 @@ def test_where_no_proof_is_affordable_the_gap_is_infinite():
             early = sn.fit(X, Y, penalty=0, max_iter=2)
     assert (model.converged, model.gap, early.converged) == (True, np.inf, False)
     assert model.objective == pytest.approx(optimum(X, Y, 0), rel=1e-8)
+
+
+@pytest.mark.parametrize("closeness, is_whitened", [(3e-5, False), (1e-9, True)])
+def test_the_gap_allows_for_the_rounding_of_x(closeness, is_whitened):
+    """Huge coefficients that cancel make the last bit of each value matter."""
+    close = X.copy()
+    close[:, 1] = X[:, 0] + closeness * X[:, 1]
+    with mock.patch.object(driver, "minimise_whitened", wraps=driver.minimise_whitened) as whiten:
+        model = sn.fit(close, Y, penalty=0, tol=1e-8 if is_whitened else 1e-16)
+    slopes = (model.predict_proba(close) - np.eye(3)[Y]) @ model.coef
+    sensitivity = 2.0**-53 * np.abs(close * slopes).sum() / model.objective
+    assert whiten.called == is_whitened
+    assert 1e-12 < sensitivity < model.gap < 100 * sensitivity
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+@pytest.mark.parametrize("column", ["microseconds", "nanoseconds", "huge cell"])
+def test_a_negligible_penalty_beside_a_large_factor_is_proven(column, ratio):
+    rng = np.random.default_rng(0)
+    seconds, shop = rng.uniform(1.5e9, 1.7e9, 6000), rng.integers(900, size=6000)
+    scores = rng.normal(size=(900, 6))[shop] + np.outer(seconds - 1.6e9, np.arange(6)) / 4e8
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    values = {"microseconds": seconds * 1e6, "nanoseconds": seconds * 1e9}.get(column)
+    if values is None:
+        values, y[0] = np.append(1e15, (seconds[1:] - 1.6e9) / 1e8), 5
+    table = pd.DataFrame({"time": values, "shop": pd.Categorical(shop)})
+    assert sn.fit(table, y, l1_ratio=ratio).gap <= 1e-6

@@ -4,14 +4,16 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
+from softmax_numba._core import hessian
 from softmax_numba._data.rows import Rows
 from softmax_numba._inputs.reading import read_problem
-from softmax_numba._solver import few_rows
+from softmax_numba._solver import few_rows, tuning
 from softmax_numba._solver.active_set import ActiveSet
 from softmax_numba._solver.few_rows import FewRowsNewton
 from softmax_numba._solver.objective import Objective
@@ -19,6 +21,7 @@ from softmax_numba._solver.penalty import Penalty
 from softmax_numba._solver.proximal import ProximalLBFGS
 from softmax_numba._solver.row_span import RowSpan
 from softmax_numba._solver.support import Site, Support
+from softmax_numba._solver.working_set import _Gauge
 
 from .helpers import make_data, objective, only_method, optimum
 
@@ -164,6 +167,74 @@ def test_a_path_starts_each_fit_from_those_before(shape, ratio):
         for penalty in penalties:
             sn.fit(X, y, l1_ratio=ratio, penalty=penalty)
     assert warm.call_count < 0.6 * cold.call_count
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_working_set_skips_no_column_that_could_enter(grouped):
+    """The residuals move straight towards a column, which meets the bound exactly."""
+    problem = read_problem(*make_data(50, 2000, 3), None)
+    loss = Objective.unpenalised(problem.data, problem.summary, True)
+    terms, strength = loss.basis.terms(problem.data.X), np.r_[np.ones(2000), 0][:, None]
+    unit, before = Penalty.of(0 * strength, strength, grouped), np.zeros((50, 3))
+    before[:, 0] = terms[:, 5]
+    across = terms[:, 7] - terms[:, 5] * (terms[:, 5] @ terms[:, 7]) / (terms[:, 5] @ terms[:, 5])
+    after = before + np.outer(2 * across, [0, 1, 0])
+    expected, gauge = unit.sizes(terms.T @ after).max(axis=1), _Gauge(loss, unit)
+    gauge._of_residuals(before, 1.0)
+    with mock.patch.object(tuning, "RESCAN_SHARE", 1), spying(Rows, "columns") as skipped:
+        pulls = gauge._of_residuals(after, 0.999 * expected[7])
+    assert 0 < len(skipped.call_args.args[1]) < 2000
+    assert pulls[7] == pytest.approx(expected[7])
+
+
+@pytest.mark.parametrize("ratio", [1, 0.5])
+def test_a_wide_path_leaves_out_no_column_that_should_enter(ratio):
+    (X, y), rng = make_data(60, 3000, 4, signal=10), np.random.default_rng(0)
+    X += rng.normal(size=(60, 3)) @ rng.normal(size=(3, 3000))
+    path = sn.fit_path(X, y, l1_ratio=ratio, min_ratio=0.01)
+    for model, penalty in zip(path.models, path.penalties, strict=True):
+        gradient = (model.predict_proba(X) - np.eye(4)[y]).T @ X
+        assert np.abs(gradient[model.coef == 0]).max() <= penalty * ratio * (1 + 1e-4)
+
+
+def shops(n_rows, n_shops, n_classes):
+    """Correlated measurements beside a large factor."""
+    rng = np.random.default_rng(0)
+    y, shop = rng.integers(n_classes, size=n_rows), rng.integers(n_shops, size=n_rows)
+    values = 10 * (y + rng.normal(size=n_rows))[:, None] + rng.normal(size=(n_rows, 10))
+    return pd.DataFrame(values).assign(shop=pd.Categorical(shop)).rename(columns=str), y
+
+
+def test_a_ridge_on_a_large_factor_keeps_a_block_for_the_other_columns(caplog):
+    table, y = shops(3000, 700, 10)
+    with caplog.at_level("DEBUG", "softmax_numba"):
+        model = sn.fit(table, y)
+    with only_method("diagonal"):
+        slow = sn.fit(table, y, max_iter=5000)
+    assert "bordered diagonal" in caplog.text
+    assert model.n_iter < slow.n_iter / 2
+    assert model.objective == pytest.approx(slow.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"l1_ratio": 1, "grouped": True}])
+def test_the_hessian_of_a_large_factor_is_summed_by_pairs(options):
+    table, y = shops(2000, 100, 3)
+    with mock.patch.object(
+        hessian, "add_sparse_hessian", wraps=hessian.add_sparse_hessian
+    ) as pairs:
+        model = sn.fit(table, y, penalty=0.01, **options)
+    expected = sn.fit(pd.get_dummies(table).to_numpy(float), y, penalty=0.01, **options)
+    assert pairs.called
+    assert model.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_lasso_on_dependent_columns_in_mixed_units(seed):
+    rng = np.random.default_rng(seed)
+    y, other = rng.integers(3, size=(2, 1500))
+    dummies = np.eye(3)[y], np.eye(3)[other], np.eye(2)[y // 2]
+    X = np.column_stack([*dummies, rng.normal(size=1500) * 1e5])
+    assert sn.fit(X, y, l1_ratio=1).n_iter < 40
 
 
 def test_a_weak_wide_lasso_is_approached_through_stronger_ones():

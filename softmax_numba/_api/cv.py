@@ -3,6 +3,7 @@
 from __future__ import annotations  # so that help() shows the types by name
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -152,9 +153,12 @@ def fit_cv(
         with Progress(progress, (len(splits) + 1) * grid.size) as bar:
             fitter = Fitter(problem, options, bar)
             candidates = np.unique(grid.penalties(fitter, options))[::-1]
-            path = grid.follow(fitter, candidates, init)
+            whole = cache(partial(grid.follow, fitter, candidates, init))
+            # The folds wait for the path on all rows only if it may end early, or shrink X.
+            is_first = max_features is not None or fitter.may_have_stand_in
+            tried = whole().penalties if is_first else candidates
             held_out = HeldOut(problem, fitter.stand_in(), splits, options, bar)
-            results = held_out.run(path.penalties)
+            results, path = held_out.run(tried, beside=whole), whole()
             scores = score_table(results, path.penalties)
             lowest, simplest = _choose(*_measured(scores, measure)[1:])
             index = lowest if rule == "min" else simplest

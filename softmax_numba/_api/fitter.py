@@ -16,7 +16,7 @@ from .._solver.driver import Outcome, PathSolver, solve
 from .._solver.minimise import Goal
 from .._solver.objective import Objective, Point
 from .._solver.penalty import Penalty
-from .._solver.row_span import RowSpan
+from .._solver.row_span import RowSpan, span_cost
 from .._types import Array
 from .progress import Progress
 
@@ -62,6 +62,10 @@ class Fitter:
             self._warn_if_short(outcome)
             self._progress.finished_fit()
             yield Model(self._state(outcome))
+
+    @property
+    def may_have_stand_in(self) -> bool:
+        return not self._options.standardize and span_cost(self._loss, self._unit) < np.inf
 
     def stand_in(self) -> Array | None:
         """Fewer columns that can replace X and the penalty factors, if a path has found them."""

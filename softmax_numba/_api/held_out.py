@@ -1,6 +1,9 @@
 """Fits the folds of a cross-validation, and scores them on the rows that they hold out."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +13,9 @@ from .._data.scoring import LOG_PROBABILITIES, predict
 from .._inputs.arrays import some_columns
 from .._inputs.folds import Split
 from .._inputs.options import Options
-from .._inputs.problem import Problem, subproblem
+from .._inputs.problem import BYTES_PER_PARAMETER, Problem, subproblem
 from .._inputs.schema import Schema
+from .._machine.threads import for_each
 from .._model.state import State
 from .._types import Array, DataFrame
 from .fitter import Fitter
@@ -20,6 +24,9 @@ from .progress import Progress
 # Held-out probabilities are kept at every penalty while they number no more than this. Past it,
 # the folds are fitted once more at the chosen penalty.
 _MOST_KEPT = 1 << 23
+# Folds run side by side while their copies of X, and their models, take no more than this. Larger
+# ones take turns, and their passes use the threads.
+_MOST_COPIED = 128 << 20
 
 
 class Fold(NamedTuple):
@@ -53,11 +60,19 @@ class HeldOut:
         self._problem, self._rows, self._splits = problem, rows, splits
         self._options, self._progress = options, progress
 
-    def run(self, penalties: Array) -> list[Fold]:
-        """The folds that can be scored."""
+    def run(self, penalties: Array, beside: Callable[[], object] | None = None) -> list[Fold]:
+        """The folds that can be scored. `beside` is one more job for the threads that run them."""
         size = sum(len(test) for _, test in self._splits) * len(self._problem.classes)
         keep = len(penalties) == 1 or len(penalties) * size <= _MOST_KEPT
-        folds = [fold for split in self._splits if (fold := self._fold(split, penalties, keep))]
+        jobs = [partial(self._fold, split, penalties, keep) for split in self._splits]
+        summary, first = self._problem.summary, [beside] if beside else []
+        most = _MOST_COPIED // (
+            summary.n_bytes
+            + BYTES_PER_PARAMETER * summary.mean.size * len(summary.class_weights)
+            + 1
+        )
+        results = for_each(call, first + jobs, summary.pass_work, most)
+        folds = [fold for fold in results[len(first) :] if fold]
         if not folds:
             raise ValueError(
                 "No fold can be scored: each trains on one class, or holds out only classes that "

@@ -1,11 +1,12 @@
 """A progress bar that appears only when it is wanted."""
 
 import sys
+import threading
 import time
 from typing import Any, Self
 
 from .._inputs.arguments import flag
-from .._machine.threads import while_compiling
+from .._machine.threads import stop_if_abandoned, while_compiling
 
 _DELAY = 2.0  # seconds
 
@@ -23,6 +24,7 @@ class Progress:
         self._n_fits = n_fits
         self._count = 0
         self._bar: Any = None
+        self._lock = threading.Lock()  # folds report from their own threads
 
     def __enter__(self) -> Self:
         self._token = while_compiling.set(self._compiling)
@@ -47,13 +49,15 @@ class Progress:
         self._advance(int(self._n_fits is not None))
 
     def _advance(self, steps: int) -> None:
-        if self._bar is None and time.monotonic() >= self._due:
-            from tqdm.auto import tqdm
+        stop_if_abandoned()
+        with self._lock:
+            if self._bar is None and time.monotonic() >= self._due:
+                from tqdm.auto import tqdm
 
-            unit = "it" if self._n_fits is None else "fit"
-            self._bar = tqdm(
-                desc="softmax", total=self._n_fits, initial=self._count, unit=unit, miniters=0
-            )
-        self._count += steps
-        if self._bar is not None:
-            self._bar.update(steps)
+                unit = "it" if self._n_fits is None else "fit"
+                self._bar = tqdm(
+                    desc="softmax", total=self._n_fits, initial=self._count, unit=unit, miniters=0
+                )
+            self._count += steps
+            if self._bar is not None:
+                self._bar.update(steps)

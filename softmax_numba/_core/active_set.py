@@ -15,6 +15,7 @@ from .quadratic import shrink
 
 WORK_ROWS = 4 + PANEL_ROWS
 _TIE = 1 + 1e-9  # a slope this near its threshold is level with it, as a duplicate column's is
+_SINGULAR = 1e-8  # a step that is cut to this ran along dependent entries; its rest is noise
 _REFACTOR = 8  # changing one entry in this many costs as much as factorising anew
 _QUICK = 0.1  # while each step on groups gains less than this share of the last, its factor serves
 _SETTLED = 1e-12  # a share of the gain that is not worth another step
@@ -142,6 +143,7 @@ def _step_entries(q: Quadratic, may_enter: int) -> int:
         slopes[i] = q.slopes[a] + (1 if q.start[a] + q.move[a] > 0 else -1) * q.thresholds[a]
         step[i] = bends[i] = -slopes[i]
     solve_upper(q.factor, q.line, count, step)
+    length = 0.0
     while True:
         slope, bend = dot(slopes, step, count), dot(bends, step, count)
         if not (slope < 0 and bend > 0):
@@ -154,7 +156,6 @@ def _step_entries(q: Quadratic, may_enter: int) -> int:
         for i in range(count):
             q.move[order[i]] += length * step[i]
             moved[order[i]] += length * step[i]
-            q.slopes[order[i]] += length * bends[i]
             slopes[i] += length * bends[i]
         if blocking < 0:
             break
@@ -162,13 +163,14 @@ def _step_entries(q: Quadratic, may_enter: int) -> int:
         for i in range(count):
             bends[i] -= step[blocking] * q.matrix[a * q.line + order[i]]
         q.move[a], step[blocking], n_dropped = -q.start[a], 0.0, n_dropped + 1
-    # The active entries' slopes are known by now, so only the other rows of the matrix are read.
+        if length < _SINGULAR:
+            break
+    # After a whole step the active entries' slopes are known, so their rows need not be read.
+    clear(step, q.size)
+    for i in range(0 if n_dropped else count):
+        step[order[i]], q.slopes[order[i]] = 1.0, q.slopes[order[i]] + length * bends[i]
     for a in range(q.size):
-        step[a] = 1.0
-    for i in range(count):
-        step[order[i]] = 0.0
-    for a in range(q.size):
-        if step[a] != 0:
+        if step[a] == 0:
             q.slopes[a] += dot(at(q.matrix, a * q.line), moved, q.size)
     return 1 if n_dropped else 2
 

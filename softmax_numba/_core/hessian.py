@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from .._machine.compile import Doubles, Ints, Reals, kernel
-from .._machine.simd import MAX_LANES, aligned, at, lanes, load, store, total, where, zeros
+from .._machine.simd import MAX_LANES, aligned, at, lanes, least, load, store, total, where, zeros
 from .._machine.tiles import Strided, add_triangle, clear, transpose
 from .blocks import ROWS, Task, first_row
 from .dense import PLAIN, SQUARES
 from .products import Stored, add_sums, read_columns, read_rows, squared_norm
 from .softmax import add_weighted_rows, one_less, phi, score
+from .sparse import Sparse
 
 SAMPLED_ROWS = 2 * ROWS  # multiplied at a time
 _GOLDEN_RATIO = 0.6180339887498949
@@ -70,6 +71,43 @@ def add_hessian(
             left, right = Strided(at(own, a * ROWS), ROWS, 1), Strided(at(rows, a), line, 1)
             target = Strided(at(sums, a * step + line), step, 1)
             add_triangle(target, left, right, starts[k + 1] - a, block.n_rows)
+
+
+@kernel
+def add_sparse_hessian(
+    part: int,
+    thread: int,
+    X: Sparse,
+    task: Task,
+    layout: Layout,
+    work: Reals,
+    entry_of: Ints,
+    found: Ints,
+) -> None:
+    """`add_hessian` by the pairs of entries that a row stores. entry_of[j, k] is -1 if none."""
+    K, step, sums = task.n_classes, layout.step, at(task.sums, part * task.sums_size)
+    entries, values = at(found, thread * layout.line), at(work, thread * layout.line)
+    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
+        block = score(X, task, part, thread, start)
+        phi(block)
+        for i in range(block.n_rows):
+            first, stop, count = X.indptr[start + i], X.indptr[start + i + 1], 0
+            for k in range(K):
+                p, earlier = block.p[k * ROWS + i], count
+                others = block.weights[i] * (1 - p if p < 0.75 else block.miss[i])
+                sums[layout.size * step + k] += p * others
+                for position in range(first, stop + task.n_terms - X.n_columns):
+                    j = X.indices[position] if position < stop else X.n_columns
+                    a, x = entry_of[j * K + k], X.values[position] if position < stop else 1.0
+                    if a < 0:
+                        continue
+                    entries[count], values[count], count = a, p * x, count + 1
+                    row, own = at(sums, a * step), at(sums, layout.line - layout.starts[k])
+                    for b in range(earlier):
+                        row[entries[b]] += block.weights[i] * p * x * values[b]
+                    for b in range(earlier, count):
+                        low = least(a, entries[b])
+                        own[(a + entries[b] - low) * step + low] += others * x * values[b]
 
 
 @kernel

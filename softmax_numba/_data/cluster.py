@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from dask import delayed
@@ -31,6 +31,7 @@ UNSTEADY = (
 class PartitionedRows:
     """A task reads its rows and sums them in one go, so Dask never stores or moves that copy."""
 
+    is_in_memory: ClassVar[bool] = False
     read: Callable[..., Rows]
     parts: list[tuple[Any, ...]]  # the delayed arguments of `read`
     changes: tuple[tuple[Callable[..., Rows], Any], ...] = ()  # from `map`, with their arguments

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,18 +45,35 @@ def _entries(mask: bytes, n_classes: int) -> Entries:
     return Entries(terms, classes, layout)
 
 
-def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> tuple[Array, Array]:
-    """The Hessian on some entries, with padded rows, and each class's sum of w p (1 - p)."""
+def hessian_sums(
+    rows: Rows, basis: Basis, theta: Array, entries: Entries, by_pairs: bool = False
+) -> tuple[Array, Array]:
+    """The Hessian on some entries, with padded rows, and each class's sum of w p (1 - p).
+
+    `by_pairs` is for sparse rows that store few of the entries.
+    """
     passes, layout, K = rows.passes(basis), entries.layout, theta.shape[1]
     size, more_work = len(entries.terms), len(entries.terms) * layout.step / 2
     sums = passes.new_sums(size * layout.step + passes.width, more_work)
-    length = (layout.n_slots + 3 * layout.line) * ROWS + 2 * CACHE_LINE
-    work: Array = np.zeros((min(len(sums), passes.threads(more_work)), length), passes.precision)
-    arguments = passes.pad(theta), sums, layout, work, length
-    passes.run(hessian.add_hessian, *arguments, more_work=more_work)
+    n_threads, start = min(len(sums), passes.threads(more_work)), (passes.pad(theta), sums, layout)
+    if by_pairs and not isinstance(rows.X, np.ndarray):
+        entry_of, found = np.full(theta.shape, -1), np.empty((n_threads, layout.line), np.intp)
+        entry_of[entries.terms, entries.classes] = np.arange(size)
+        work: Array = np.empty(found.shape, passes.precision)
+        passes.run(hessian.add_sparse_hessian, *start, work, entry_of, found, more_work=more_work)
+    else:
+        length = (layout.n_slots + 3 * layout.line) * ROWS + 2 * CACHE_LINE
+        work = np.zeros((n_threads, length), passes.precision)
+        passes.run(hessian.add_hessian, *start, work, length, more_work=more_work)
     out = zeros(size + K // layout.line + 1, layout.line, np.float64)
     hessian.assemble(sums, *sums.shape, layout, K, out)
     return out[:size], out[size:].ravel()[:K]
+
+
+def gradient_and_hessian(rows: Rows, basis: Basis, theta: Array) -> tuple[Any, ...]:
+    """`Rows.loss_gradient`, and then `hessian_sums` on every entry."""
+    entries = Entries.of(np.ones(theta.shape, bool))
+    return *rows.loss_gradient(basis, theta), *hessian_sums(rows, basis, theta, entries)
 
 
 def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
@@ -108,20 +125,40 @@ def support_blocks(
         dense, diagonal = class_blocks(rows, basis, theta, share)
         blocks = [_symmetric(whole[run][:, run]) for whole, run in zip(dense, runs, strict=True)]
         return _block_diagonal([*map(sparse.csr_array, blocks)]), diagonal
-    passes, (n, _), (d, K) = rows.passes(basis), X.shape, theta.shape
-    sums, n_sure = passes.new_sums(2 * d * passes.width), max(0, int(n - n * _UNSURE_CLASSES / K))
-    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)])
-    scaled = sparse.csr_array((passes.stored.values, X.indices, X.indptr), X.shape)
-    terms = sparse.hstack([scaled, sparse.csr_array(np.ones((n, 1)))], format="csr")
+    (terms, h, diagonal), (n, K) = _sparse_parts(rows, basis, theta), (X.shape[0], theta.shape[1])
+    n_sure = max(0, int(n - n * _UNSURE_CLASSES / K))
 
     def block(k: int) -> Matrix:
-        unsure = np.argpartition(h[k], n_sure)[n_sure:]
+        unsure = np.sort(np.argpartition(h[k], n_sure)[n_sure:])
         part = terms[unsure][:, runs[k]]
         part.data *= np.sqrt(h[k, unsure]).repeat(np.diff(part.indptr))
         return (part.T @ part).tocsr()
 
-    blocks = for_each(block, range(K), n * passes.row_work)
-    return _block_diagonal(blocks), passes.add_parts(sums, d)[1]
+    return _block_diagonal(for_each(block, range(K), terms.nnz * K)), diagonal
+
+
+def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Array, Array]:
+    """Each class's block of sparse rows in the columns of a few terms, and the whole diagonal."""
+    terms, h, diagonal = _sparse_parts(rows, basis, theta)
+    dense = terms[:, common].toarray()
+    products = for_each(
+        lambda weights: terms.T @ (weights[:, None] * dense), [*h], terms.nnz * len(h)
+    )
+    return np.array(products), diagonal
+
+
+def _sparse_parts(rows: Rows, basis: Basis, theta: Array) -> tuple[Matrix, Array, Array]:
+    """The terms and a column of ones, as a CSR matrix; h, (K, rows); and the sums of h x^2."""
+    from scipy import sparse
+
+    passes, X = rows.passes(basis), rows.X
+    sums = passes.new_sums(2 * len(theta) * passes.width)
+    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)])
+    scaled = sparse.csr_array((passes.stored.values, X.indices, X.indptr), X.shape)
+    terms = sparse.hstack(
+        [scaled, sparse.csr_array(np.ones((X.shape[0], 1), h.dtype))], format="csr"
+    )
+    return terms, h, passes.add_parts(sums, len(theta))[1]
 
 
 def _block_diagonal(blocks: list[Matrix]) -> Matrix:

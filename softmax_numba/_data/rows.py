@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class Slab(NamedTuple):
 class Data(Protocol):
     """All that the layers above know of where rows live."""
 
+    is_in_memory: ClassVar[bool]  # or else each `total` reads the rows again
+
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         """Combine `job(rows, *args)` over every in-memory piece, in a fixed order."""
 
@@ -46,6 +48,7 @@ class Data(Protocol):
 
 @dataclass
 class Rows:
+    is_in_memory: ClassVar[bool] = True
     X: Matrix
     targets: Targets
     weights: Array

@@ -14,7 +14,7 @@ from .arrays import require_finite
 from .labels import Labels
 from .schema import Schema
 
-_BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
+BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
 _WIDE = 4096  # columns; among fewer, the empty ones cost less than looking for them
 _MOSTLY_USED = 0.9  # with more of the columns in use, a copy without the rest does not pay
 _REMEDY = "Check that y holds classes and that no text column is an identifier."
@@ -38,7 +38,7 @@ class Problem:
     def summary(self) -> Summary:
         """Making it checks X's values."""
         kept = range(self.schema.n_features) if self.features is None else self.features
-        self._require_memory(_BYTES_PER_PARAMETER, len(kept))
+        self._require_memory(BYTES_PER_PARAMETER, len(kept))
         summary = self.data.total(summarise, len(self.classes), combine=merge)
         if not np.isfinite(summary.spread).all():
             given = self.schema.given_names

@@ -4,8 +4,8 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -23,6 +23,7 @@ _FORKED_WITHOUT_EXEC = 0x40  # a flag in Linux's /proc/self/stat
 _HEARTBEAT = 0.2  # seconds between calls of `while_compiling`
 
 _requested: ContextVar[int | None] = ContextVar("n_threads", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 while_compiling: ContextVar[Callable[[], None]] = ContextVar("waiting", default=lambda: None)
 
 
@@ -113,16 +114,34 @@ def borrow_pool(count: int) -> Iterator[bool]:
         lock.release()
 
 
-def for_each(task: Callable[[Any], T], items: Iterable[Any], work: float) -> list[T]:
-    """Run tasks that release the GIL on as many threads as a kernel would use."""
-    count = thread_count(work)
-    if count == 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
+def for_each(
+    task: Callable[[Any], T], items: Sequence[Any], work: float, most: int = 1 << 30
+) -> list[T]:
+    """Run tasks that release the GIL on as many threads as a kernel would use, or `most`.
+
+    If one fails, or on Ctrl-C, the others end at their next call of `stop_if_abandoned`.
+    """
+    count = min(thread_count(work), len(items), most)
+    if count <= 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
         return [task(item) for item in items]
-    pool = ThreadPoolExecutor(count)
+    pool, is_over = ThreadPoolExecutor(count), threading.Event()
+
+    def run(item: Any) -> T:
+        _abandoned.set(is_over)
+        with using_threads(1):
+            return task(item)
+
     try:
-        return list(pool.map(task, items))
+        futures = [pool.submit(copy_context().run, run, item) for item in items]
+        return [future.result() for future in futures]
     finally:
+        is_over.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    if (is_over := _abandoned.get()) and is_over.is_set():
+        raise CancelledError
 
 
 def interruptibly(job: Callable[[], T], heartbeat: Callable[[], None] = lambda: None) -> T:

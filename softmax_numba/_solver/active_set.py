@@ -5,6 +5,8 @@ last through many steps and penalties, with a BFGS update after each step. At a 
 first direction is therefore the tangent to the path.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from .._core import active_set
@@ -14,6 +16,7 @@ from .curvature import cholesky_cost, sample_size
 from .objective import Objective, Point
 from .support import Site
 
+_RISE = 1e-12  # of the diagonal; rounding error would make dependent entries' curvature negative
 _MOST_STEPS = 1000  # tens are usual, and only rounding error can cause this many
 
 
@@ -26,10 +29,12 @@ class ActiveSet:
         matrix, firmness = objective.hessian_on(point.theta, support.entries, n_rows)
         line = matrix.shape[1]
         diagonal = matrix.ravel()[:: line + 1]
+        is_free = penalty.is_free.take(terms)
         if len(firmness) == 2:
             matrix *= 2  # both classes move
         else:  # a free term may shift in every class at no cost, until its firmest class is pinned
-            diagonal *= 1 + (penalty.is_free.take(terms) & (classes == firmness.argmax()))
+            diagonal[is_free & (classes == firmness.argmax())] *= 2
+        diagonal *= np.where(is_free, 1, 1 + _RISE)
         diagonal += penalty.ridge.take(terms) + damping if penalty.has_ridge else damping
         space, order = (
             np.zeros((size + 4 + active_set.WORK_ROWS, line)),
@@ -56,6 +61,10 @@ class ActiveSet:
         for _ in range(0, _MOST_STEPS, n_steps):
             if not descend(q, state, n_steps):
                 break
+        if support.width > 1:  # those steps are iterative, and a proof needs free entries exact
+            free = np.flatnonzero(q.thresholds[: q.size] == 0)
+            with suppress(np.linalg.LinAlgError):
+                self._move[free] -= np.linalg.solve(q.matrix[free][:, free], q.slopes[free])
         return support.unpack(self._move)
 
     def learn(self, before: Point, after: Point, length: float) -> None:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from .._core import algebra, factor
+from .._data import curvature
 from .._data.batches import batches
 from .._data.passes import CALL_WORK
 from .._machine.simd import MAX_LANES
@@ -56,6 +57,38 @@ class Diagonal:
         step = flat[: gradient.size].reshape(gradient.shape)
         step[-1] -= coupling[:K] - coupling.sum() / K
         return step
+
+
+class Bordered:
+    """For sparse rows with a few common terms, as a table with large factors has.
+
+    Each class has a block for those. Every other term is regressed on them, and keeps a diagonal.
+    """
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        self._common = objective.common_terms()
+        borders, squares = objective.data.total(
+            curvature.borders, objective.basis, theta, self._common
+        )
+        self._borders, self._squares = borders[:, : len(theta)], squares.T.astype(float)
+
+    def factorise(self, ridge: Array) -> None:
+        common, borders, squares = self._common, self._borders, self._squares + ridge.T
+        blocks = borders[:, common]
+        np.einsum("kjj->kj", blocks)[:] = positive(squares[:, common]) * (1 + 1e-6)  # if dependent
+        self._block_inverses = np.linalg.inv(blocks)
+        self._slopes = borders @ self._block_inverses
+        left = np.maximum(squares - np.einsum("kjc,kjc->kj", self._slopes, borders), 1e-5 * squares)
+        self._inverse = 1 / positive(left)
+        self._inverse[:, common] = 0
+
+    def solve(self, gradient: Array) -> Array:
+        shared = gradient[self._common].T[:, :, None]
+        step = (gradient.T - (self._slopes @ shared)[:, :, 0]) * self._inverse
+        step[:, self._common] = (self._block_inverses @ shared)[:, :, 0] - (
+            step[:, None] @ self._slopes
+        )[:, 0]
+        return _centred(np.array(step.T, gradient.dtype, order="C"))
 
 
 class SharedAxes:

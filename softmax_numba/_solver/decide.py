@@ -113,6 +113,10 @@ def _on_the_way(p: Progress, costs: Costs) -> Decision:
     wait = costs[best]
     if best is p.method and not is_whole:  # rough curvature gains less each time that it is redone
         wait = max(wait, p.fit_passes / 2)
+    if (
+        best.is_exact and p.age > p.fit_passes
+    ):  # on a path, the penalties to come may save as much again
+        remaining += p.age
     if p.age >= wait and remaining > tuning.PAYBACK * costs[best]:
         return Decision("new curvature costs less than the steps it saves", step=True, build=True)
     return Decision("the curvature still serves", step=True)

@@ -108,7 +108,7 @@ class PathSolver:
         self._is_wide = not unit.is_smooth and math.prod(loss.shape) > tuning.WORKING_SET_FROM
         self._working_set: WorkingSet | None = None
         self._span: tuple[RowSpan, PathSolver] | None = None
-        self._passes_left = span_cost(loss, unit) if unit.is_smooth else np.inf
+        self._passes_left = span_cost(loss, unit)
 
     def solve(self, strength: float, start: Array | None = None) -> Outcome:
         """`start` is for the first fit."""

@@ -8,16 +8,23 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from .._data.rows import Rows
 from .._types import Array
 from . import tuning
 from .active_set import ActiveSet
-from .curvature import ClassBlocks, Diagonal, Exact, SharedAxes, cholesky_cost, sample_size
+from .curvature import (
+    Bordered,
+    ClassBlocks,
+    Diagonal,
+    Exact,
+    SharedAxes,
+    cholesky_cost,
+    sample_size,
+)
 from .few_rows import FewRowsNewton
 from .lbfgs import LBFGS
 from .objective import Objective, Point
 from .proximal import ProximalLBFGS
-from .support import Site
+from .support import Site, Support
 
 
 class Directions(Protocol):
@@ -31,30 +38,31 @@ class Directions(Protocol):
 
 
 class Shape(NamedTuple):
-    """All that a method is chosen by."""
+    """What a method is chosen by."""
 
+    objective: Objective
     n_rows: int
     n_terms: int
     n_classes: int
     n_entries: int  # of theta, that may move
-    n_bytes: int
+    sparse_share: float  # see `Objective.sparse_share`
     iteration_work: float  # a pass, and the arithmetic and Python around it
-    is_smooth: bool
-    has_intercept: bool
-    is_sparse: bool
-    has_groups_in_memory: bool  # a grouped lasso on dense rows, with no free column
 
     @classmethod
-    def of(cls, objective: Objective, n_entries: int) -> "Shape":
-        summary, penalty, basis = objective.summary, objective.penalty, objective.basis
-        d, K = objective.shape
-        work = summary.pass_work + tuning.PARAMETER_COST * d * K + tuning.PYTHON_COST
-        kind = penalty.is_smooth, basis.has_intercept, summary.is_sparse
-        has_groups = penalty.grouped and not (penalty.is_smooth or summary.is_sparse)
-        has_groups &= (
-            isinstance(objective.data, Rows) and not penalty.is_free[: basis.n_columns].any()
-        )
-        return cls(summary.n_rows, d, K, n_entries, summary.n_bytes, work, *kind, has_groups)
+    def of(cls, objective: Objective, support: Support | None = None) -> "Shape":
+        """Without a support, every term moves and one class stands still."""
+        summary, (d, K) = objective.summary, objective.shape
+        work = objective.reading_work + summary.pass_work + tuning.PARAMETER_COST * d * K
+        size = len(support.cells) if support else d * (K - 1)
+        share = objective.sparse_share(support.entries.terms if support else slice(None))
+        return cls(objective, summary.n_rows, d, K, size, share, work + tuning.PYTHON_COST)
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.objective.penalty.is_smooth
+
+    def fits(self, n_bytes: float) -> bool:
+        return n_bytes <= max(tuning.BLOCKS_BYTES, self.objective.summary.n_bytes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +104,11 @@ def _quasi_newton(curvature: type, site: Site) -> Directions:
 
 
 def _has_few_rows(shape: Shape) -> bool:
-    return shape.has_groups_in_memory and shape.n_rows < shape.n_entries
+    objective, penalty = shape.objective, shape.objective.penalty
+    if shape.is_smooth or not penalty.grouped or penalty.is_free[: objective.basis.n_columns].any():
+        return False
+    is_dense = objective.data.is_in_memory and not objective.summary.is_sparse
+    return is_dense and shape.n_rows < shape.n_entries
 
 
 def has_factor(shape: Shape) -> bool:
@@ -104,13 +116,16 @@ def has_factor(shape: Shape) -> bool:
 
 
 def exact_work(shape: Shape) -> float:
-    size, softmax = shape.n_entries, shape.iteration_work - tuning.PYTHON_COST
+    size, passing = shape.n_entries, shape.iteration_work - tuning.PYTHON_COST
+    if shape.objective.has_free_hessian:
+        return cholesky_cost(size)
     row_work = size * (size * (1 + 1 / shape.n_classes) / 2 + 3 * tuning.MEMORY_COST)
-    return softmax + shape.n_rows * row_work + cholesky_cost(size)
+    return passing + shape.n_rows * row_work * shape.sparse_share + cholesky_cost(size)
 
 
 def _sampled_work(shape: Shape) -> float:
-    return shape.iteration_work + exact_work(shape._replace(n_rows=sample_size(shape.n_entries)))
+    sample = shape._replace(n_rows=sample_size(shape.n_entries), sparse_share=1.0)
+    return shape.iteration_work + exact_work(sample)
 
 
 def _sampling_pays(shape: Shape) -> bool:
@@ -118,19 +133,21 @@ def _sampling_pays(shape: Shape) -> bool:
 
 
 def _solve_work(shape: Shape) -> float:
-    return tuning.MEMORY_COST * shape.n_entries**2
+    """A ridge reads the factor once. A lasso also changes it and the matrix, several times."""
+    return tuning.MEMORY_COST * shape.n_entries**2 * (1 if shape.is_smooth else 6)
 
 
 def _sparse_pairs(shape: Shape) -> float:
     """Pairs of values that share a row, if the blocks are made of those; else zero."""
-    return (shape.n_bytes / 12) ** 2 / shape.n_rows * (shape.is_sparse and not shape.is_smooth)
+    summary = shape.objective.summary
+    return (summary.n_bytes / 12) ** 2 / shape.n_rows * (summary.is_sparse and not shape.is_smooth)
 
 
 def _has_blocks(shape: Shape) -> bool:
-    d, K, room = shape.n_terms, shape.n_classes, max(tuning.BLOCKS_BYTES, shape.n_bytes)
+    d, K = shape.n_terms, shape.n_classes
     if pairs := _sparse_pairs(shape):
-        return 12 * min(pairs, shape.n_entries**2 / K) <= room
-    return d <= tuning.MAX_FACTOR_SIZE and 8 * K * d * d <= room
+        return shape.fits(12 * min(pairs, shape.n_entries**2 / K))
+    return d <= tuning.MAX_FACTOR_SIZE and shape.fits(8 * K * d * d)
 
 
 def _blocks_work(shape: Shape) -> float:
@@ -140,19 +157,32 @@ def _blocks_work(shape: Shape) -> float:
 
 
 def _sweeps_work(shape: Shape) -> float:
-    sweeps = 1 if shape.is_smooth else 0 if shape.is_sparse else tuning.SWEEPS
-    return sweeps * _solve_work(shape) / shape.n_classes / 2  # in float32
+    sweeps = 1 if shape.is_smooth else 0 if _sparse_pairs(shape) else tuning.SWEEPS
+    return sweeps * tuning.MEMORY_COST * shape.n_entries**2 / shape.n_classes / 2  # in float32
 
 
 def _has_axes(shape: Shape) -> bool:
     is_quick = tuning.EIGH_COST * shape.n_terms**3 <= cholesky_cost(tuning.MAX_FACTOR_SIZE)
     is_tall = 1 < shape.n_terms < shape.n_rows / tuning.ROWS_PER_PARAMETER
-    return shape.is_smooth and shape.has_intercept and is_quick and is_tall
+    return shape.is_smooth and shape.objective.basis.has_intercept and is_quick and is_tall
 
 
 def _axes_work(shape: Shape) -> float:
     cubes = 2 * tuning.ROWS_PER_PARAMETER + tuning.EIGH_COST
     return 2 * shape.iteration_work + cubes * shape.n_terms**3
+
+
+def _has_border(shape: Shape) -> bool:
+    if not (shape.is_smooth and shape.objective.summary.is_sparse):
+        return False
+    width = len(shape.objective.common_terms())
+    return width > 1 and shape.fits(
+        8 * width * (2 * shape.n_terms * shape.n_classes + shape.n_rows)
+    )
+
+
+def _border_work(shape: Shape) -> float:
+    return (2 + len(shape.objective.common_terms()) / 2) * shape.iteration_work
 
 
 def _diagonal_work(shape: Shape) -> float:
@@ -178,5 +208,6 @@ METHODS = (  # best first; the last always applies
         "class blocks", partial(_quasi_newton, ClassBlocks), _has_blocks, _blocks_work, _sweeps_work
     ),
     Method("shared axes", partial(_quasi_newton, SharedAxes), _has_axes, _axes_work),
+    Method("bordered diagonal", partial(_quasi_newton, Bordered), _has_border, _border_work),
     Method("diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work),
 )

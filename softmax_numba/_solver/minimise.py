@@ -11,7 +11,7 @@ from .._types import Array
 from . import tuning
 from .decide import PROOF_ALLOWANCE, Decision, Ending, Progress, choose, decide
 from .line_search import Move, line_search, rounding_error
-from .methods import Costs, Directions, Shape, price
+from .methods import Costs, Directions, Method, Shape, price
 from .objective import Objective, Point
 from .proof import ROUNDING_GAP, Proof, forecast, is_provable, prove, weak_terms
 from .support import Site, Support
@@ -65,6 +65,7 @@ class Solver:
         """`credit` is the passes' worth of work that may go on curvature from the start."""
         self.report, self._progress = report, Progress(passes=credit)
         self._directions: Directions
+        self._last_built: Method | None = None
         self._costs: Costs = {}
         self._tangent: tuple[Array, float] | None = None  # where the last one led, and its estimate
         self._priced: object = None  # what the costs are for
@@ -200,7 +201,7 @@ class Solver:
         ):
             progress.idle, self._milestone = 0, (min(step.point.value, value), move.estimate)
         if step.length == 1:
-            progress.damping *= tuning.RELAX if move.estimate > tuning.NEWTON_REACH else 0.0
+            progress.damping = 0.0
         elif step.length < tuning.OVERSHOOT and progress.is_fresh and self._is_whole:
             squared = float(np.vdot(move.direction, move.direction))
             # About the curvature that would have given the step that was taken.
@@ -215,17 +216,22 @@ class Solver:
         if not (objective.penalty.is_smooth or self._is_whole):
             # Rough curvature cannot see that a term may shift in every class at no loss.
             point = objective.recentre(point)
-        d, K = point.theta.shape
         support = None if objective.penalty.is_smooth else Support.at(objective, point)
-        size = d * (K - 1) if support is None else len(support.cells)
-        if (d, size, progress.method) != self._priced:
-            self._priced = d, size, progress.method
-            self._costs = price(Shape.of(objective, size), progress.method)
-        progress.method = choose(progress, self._costs, exactly)
+        method = choose(progress, self._price(objective, support), exactly)
+        if exactly and progress.idle >= tuning.PATIENCE:  # do not fall back to what has stalled
+            progress.passes = max(progress.passes, math.ceil(self._costs[method]))
+        progress.method = self._last_built = method
+        self._price(objective, support)
         damping = max(progress.damping, _LEAST_DAMPING * point.value)
         self._directions = progress.method.build(Site(objective, point, support, damping))
         progress.is_fresh, progress.is_tried, progress.age, progress.estimates = True, False, 0, []
         return point
+
+    def _price(self, objective: Objective, support: Support | None) -> Costs:
+        key = objective.shape, support and len(support.cells), self._last_built
+        if key != self._priced:
+            self._priced, self._costs = key, price(Shape.of(objective, support), self._last_built)
+        return self._costs
 
     @property
     def _is_whole(self) -> bool:

@@ -1,5 +1,6 @@
 """Loss plus penalty, over centred and scaled terms."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -44,6 +45,7 @@ class Objective:
     basis: Basis
     penalty: Penalty
     _latest: Reduced | None = field(default=None, init=False, repr=False)
+    _ahead: tuple[Array, ...] = field(default=(), init=False, repr=False)  # theta, and its Hessian
 
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
@@ -71,11 +73,24 @@ class Objective:
     def is_float32(self) -> bool:
         return self.basis.precision is np.float32
 
+    @property
+    def reading_work(self) -> float:
+        return 0 if self.data.is_in_memory else tuning.READING_COST * self.summary.n_bytes
+
+    @property
+    def has_free_hessian(self) -> bool:
+        """Whether the Hessian costs so little beside a reading of X that every reading takes it."""
+        if self.data.is_in_memory:
+            return False
+        size = math.prod(self.shape)
+        is_small = size <= tuning.MAX_FACTOR_SIZE / 4  # each partition sends its own
+        return is_small and self.summary.n_rows * size**2 / 2 < self.reading_work
+
     def in_float32_if_safe(self) -> Self:
         """About twice as fast. Safe where the penalty outweighs the curvature's rounding error."""
         basis, summary, d = self.basis, self.summary, self.basis.n_columns
         least_work = tuning.FLOAT32_WORK if self.penalty.is_smooth else tuning.FLOAT32_LASSO_WORK
-        if summary.pass_work < least_work or d == 0:
+        if summary.pass_work < least_work or d == 0 or self.has_free_hessian:
             return self
         magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
         is_safe = (
@@ -102,6 +117,18 @@ class Objective:
             self.penalty.select(terms),
         )
 
+    def sparse_share(self, terms: Array | slice = slice(None)) -> float:
+        """The work of a Hessian on these terms by their stored pairs, over its work if dense."""
+        if not self.summary.is_sparse:
+            return 1.0
+        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1)[terms]
+        return min(1.0, 2 * tuning.MEMORY_COST * float(shares.sum() / max(len(shares), 1)) ** 2)
+
+    def common_terms(self) -> Array:
+        """Those that most rows store."""
+        is_common = 2 * self.summary.n_stored > self.summary.n_rows
+        return np.flatnonzero(np.append(is_common, self.basis.has_intercept))
+
     def start(self) -> Array:
         """The best theta without coefficients, if there is no offset."""
         theta = np.zeros(self.shape)
@@ -117,7 +144,9 @@ class Objective:
     def evaluate(self, theta: Array) -> Point:
         is_narrow = theta.size > tuning.LARGE_MODEL and self.is_float32 and self.penalty.is_smooth
         theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
-        loss, gradient = self.data.total(Rows.loss_gradient, self.basis, theta)
+        job = curvature.gradient_and_hessian if self.has_free_hessian else Rows.loss_gradient
+        loss, gradient, *hessian = self.data.total(job, self.basis, theta)
+        self._ahead = (theta, *hessian) if hessian else ()
         return self._point(theta, loss, gradient.astype(theta.dtype, copy=False))
 
     def start_at(self, start: Array | Point) -> Point:
@@ -180,9 +209,16 @@ class Objective:
         self, theta: Array, entries: Entries, sample_size: int | None = None
     ) -> tuple[Array, Array]:
         """The loss Hessian on some entries, with padded rows, and each class's curvature."""
+        if self._ahead and self._ahead[0] is theta:
+            _, whole, firmness = self._ahead
+            places = entries.classes * len(theta) + entries.terms
+            matrix = np.zeros((len(places), entries.layout.line))
+            matrix[:, : len(places)] = whole[places][:, places]
+            return matrix, firmness
         share = sample_size / self.summary.n_rows if sample_size else 1
         if share >= 1:
-            return self.data.total(curvature.hessian_sums, self.basis, theta, entries)
+            by_pairs = self.sparse_share(entries.terms) < 1
+            return self.data.total(curvature.hessian_sums, self.basis, theta, entries, by_pairs)
         job = curvature.sampled_hessian_sums
         matrix, firmness, diagonal = self.data.total(job, self.basis, theta, entries, share)
         _restore_missed(

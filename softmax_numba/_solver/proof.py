@@ -61,7 +61,7 @@ def weak_terms(objective: Objective, n_iterations: float) -> Array:
     is_weak = strengths < tuning.NEGLIGIBLE * objective.summary.weight
     count, n_free = int(np.count_nonzero(is_weak)), int(np.count_nonzero(penalty.is_free))
     while count > n_free:
-        shape = Shape.of(objective, count * K)
+        shape = Shape.of(objective)._replace(n_entries=count * K, sparse_share=1.0)
         if has_factor(shape) and exact_work(shape) <= n_iterations * shape.iteration_work:
             is_weak[np.argsort(strengths, kind="stable")[count:]] = False
             return is_weak

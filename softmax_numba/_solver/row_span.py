@@ -28,7 +28,7 @@ def span_cost(loss: Objective, unit: Penalty) -> float:
     rows, (d, K) = loss.data, loss.shape
     n = loss.summary.n_rows
     if (
-        not isinstance(rows, Rows)
+        not (unit.is_smooth and isinstance(rows, Rows))
         or n > tuning.MAX_FACTOR_SIZE
         or np.count_nonzero(unit.ridge) < 1.5 * n
     ):

@@ -33,16 +33,23 @@ class Support(NamedTuple):
     def at(objective: Objective, point: Point) -> "Support":
         """The groups that are nonzero, free, or near their thresholds.
 
-        Far from the optimum, many correlated columns are near and few will stay, so of dense
-        columns only the steepest are taken.
+        Far from the optimum, many correlated columns are near and few will stay, so only the
+        steepest are taken.
         """
         theta, summary, grouped = point.theta, objective.summary, objective.penalty.grouped
         if summary.n_rows * theta.size**2 < tuning.PYTHON_COST:  # too small to be worth choosing
             return _support(None, theta.shape, grouped)
         (pulls, n_held), least = _pulls(point), tuning.CANDIDATE
-        most = int(tuning.GROWTH * n_held) + tuning.FIRST_ENTRIES
-        if not summary.is_sparse and np.count_nonzero(pulls >= least) > most:
-            least = np.partition(pulls, -most, axis=None)[-most]
+        n_near, most = (
+            np.count_nonzero(pulls >= least),
+            tuning.GROWTH * n_held + tuning.FIRST_ENTRIES,
+        )
+        if n_near > most:
+            least = np.partition(pulls, -int(most), axis=None)[-int(most)]
+        elif (
+            tuning.GROWTH * n_near > pulls.size
+        ):  # the rest cost less than a rebuild for one of them
+            least = 0
         return Support.of(pulls >= least, grouped)
 
     def pulls_outside(self, point: Point) -> Array:

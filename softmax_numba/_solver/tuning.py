@@ -8,6 +8,7 @@ fit is reproducible. An estimate, half the Newton decrement over the objective, 
 PYTHON_COST = 1.5e6  # the interpreter's share of one iteration
 MEMORY_COST = 12  # streaming one value from memory
 PARAMETER_COST = 200  # all of an iteration's arithmetic on one parameter
+READING_COST = 100  # reading one byte of X that is not in memory
 SPARSE_PAIR_COST = 500  # a sparse product's, for each pair of values in a row
 EIGH_COST = 6  # principal axes, for each cube of their number
 
@@ -34,7 +35,6 @@ CRAWL = 40  # Newton steps; needing more suggests separation or dependent column
 # Steps.
 SUFFICIENT = 1e-4  # the share of its promise that a step must keep (Armijo's rule)
 OVERSHOOT = 0.02  # a Newton step cut to less than this met saturated probabilities: damp the next
-RELAX = 0.03  # what a whole step leaves of the damping
 LONGEST_STEP = 3  # in a row's score, that one entry's own curvature is trusted for
 MOST_BEND = 0.3  # of the tangent's length; a path that bent more has met a kink
 

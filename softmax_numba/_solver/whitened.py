@@ -29,7 +29,7 @@ def needs_whitening(objective: Objective) -> bool:
     )
     if not (objective.penalty.is_smooth and isinstance(objective.data, Rows) and is_small):
         return False
-    sizes = np.linalg.eigvalsh(objective.gram())
+    sizes = np.linalg.eigvalsh(objective.gram() + np.diagflat(objective.penalty.ridge))
     return bool(sizes[0] < _DEPENDENT * sizes[-1])
 
 
