@@ -192,6 +192,8 @@ def test_refusals():
     ):
         with pytest.raises(ValueError, match=message):
             infer(formula, table)
+    with pytest.raises(ValueError, match="feature_names is for arrays"):
+        infer("age", feature_names=["years"])
     for X in (np.ones((944, 1)), dd.from_pandas(ELECTION, 2)):
         with pytest.raises(ValueError, match="a table in memory"):
             sn.infer(X, ELECTION["party"], formula="age")

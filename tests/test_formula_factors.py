@@ -92,6 +92,28 @@ def test_a_number_scales_a_term():
     assert_allclose(infer("2.5:a").model.coef, infer("a").model.coef / 2.5)
 
 
+def test_a_scaled_term_is_tested_without_its_interactions():
+    assert_allclose(infer("2:a + a:b").test_terms()[:1], infer("a + a:b").test_terms()[:1])
+
+
+def test_a_factor_with_one_level_has_no_effect_in_an_interaction():
+    found = infer("a:site", PEOPLE.assign(site="Oslo")).marginal_effects()
+    pd.testing.assert_frame_equal(found, infer("a").marginal_effects())
+
+
+@pytest.mark.parametrize(
+    "formula, message",
+    [
+        ("log(agee)", "reads none of X's columns: 'age'"),
+        ("C(wave, 'Sum')", r"C\(wave, 'Sum'\) fails"),
+        ("hashed(wave, levels=3)", "'hashed' is not defined"),
+    ],
+)
+def test_a_term_that_cannot_be_made_is_named(formula, message):
+    with pytest.raises(ValueError, match=message):
+        infer(formula)
+
+
 def test_the_contrasts_own_reference_level():
     expected = infer("C(wave, Treatment(4))").marginal_effects()
     assert expected.loc[0].index.tolist() == ["wave[1]", "wave[2]", "wave[3]"]

@@ -1,6 +1,7 @@
 """The plot draws what `predictions` gives."""
 
 import io
+import sys
 
 import pytest
 from matplotlib.figure import Figure
@@ -57,3 +58,9 @@ def test_points_along_a_factor():
     assert result.plot("school", ax=ax) is ax
     with pytest.raises(ValueError, match="a factor"):
         result.plot("school", by="age")
+
+
+def test_a_missing_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match="'plot' extra"):
+        sn.infer(*RESULT_ARGUMENTS).plot("age")

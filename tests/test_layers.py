@@ -66,4 +66,4 @@ def test_inference_has_no_import_cycle():
         siblings = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.level == 1]
         needs[file.stem] = [node.module or node.names[0].name for node in siblings]
     order = list(TopologicalSorter(needs).static_order())  # raises CycleError
-    assert order.index("plot") < order.index("result")
+    assert order.index("display") < order.index("result")

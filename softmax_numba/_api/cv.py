@@ -17,12 +17,12 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem, take_columns
 from .._machine.threads import using_threads
 from .._model.model import Model
+from .._model.plots import mark_choices, plot_scores
 from .._types import Array, Axes, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
 from .fit import completed_from
 from .fitter import Fitter
 from .held_out import HeldOut, score_table
 from .path import Grid, Path, fit_path
-from .plots import mark_choices, plot_scores
 from .progress import Progress
 
 _TIE = 1e-14  # means this close differ only by the order of a sum

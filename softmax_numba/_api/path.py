@@ -13,10 +13,10 @@ from .._inputs.options import Options, PenaltyFactor
 from .._inputs.reading import read_problem
 from .._machine.threads import using_threads
 from .._model.model import Model
+from .._model.plots import plot_path
 from .._types import Array, Axes, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
 from .fit import completed_from, fit
 from .fitter import Fitter
-from .plots import plot_path
 from .progress import Progress
 
 _LASSO_MIN_RATIO = 1e-3  # by then a lasso has let in nearly every feature that it will

@@ -14,10 +14,8 @@ def describe(
     estimate: Estimate, figures: dict[str, Any], test: pd.Series, table: pd.DataFrame
 ) -> str:
     """`figures` are the result's attributes."""
-    method, sampling = (
-        "Firth's method" if estimate.firth else "maximum likelihood",
-        estimate.sampling,
-    )
+    method = "Firth's method" if estimate.firth else "maximum likelihood"
+    sampling = estimate.sampling
     counts = f"Observations {figures['n_obs']:,.10g}"
     if sampling:
         counts += f"   Clusters {sampling.n_units:,}"

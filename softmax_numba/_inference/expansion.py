@@ -1,6 +1,6 @@
 """A fitted formula: what turns its variables into the model's columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +15,7 @@ from .effects import Part
 from .factors import Block, Factor, Table
 from .layout import Term
 
-Key: TypeAlias = tuple[str, bool]  # a factor's code, and whether its rank is reduced
+Key: TypeAlias = tuple[Factor, bool]  # a factor, and whether its rank is reduced
 
 _MOST_DENSE = 64  # columns; more, if mostly zeros, come from a factor with many levels
 
@@ -27,13 +27,21 @@ class Product(NamedTuple):
     scale: float
     columns: range
 
+    @property
+    def variables(self) -> set[Any]:
+        return {name for factor, _ in self.factors for name in factor.variables}
+
+    def block(self, blocks: dict[Key, Block]) -> Block:
+        with np.errstate(all="ignore"):  # the row is named later
+            block = reduce(Block.times, [blocks[key] for key in self.factors])
+            return block._replace(values=self.scale * block.values)
+
 
 @dataclass(frozen=True, kw_only=True)
 class FormulaSchema(Schema):
     variables: Schema  # the columns of X that the formula reads
     references: dict[Any, Any]  # the levels that it chooses
     levels: dict[Any, tuple[Any, ...]]  # of the variables that are numbers in one term, C() in one
-    factors: dict[str, Factor]
     products: list[Product]
     terms: list[Term]
 
@@ -42,8 +50,25 @@ class FormulaSchema(Schema):
         require_finite(matrix, self.variables.feature_names, first_row)
         if not (n := matrix.shape[0]):  # splines refuse to expand no rows
             return np.empty((0, self.n_features))
-        table = tabulate(self.variables, matrix, self.references)
-        return Expansion(self, table, n, {}, unseen).matrix(first_row)
+        return self.expand(tabulate(self.variables, matrix, self.references), n, first_row, unseen)
+
+    def expand(self, table: Table, n_rows: int, first_row: int, unseen: Unseen) -> Matrix:
+        blocks = Expansion(self, table, {}, unseen).blocks
+        part = _assemble({p.columns: p.block(blocks) for p in self.products}, n_rows)
+        return self.checked(part, first_row).matrix
+
+    def checked(self, part: Part, first_row: int | None = None) -> Part:
+        """`first_row` is for messages, if the rows are the user's."""
+        if place := find_not_finite(part.matrix):
+            what = "NaN" if np.isnan(part.matrix[place]) else "an infinite value"
+            name = self.feature_names[part.columns[place[1]]]
+            if first_row is None:
+                raise ValueError(f"The formula's {name} is {what} at those values. Choose others.")
+            raise ValueError(
+                f"The formula gives {what} in row {first_row + place[0]}, column {name!r}. "
+                "Change the term, or leave that row out."
+            )
+        return part
 
     def sources(self, features: Array) -> list[Any]:
         return [column.name for column, _ in self.variables.spans()]  # nothing is penalised
@@ -58,22 +83,17 @@ class FormulaSchema(Schema):
         """What expands the training rows. An old pickle must build that first."""
         return self, table
 
-    def expansion(self, table: Table, n_rows: int, training: Table) -> "Expansion":
-        return Expansion(self, table, n_rows, training)
+    def expansion(self, table: Table, training: Table) -> "Expansion":
+        return Expansion(self, table, training)
 
     def reading(self, name: Any) -> list[Product]:
-        """The products that depend on a variable."""
-        keys = {key for key, factor in self.factors.items() if name in factor.variables}
-        return [product for product in self.products if keys & dict(product.factors).keys()]
-
-    def columns_reading(self, name: Any) -> Array:
-        return np.concatenate([product.columns for product in self.reading(name)])
+        return [product for product in self.products if name in product.variables]
 
     def require_full_cells(self, table: Table) -> None:
         """An interaction's columns are collinear if no row has some combination of its levels."""
         for product in self.products:
             cells = {}
-            for factor in (self.factors[key] for key, _ in product.factors):
+            for factor, _ in product.factors:
                 numbers = factor.numbers(table)
                 if factor.levels or (numbers.shape[1] == 1 and np.isin(numbers, (0, 1)).all()):
                     cells[factor.label] = factor.levels or (0, 1), numbers[:, 0].astype(np.intp)
@@ -90,93 +110,63 @@ class FormulaSchema(Schema):
                 ) from None
 
 
-@dataclass
 class Expansion:
-    """The formula's columns for some rows."""
+    """The formula's columns for some rows. It has the methods of `margins.Columns`."""
 
-    schema: FormulaSchema
-    table: Table
-    n_rows: int
-    training: Table  # sets the steps of a slope
-    unseen: str = "refuse"
-    _blocks: dict[Key, Block] = field(default_factory=dict)
+    def __init__(
+        self, schema: FormulaSchema, table: Table, training: Table, unseen: str = "refuse"
+    ) -> None:
+        self._schema, self._table, self._training = schema, table, training
+        keys = dict.fromkeys(key for product in schema.products for key in product.factors)
+        self.blocks = {
+            (f, is_reduced): f.block(table, is_reduced, unseen) for f, is_reduced in keys
+        }
 
-    def matrix(self, first_row: int | None = None) -> Matrix:
-        """`first_row` is for messages, if the rows are the user's."""
-        blocks = [self._multiply(product) for product in self.schema.products]
-        part = self._assemble(blocks, np.arange(self.schema.n_features))
-        return self._checked(part, first_row).matrix
+    def without(self, name: Any) -> list[Part]:
+        products = [product for product in self._schema.products if name not in product.variables]
+        return [self._part(products, self.blocks)]
 
-    def at(self, name: Any, value: float) -> Part:
-        """The columns that depend on a variable, if every row had this value."""
-        return self._with(name, np.array([value]), self.n_rows)
+    def interacts(self, name: Any) -> bool:
+        others = {other for product in self._schema.reading(name) for other in product.variables}
+        return any(len(self._table[other]) > 1 for other in others - {name})
 
-    def along(self, name: Any, values: Array) -> Part | None:
-        """The same columns with a row for each value, unless they also vary with the rows."""
-        keys = {key for product in self.schema.reading(name) for key, _ in product.factors}
-        others = {other for key in keys for other in self.schema.factors[key].variables} - {name}
-        is_alone = all(len(self.table[other]) == 1 for other in others)
-        return self._with(name, values, len(values)) if is_alone else None
+    def along(self, name: Any, values: Array) -> Part:
+        table = self._table | {name: values}
+        changed = {(f, r): f.block(table, r) for f, r in self.blocks if name in f.variables}
+        return self._part(self._schema.reading(name), self.blocks | changed)
 
     def slope(self, name: Any) -> Part:
-        """Their derivatives, by the product rule."""
-        factors, blocks = self.schema.factors, []
-        slopes = {
-            (key, is_reduced): factors[key].slope(self.table, is_reduced, name, self.training[name])
-            for key, is_reduced in self._reading(name)
-        }
-        for product in self.schema.reading(name):
+        """By the product rule."""
+        table, training, sums = self._table, self._training[name], {}
+        keys = [(factor, r) for factor, r in self.blocks if name in factor.variables]
+        slopes = {(factor, r): factor.slope(table, r, name, training) for factor, r in keys}
+        for product in self._schema.reading(name):
             changes = [{key: slopes[key]} for key in product.factors if key in slopes]
-            addends = [self._multiply(product, change) for change in changes]
-            blocks.append(addends[0]._replace(values=reduce(np.add, [a.values for a in addends])))
-        return self._assemble(blocks, self.schema.columns_reading(name))
-
-    def _reading(self, name: Any) -> set[Key]:
-        keys = {key for product in self.schema.reading(name) for key in product.factors}
-        return {key for key in keys if name in self.schema.factors[key[0]].variables}
-
-    def _with(self, name: Any, values: Array, n_rows: int) -> Part:
-        table, factors = self.table | {name: values}, self.schema.factors
-        changed = {(k, r): factors[k].block(table, r) for k, r in self._reading(name)}
-        blocks = [self._multiply(product, changed) for product in self.schema.reading(name)]
-        return self._checked(self._assemble(blocks, self.schema.columns_reading(name), n_rows))
-
-    def _multiply(self, product: Product, changed: dict[Key, Block] | None = None) -> Block:
-        changed = changed or {}
-        for key, is_reduced in set(product.factors) - changed.keys() - self._blocks.keys():
-            factor = self.schema.factors[key]
-            self._blocks[key, is_reduced] = factor.block(self.table, is_reduced, self.unseen)
-        blocks = [changed.get(key) or self._blocks[key] for key in product.factors]
-        with np.errstate(all="ignore"):  # the row is named later
-            block = reduce(Block.times, blocks)
-        return block._replace(values=product.scale * block.values)
-
-    def _assemble(self, blocks: list[Block], columns: Array, n_rows: int = 0) -> Part:
-        n, d = n_rows or self.n_rows, len(columns)
-        starts = np.cumsum([0, *[block.width for block in blocks]])
-        places = [block.columns + start for block, start in zip(blocks, starts, strict=False)]
-        values = _stack([block.values for block in blocks], n)
-        m = values.shape[1]
-        if d <= max(_MOST_DENSE, 2 * m):
-            matrix = np.zeros((n, d))
-            np.put_along_axis(matrix, _stack(places, n), values, axis=1)
-            return Part(columns, matrix)
-        parts = values.ravel(), _stack(places, n).ravel(), np.arange(n + 1) * m
-        stored = sparse.csr_array(parts, (n, d))
-        stored.eliminate_zeros()
-        return Part(columns, stored.sorted_indices())
-
-    def _checked(self, part: Part, first_row: int | None = None) -> Part:
-        if place := find_not_finite(part.matrix):
-            what = "NaN" if np.isnan(part.matrix[place]) else "an infinite value"
-            name = self.schema.feature_names[part.columns[place[1]]]
-            if first_row is None:
-                raise ValueError(f"The formula's {name} is {what} at those values. Choose others.")
-            raise ValueError(
-                f"The formula gives {what} in row {first_row + place[0]}, column {name!r}. "
-                "Change the term, or leave that row out."
+            first, *rest = (product.block(self.blocks | change) for change in changes)
+            sums[product.columns] = first._replace(
+                values=sum((b.values for b in rest), first.values)
             )
-        return part
+        return _assemble(sums)
+
+    def _part(self, products: list[Product], blocks: dict[Key, Block]) -> Part:
+        return self._schema.checked(_assemble({p.columns: p.block(blocks) for p in products}))
+
+
+def _assemble(blocks: dict[range, Block], n_rows: int = 1) -> Part:
+    """The blocks side by side. Each is keyed by its columns in the model."""
+    columns = np.array([j for span in blocks for j in span], np.intp)
+    n, d = max([n_rows, *(len(block.values) for block in blocks.values())]), len(columns)
+    starts = np.cumsum([0, *map(len, blocks)])
+    places = _stack([b.columns + j for b, j in zip(blocks.values(), starts, strict=False)], n)
+    values = _stack([block.values for block in blocks.values()], n)
+    if d <= max(_MOST_DENSE, 2 * values.shape[1]):
+        matrix = np.zeros((n, d))
+        np.put_along_axis(matrix, places, values, axis=1)
+        return Part(columns, matrix)
+    parts = values.ravel(), places.ravel(), np.arange(n + 1) * values.shape[1]
+    stored = sparse.csr_array(parts, (n, d))
+    stored.eliminate_zeros()
+    return Part(columns, stored.sorted_indices())
 
 
 def _stack(arrays: list[Array], n_rows: int) -> Array:

@@ -1,18 +1,20 @@
 """A formula's factors, the expressions between its colons: their values, columns and slopes."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from formulaic.utils.cast import as_columns
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 
 from .._errors import listing
 from .._inputs.arguments import positions_in
+from .._inputs.columns import NUMBER_KINDS
 from .._types import Array
+from .layout import require_small
 
 # Each variable's numbers, or the positions of its levels. A single value stands for every row.
 Table: TypeAlias = dict[Any, Array]
@@ -41,6 +43,10 @@ class Block(NamedTuple):
         columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :most].copy()
         return cls(np.take_along_axis(matrix, columns, axis=1), columns, matrix.shape[1])
 
+    @classmethod
+    def dense(cls, matrix: Array) -> Self:
+        return cls(matrix, np.arange(matrix.shape[1])[None], matrix.shape[1])
+
     def times(self, other: "Block") -> "Block":
         """Every column times every one of the other's. This block's vary fastest."""
         values = other.values[:, :, None] * self.values[:, None]
@@ -64,60 +70,111 @@ def _extended_spline(*args: Any, _state: Any, **options: Any) -> Any:
     return TRANSFORMS["bs"](*args, _state=_state, **{"extrapolation": "extend"} | options)
 
 
-@dataclass
+# `hashed` does its work in formulaic's encoder, which is never run.
+FUNCTIONS = {name: f for name, f in TRANSFORMS.items() if name != "hashed"} | {"C": Coded}
+
+
 class Factor:
-    label: str
-    code: str
-    reads: dict[str, tuple[Any, Any]]  # each name's variable, and what its positions stand for
-    state: dict[str, Any] = field(default_factory=dict)  # knots and means, from the first rows seen
-    levels: tuple[Any, ...] | None = None  # if it is categorical
-    codings: dict[bool, Block] = field(default_factory=dict)  # a row a level; True is reduced rank
-    reference: int = 0
+    """Its knots, means and levels are those of the rows that it is made from.
 
-    @property
-    def variables(self) -> list[Any]:
-        return list(dict.fromkeys(name for name, _ in self.reads.values()))
+    `reads` has each name's variable, and what that variable's positions stand for. `names` is by
+    rank: True is reduced, so as not to repeat the intercept.
+    """
 
-    def evaluate(self, table: Table, **functions: Any) -> Any:
-        """What the code gives."""
-        arrays = np.broadcast_arrays(*[table[name] for name, _ in self.reads.values()])
+    def __init__(
+        self, label: str, code: str, reads: dict[str, tuple[Any, Any]], table: Table, coded: Any
+    ) -> None:
+        """`coded` is the variable, if this is C(variable, ...)."""
+        self.label, self._code, self._reads, self._state = label, code, reads, dict[str, Any]()
+        self.variables = list(dict.fromkeys(name for name, _ in reads.values()))
+        self.levels: tuple[Any, ...] = ()  # none, if it is numeric
+        value = self._evaluate(table)
+        columns = {None: value.data} if isinstance(value, Coded) else _columns(value)
+        if None in columns and np.shape(columns[None]) != table[self.variables[0]].shape:
+            raise ValueError(f"The formula's {label} must give one value for each row.")
+        if isinstance(value, Coded) or (None in columns and not _holds_numbers(value)):
+            self._choose_levels(value if isinstance(value, Coded) else Coded(value), coded)
+        else:
+            metadata = getattr(value, "__formulaic_metadata__", None)
+            self.spans_intercept = bool(metadata and metadata.spans_intercept)
+            names = [label if field is None else f"{label}[{field}]" for field in columns]
+            self.names = {False: names, True: names[1:]}
+        if self._code not in reads:
+            self._require_row_wise(table)
+
+    def _choose_levels(self, value: Coded, coded: Any) -> None:
+        codes, seen = pd.factorize(_labels(value), sort=True)
+        if (codes < 0).any():
+            raise ValueError(f"The formula's {self.label} has missing values. Change the term.")
+        require_small(len(seen), 2)
+        levels, contrasts, name = seen.tolist(), value.contrasts, self.label
+        if value.levels is not None:
+            if others := set(levels) - set(value.levels):
+                raise ValueError(f"The formula's {name} must also list {listing(others)}.")
+            levels = [level for level in value.levels if level in levels]
+        if coded is not None:  # from now on, the variable itself gives the labels
+            levels, self._code, name = tidy(levels), next(iter(self._reads)), coded
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        try:
+            if not isinstance(contrasts, Contrasts):
+                contrasts = (
+                    TreatmentContrasts() if contrasts is None else CustomContrasts(contrasts)
+                )
+            tables = {r: contrasts.get_coding_matrix(levels, r) for r in (False, True)}
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"In formula, {self.label} fails: {error}") from error
+        self.levels, self.spans_intercept, self.names = tuple(levels), value.spans_intercept, {}
+        for is_reduced in tables:
+            form = contrasts.get_factor_format(levels, is_reduced).replace("[T.", "[")
+            fields = contrasts.get_coding_column_names(levels, is_reduced)
+            self.names[is_reduced] = [form.format(name=name, field=field) for field in fields]
+        self._codings = {r: Block.of(np.asarray(table, float)) for r, table in tables.items()}
+        self.reference = int(np.argmin(self._codings[True].values.any(axis=1)))  # or else the first
+
+    def _require_row_wise(self, table: Table) -> None:
+        """x - x.mean() would be computed afresh for each prediction, and so be wrong."""
+        columns, together = [table[name] for name in self.variables], self.numbers(table)
+        for row in np.union1d(np.argmin(columns, axis=1), np.argmax(columns, axis=1)):
+            alone = self.numbers({name: table[name][[row]] for name in self.variables})
+            if not np.allclose(alone, together[row], 1e-9, 1e-12, equal_nan=True):
+                raise ValueError(
+                    f"The formula's {self.label} depends on other rows, so it cannot predict. Use "
+                    "center() or scale(), or add it to X as a column."
+                )
+
+    def _evaluate(self, table: Table, **functions: Any) -> Any:
+        arrays = np.broadcast_arrays(*[table[name] for name, _ in self._reads.values()])
         values = {
             key: array if meanings is None else meanings[array.astype(np.intp)]
-            for (key, (_, meanings)), array in zip(self.reads.items(), arrays, strict=True)
+            for (key, (_, meanings)), array in zip(self._reads.items(), arrays, strict=True)
         }
-        if self.code in values:
-            return values[self.code]
+        if self._code in values:
+            return values[self._code]
         data = LayeredMapping({k: pd.Series(v, copy=True) for k, v in values.items()}, name="data")
-        names = LayeredMapping(data, {"C": Coded} | functions, TRANSFORMS)
         try:
             with np.errstate(all="ignore"):  # the row is named later
-                return stateful_eval(self.code, names, None, self.state, None)
+                names = LayeredMapping(data, functions, FUNCTIONS)
+                return stateful_eval(self._code, names, None, self._state, None)
         except Exception as error:  # the code is the user's
             raise ValueError(f"In formula, {self.label} fails: {error!r}") from error
 
     def numbers(self, table: Table, **functions: Any) -> Array:
         """(rows, columns). A categorical factor has one, of positions: -1 for a new level."""
-        name, meanings = self.reads.get(self.code, (None, None))
-        if self.levels and meanings is not None:  # a plain factor, which needs no code
-            return positions_in(self.levels, meanings.tolist())[table[name].astype(np.intp), None]
-        return self.as_numbers(self.evaluate(table, **functions))
-
-    def as_numbers(self, value: Any) -> Array:
-        if self.levels is None:
-            columns = columns_of(value).values()
-            return np.column_stack([np.asarray(column, float) for column in columns])
-        codes, seen = pd.factorize(labels_of(value), use_na_sentinel=False)
+        value = self._evaluate(table, **functions)
+        if not self.levels:
+            return np.column_stack([np.asarray(c, float) for c in _columns(value).values()])
+        codes, seen = pd.factorize(_labels(value), use_na_sentinel=False)
         return positions_in(self.levels, seen)[codes, None]
 
     def block(self, table: Table, is_reduced: bool, unseen: str = "refuse") -> Block:
         numbers = self.numbers(table)
-        if self.levels is None:
-            return _numeric_block(numbers, is_reduced)
-        codes, coding = numbers[:, 0], self.codings[is_reduced]
+        if not self.levels:
+            return Block.dense(numbers[:, is_reduced:])
+        codes, coding = numbers[:, 0], self._codings[is_reduced]
         if unseen != "ignore" and (codes < 0).any():
             raise ValueError(
                 f"The formula's {self.label} has levels that the model was not fitted on: "
-                f"{listing(pd.unique(labels_of(self.evaluate(table))[codes < 0]))}. Keep to the "
+                f"{listing(pd.unique(_labels(self._evaluate(table))[codes < 0]))}. Keep to the "
                 f"known ones ({listing(self.levels)})"
                 + (", or predict with unseen='ignore'." if unseen == "error" else ".")
             )
@@ -126,20 +183,17 @@ class Factor:
 
     def slope(self, table: Table, is_reduced: bool, name: Any, training: Array) -> Block:
         """The block's derivative by a variable with these training values. NaN at a jump."""
-        if self.code in self.reads and self.levels is None:
-            return Block.of(np.ones((1, 1)))
-        if self.variables == [name]:  # each value once
-            distinct, inverse = np.unique(table[name], return_inverse=True)
-            slopes = self._differentiate({name: distinct}, name, training)[inverse]
-        else:
-            arrays = np.broadcast_arrays(*[table[variable] for variable in self.variables])
-            slopes = self._differentiate(
-                dict(zip(self.variables, arrays, strict=True)), name, training
-            )
-        if self.levels is None:
-            return _numeric_block(slopes, is_reduced)
+        if self._code in self._reads and not self.levels:
+            return Block.dense(np.ones((1, 1)))
+        arrays = list(np.broadcast_arrays(*[table[variable] for variable in self.variables]))
+        rows: Any = slice(None)
+        if len(arrays) == 1:  # each value once
+            arrays[0], rows = np.unique(arrays[0], return_inverse=True)
+        slopes = self._differentiate(dict(zip(self.variables, arrays, strict=True)), name, training)
+        if not self.levels:
+            return Block.dense(slopes[rows, is_reduced:])
         block = self.block(table, is_reduced)
-        return block._replace(values=block.values * np.where(slopes == 0, 0, np.nan))
+        return block._replace(values=block.values * np.where(slopes[rows] == 0, 0, np.nan))
 
     def _differentiate(self, table: Table, name: Any, training: Array) -> Array:
         """Shrink each row's step until its estimate settles, or rounding makes it worse."""
@@ -176,18 +230,22 @@ class Factor:
         return np.where(errors[:, None] < _ROUGH, slopes, np.nan)
 
 
-def _numeric_block(numbers: Array, is_reduced: bool) -> Block:
-    values = numbers[:, 1:] if is_reduced else numbers  # a spline's basis may span the intercept
-    return Block(values, np.arange(values.shape[1])[None], values.shape[1])
+def tidy(numbers: list[Any]) -> list[Any]:
+    is_whole = all(isinstance(number, float) and number.is_integer() for number in numbers)
+    return [*map(int, numbers)] if is_whole else numbers
 
 
-def columns_of(value: Any) -> dict[Any, Any]:
+def _holds_numbers(value: Any) -> bool:
+    return pd.api.types.infer_dtype(getattr(value, "__wrapped__", value)) in NUMBER_KINDS
+
+
+def _columns(value: Any) -> dict[Any, Any]:
     """A numeric value's columns by name. A lone column's is None."""
     columns = as_columns(value)
     return dict(columns.items()) if isinstance(columns, dict) else {None: columns}
 
 
-def labels_of(value: Any) -> Any:
+def _labels(value: Any) -> Any:
     data = value.data if isinstance(value, Coded) else value
     data = getattr(data, "__wrapped__", data)
     return data if isinstance(data, np.ndarray | pd.Categorical) else pd.Series(data)

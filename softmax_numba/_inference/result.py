@@ -15,13 +15,13 @@ from .._errors import listing
 from .._inputs.arguments import as_floats, choice, number
 from .._machine.threads import using_threads
 from .._model.model import term_names
+from .._model.plots import plot_probabilities
 from .._types import Array, Axes, Features, Offset, Unseen
 from .covariance import probability_limits
 from .display import describe
 from .estimate import Estimate
 from .hypotheses import zero_test
 from .margins import FormulaMargins, Grid, Margins, as_list
-from .plot import plot_predictions
 
 
 class LikelihoodRatio(NamedTuple):
@@ -190,7 +190,7 @@ class Inference:
         with using_threads(self._n_threads):
             groups, means = self._margins.predictions(estimate.data, grid, over)
         index = _index(grid, groups, {"class": estimate.classes})
-        means = means.swapaxes(0, 1).reshape(len(index), -1)
+        means = np.moveaxis(means, 0, 2).reshape(len(index), -1)
         if compare is not None:
             return self._compare(means, index, compare == "ratio", level)
         p, se = means[:, 0].clip(0, 1), self._errors(means)
@@ -227,7 +227,12 @@ class Inference:
 
         Returns the matplotlib axes: `ax`, or new ones. Needs the `plot` extra.
         """
-        return plot_predictions(self.predictions, self._estimate, self._margins, variable, by, ax)
+        levels = self._margins.levels(variable)
+        at = {} if by is None else {by: self._margins.levels(by)}
+        if by == variable or [] in at.values():
+            raise ValueError(f"by must be another variable, and a factor, but it is {by!r}.")
+        at[variable] = levels or self._margins.range_of(self._estimate.data, variable)
+        return plot_probabilities(self.predictions(at), bool(levels), ax)
 
     def predict_interval(
         self,

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._inputs.arguments import as_array, is_sparse, require_length
-from .._inputs.arrays import as_matrix
-from .._inputs.frames import as_column, as_frame
+from .._inputs.arguments import is_sparse, require_length
+from .._inputs.labels import as_indexable
 from .._types import Array
 
 MOST_GROUPS = 1000
@@ -25,12 +24,12 @@ def choose_rows(
 
     `inputs` are X, y and any offset.
     """
-    y, reasons = _indexable("y", inputs["y"]), {}
+    y, reasons = as_indexable("y", inputs["y"]), {}
     has_counts = y.ndim == 2 and y.shape[1] > 1
     is_empty = np.ravel((y != 0).sum(axis=1) == 0) if has_counts else np.array(False)
     if subset is None and not (drops_gaps or is_empty.any()) and (weights is None or weights.all()):
         return None, {}
-    inputs = {name: _indexable(name, values) for name, values in inputs.items()}
+    inputs = {name: as_indexable(name, values) for name, values in inputs.items()}
     if len(lengths := {values.shape[:1] for values in inputs.values()}) > 1 or () in lengths:
         shapes = ", ".join(f"{name} is {values.shape}" for name, values in inputs.items())
         raise ValueError(f"The numbers of rows must match, but {shapes}.")
@@ -56,7 +55,7 @@ def describe_counts(counts: dict[str, int]) -> str:
 def take(name: str, values: Any, rows: Array | None) -> Any:
     if rows is None or values is None:
         return values
-    values = _indexable(name, values)
+    values = as_indexable(name, values)
     return getattr(values, "iloc", values)[rows]
 
 
@@ -89,19 +88,8 @@ def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict
     return groups
 
 
-def _indexable(name: str, values: Any) -> Any:
-    values = as_column(as_frame(values))
-    if is_sparse(values):
-        return as_matrix(values, name)
-    if isinstance(values, pd.DataFrame | pd.Series | pd.Categorical | pd.Index):
-        return values
-    array = as_array(name, values)
-    is_text = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
-    return np.array(values, object) if is_text else array  # NumPy turns a stray NaN into text
-
-
 def _read_subset(subset: Any, n_rows: int) -> Array:
-    values = np.asarray(_indexable("subset", subset))
+    values = np.asarray(as_indexable("subset", subset))
     require_length("subset", values, n_rows)
     if (is_wrong := ~pd.Series(values).isin([0, 1, False, True]).to_numpy()).any():
         raise ValueError(

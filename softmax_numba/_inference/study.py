@@ -49,6 +49,8 @@ def read_study(
     y, weights, offset = per_row["y"], per_row["sample_weight"], per_row["offset"]
     if formula is not None and not (is_table(X) and isinstance(formula, str)):
         raise ValueError("formula must be text, and X a table in memory, with named columns.")
+    if formula is not None and names is not None:
+        raise ValueError("feature_names is for arrays. A formula names its own terms.")
     if is_dask(X):
         _require_no_design(given, drops_gaps)
         problem = read_problem(features, y, weights, None, deepcopy(offset), names)
@@ -87,10 +89,8 @@ def _read_in_memory(
     y, offset, cluster, strata = (per_row[key] for key in ("y", "offset", "cluster", "strata"))
     has_frequencies = per_row["sample_weight"] is not None
     weight_name = "sample_weight" if per_row["sampling_weight"] is None else "sampling_weight"
-    is_survey, weights = (
-        weight_name == "sampling_weight" or strata is not None,
-        per_row[weight_name],
-    )
+    weights = per_row[weight_name]
+    is_survey = weight_name == "sampling_weight" or strata is not None
     if weights is not None:
         weights = non_negative(weight_name, weights)
         require_length(weight_name, weights, np.shape(X)[0])

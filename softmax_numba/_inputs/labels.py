@@ -18,6 +18,7 @@ from .arguments import (
     positions_in,
     require_length,
 )
+from .arrays import as_matrix
 from .frames import as_column, as_frame
 
 MAX_CLASSES = 100_000
@@ -60,10 +61,7 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     if sample_weight is not None:
         weights = non_negative("sample_weight", sample_weight, first_row)
         require_length("sample_weight", weights, n_rows)
-    if type(y) is not np.ndarray:
-        y = y.toarray() if is_sparse(y) else as_column(as_frame(y))
-    if not is_pandas(y, "Series", "DataFrame", "Categorical", "Index"):
-        y = _as_labels("y", y)
+    y = as_indexable("y", y.toarray() if is_sparse(y) else y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
     if y.ndim != 2:
@@ -76,6 +74,14 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
         raise ValueError("y has duplicate column names. Each column must be a different class.")
     counts = non_negative("y, a matrix of counts,", y, first_row)
     return Labels(classes, *_from_counts(counts.T, weights))
+
+
+def as_indexable(name: str, values: Any) -> Any:
+    """An array, a CSR array or a pandas object, whose values are not yet checked."""
+    if type(values) is not np.ndarray:
+        values = as_matrix(values, name) if is_sparse(values) else as_column(as_frame(values))
+    is_ready = is_sparse(values) or is_pandas(values, "Series", "DataFrame", "Categorical", "Index")
+    return values if is_ready else _as_labels(name, values)
 
 
 def _as_labels(name: str, values: Any) -> Array:

@@ -1,4 +1,4 @@
-"""A fitted model, and its file."""
+"""A fitted model, its file, and plots."""
 
 from .model import Model  # the first release's pickles name it here
 

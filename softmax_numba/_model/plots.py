@@ -1,21 +1,23 @@
-"""Plots of paths and of cross-validation. Needs matplotlib."""
+"""Plots of paths, of cross-validation and of average probabilities. Needs matplotlib."""
 
+from itertools import cycle
 from typing import Any, Literal
 
 import numpy as np
 
-from .._model.state import State
 from .._types import Array, Axes, DataFrame
+from .state import State
 
-_CLASS_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
+_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
 _MOST_CURVES = 2000  # more are slow to draw, and only add to the grey
 _MOST_COUNTS = 12  # numbers of features along the top, so that they do not touch
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text stays text
 
 
 def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
     classes, names = states[0].classes, states[0].schema.feature_names
     shown, curves = _largest_curves(states)
-    ax, styles, names = _penalty_axes(penalties, ax), _CLASS_STYLES, [names[j] for j in shown]
+    ax, styles, names = _penalty_axes(penalties, ax), _STYLES, [names[j] for j in shown]
     if len(classes) > len(styles):  # each curve is then named by itself
         styles, names = (), [f"{name}, class {label}" for name in names for label in classes]
         curves = curves.reshape(len(penalties), -1, 1)
@@ -36,13 +38,7 @@ def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
         handles.append(type(handles[0])([], [], color="black", linestyle=style))
         labels.append(f"class {label}")
     ax.set_ylabel("coefficient")
-    legend = ax.legend(
-        handles, ["-"] * len(labels), fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        # Set afterwards: a legend hides a label that starts with _, and typesets one with $.
-        text.set(text=label, parse_math=False, usetex=False)
-    return ax
+    return _with_legend(ax, handles, labels, fontsize="small")
 
 
 def _largest_curves(states: list[State]) -> tuple[Array, Array]:
@@ -80,15 +76,46 @@ def mark_choices(ax: Axes, counts: Any, best: DataFrame) -> None:
     ax.legend(framealpha=1)
 
 
+def plot_probabilities(table: DataFrame, is_factor: bool, ax: Axes | None) -> Axes:
+    """`table` is from `predictions`, indexed by any grouping factor, a variable and the class."""
+    *by, x, classes = [table.index.unique(j) for j in range(table.index.nlevels)]
+    groups = [f", {by[0].name} {level}" for level in by[0]] if by else [""]
+    bands = table.drop(columns="se").to_numpy().reshape(len(groups), len(x), len(classes), 3)
+    looks = list(zip(groups, cycle("os^Dv" if is_factor else _STYLES)))
+    ax, places, handles, labels = ax or _new_axes(), x, [], []
+    for k, g in np.ndindex(len(classes), len(groups)):
+        (middle, lower, upper), (group, style) = bands[g, :, k].T, looks[g]
+        if is_factor:  # side by side, so that no bar hides another
+            places = np.arange(len(x)) + 0.5 * ((k + (g + 0.5) / len(groups)) / len(classes) - 0.5)
+            ax.vlines(places, lower, upper, color=f"C{k}")
+            ax.set_xticks(range(len(x)), map(str, x), **_PLAIN)
+        else:
+            ax.fill_between(x, lower, upper, color=f"C{k}", alpha=0.15, linewidth=0)
+        handles += ax.plot(places, middle, style, color=f"C{k}")
+        labels.append(f"{classes[k]}{group}")
+    ax.set_xlabel(str(x.name), **_PLAIN)
+    ax.set(ylabel="average probability, with 95% limits", ylim=(0, None))
+    return _with_legend(ax, handles, labels)
+
+
+def _with_legend(ax: Axes, handles: list[Any], labels: list[str], **look: Any) -> Axes:
+    blanks = ["-"] * len(labels)  # a legend hides a label that starts with _
+    legend = ax.legend(handles, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **look)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **_PLAIN)
+    return ax
+
+
+def _new_axes() -> Axes:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib: install softmax-numba's 'plot' extra.") from error
+    return pyplot.subplots(layout="constrained")[1]
+
+
 def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:
-    if ax is None:
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError(
-                "Plots need matplotlib: install softmax-numba's 'plot' extra."
-            ) from error
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = ax or _new_axes()
     from matplotlib.ticker import LogFormatter
 
     if penalties.all():
