@@ -121,6 +121,12 @@ def test_the_contrasts_own_reference_level():
         pd.testing.assert_frame_equal(infer(formula).marginal_effects(), expected)
 
 
+def test_a_boolean_measured_from_true_says_so():
+    found = infer("C(smoker, Treatment(True)) + smoker:a").marginal_effects()["effect"]
+    usual = infer("smoker + smoker:a").marginal_effects()["effect"]
+    assert_allclose(found.xs("smoker[False]", level=1), -usual.xs("smoker", level=1))
+
+
 def test_a_column_that_is_a_factor_and_a_number_has_effects_by_level():
     result = infer("C(wave) + wave:age")
     means = [result.model.predict_proba(PEOPLE.assign(wave=wave)).mean(0) for wave in (3, 1)]

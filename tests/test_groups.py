@@ -163,3 +163,10 @@ def test_refusals():
     ):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_groups_of_times_keep_their_zone():
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"]).tz_localize("Asia/Tokyo")
+    table = ELECTION.assign(day=days[ELECTION.index % 2])
+    found = sn.infer(table, "party", formula="age").predictions(over="day")
+    assert found.index.unique("day").tolist() == days.tolist()

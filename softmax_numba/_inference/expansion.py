@@ -156,22 +156,21 @@ def _assemble(blocks: dict[range, Block], n_rows: int = 1) -> Part:
     """The blocks side by side. Each is keyed by its columns in the model."""
     columns = np.array([j for span in blocks for j in span], np.intp)
     n, d = max([n_rows, *(len(block.values) for block in blocks.values())]), len(columns)
-    starts = np.cumsum([0, *map(len, blocks)])
-    places = _stack([b.columns + j for b, j in zip(blocks.values(), starts, strict=False)], n)
-    values = _stack([block.values for block in blocks.values()], n)
-    if d <= max(_MOST_DENSE, 2 * values.shape[1]):
+    m = sum(block.values.shape[1] for block in blocks.values())
+    values, places = np.empty((n, m), order="F"), np.empty((n, m), np.intp, order="F")
+    entry = start = 0
+    for block in blocks.values():
+        entries = slice(entry, entry + block.values.shape[1])
+        values[:, entries], places[:, entries] = block.values, start + block.columns
+        entry, start = entries.stop, start + block.width
+    if d <= max(_MOST_DENSE, 2 * m):
         matrix = np.zeros((n, d))
         np.put_along_axis(matrix, places, values, axis=1)
         return Part(columns, matrix)
-    parts = values.ravel(), places.ravel(), np.arange(n + 1) * values.shape[1]
+    parts = values.ravel(), places.ravel(), np.arange(n + 1) * m
     stored = sparse.csr_array(parts, (n, d))
     stored.eliminate_zeros()
     return Part(columns, stored.sorted_indices())
-
-
-def _stack(arrays: list[Array], n_rows: int) -> Array:
-    full = [np.broadcast_to(array, (n_rows, array.shape[1])) for array in arrays]
-    return np.hstack([np.empty((n_rows, 0), np.intp), *full])
 
 
 def tabulate(variables: Schema, matrix: Matrix, references: dict[Any, Any]) -> Table:

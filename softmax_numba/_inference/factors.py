@@ -120,16 +120,17 @@ class Factor:
                 contrasts = (
                     TreatmentContrasts() if contrasts is None else CustomContrasts(contrasts)
                 )
-            tables = {r: contrasts.get_coding_matrix(levels, r) for r in (False, True)}
+            reduced = np.asarray(contrasts.get_coding_matrix(levels, True), float)
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"In formula, {self.label} fails: {error}") from error
         self.levels, self.spans_intercept, self.names = tuple(levels), value.spans_intercept, {}
-        for is_reduced in tables:
+        for is_reduced in (False, True):
             form = contrasts.get_factor_format(levels, is_reduced).replace("[T.", "[")
             fields = contrasts.get_coding_column_names(levels, is_reduced)
             self.names[is_reduced] = [form.format(name=name, field=field) for field in fields]
-        self._codings = {r: Block.of(np.asarray(table, float)) for r, table in tables.items()}
-        self.reference = int(np.argmin(self._codings[True].values.any(axis=1)))  # or else the first
+        full = reduced if isinstance(contrasts, CustomContrasts) else np.eye(len(levels))
+        self._codings = {False: Block.of(full), True: Block.of(reduced)}
+        self.reference = int(reduced.any(axis=1).argmin())  # the first, if none is all zeros
 
     def _require_row_wise(self, table: Table) -> None:
         """x - x.mean() would be computed afresh for each prediction, and so be wrong."""

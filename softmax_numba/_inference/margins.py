@@ -49,7 +49,7 @@ class Variable(NamedTuple):
     def effects(self) -> dict[str, Any]:
         """Each effect's name, and the level that it sets against the reference."""
         name, others = self.column.name, [v for v in self.levels if v != self.reference]
-        if self.column.is_boolean or not self.levels:
+        if not self.levels or (self.column.is_boolean and not self.reference):
             return {str(name): next(iter(others), None)}
         return {f"{name}[{level}]": level for level in others}
 
@@ -119,7 +119,8 @@ class Margins:
             levels = self.levels(name)
             for value in values or [None]:
                 is_number = isinstance(value, Real) and math.isfinite(value)
-                if not (value in levels if levels else is_number):
+                is_level = pd.api.types.is_hashable(value) and value in self._variables[name].levels
+                if not (is_level if levels else is_number):
                     wanted = f"one of {listing(levels)}" if levels else "a finite number"
                     raise ValueError(f"at sets {name!r} to {value!r}, but it must be {wanted}.")
         return {name: list(dict.fromkeys(values)) for name, values in grid.items()}

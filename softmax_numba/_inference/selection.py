@@ -80,7 +80,8 @@ def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict
     groups = {}
     for name, column in table.items():
         if name not in used:
-            values = column.values if rows is None else column.values[rows]
+            cells = column.values if isinstance(column.dtype, np.dtype) else column.array
+            values = cells if rows is None else cells[rows]
             first = values[: 2 * MOST_GROUPS]
             with suppress(TypeError, NotImplementedError):  # vectors, say
                 if 2 * len(pd.unique(first)) <= len(first):
