@@ -111,9 +111,9 @@ def forbid(monkeypatch, target):
     monkeypatch.setattr(target, lambda *_, **__: pytest.fail(f"{target} was called"))
 
 
-def sites(n_levels):
-    """Each level has each class twice."""
-    i = np.arange(6 * n_levels)
+def sites(n_levels, size=6):
+    """Each level has each class equally often."""
+    i = np.arange(size * n_levels)
     x = np.random.default_rng(0).normal(size=len(i))
     return pd.DataFrame({"x": x, "site": pd.Categorical(i % n_levels), "y": i // n_levels % 3})
 
@@ -184,12 +184,13 @@ def test_the_fits_own_direction_spares_the_linear_programme(monkeypatch):
         sn.infer(separated_by_a_difference(), "y")
 
 
-def test_a_threshold_for_each_level_spares_it_too(monkeypatch):
-    """The fit's own curvature is rough here, and stalls far from the direction."""
+@pytest.mark.parametrize("n_levels, size", [(300, 6), (130, 120)])
+def test_a_threshold_for_each_level_spares_it_too(n_levels, size, monkeypatch):
+    """The fit's own curvature is a diagonal or a sample here, and stalls far from the direction."""
     forbid(monkeypatch, "scipy.optimize.linprog")
-    table, rng = sites(300), np.random.default_rng(1)
-    table["x"] = np.where(table["y"] == 2, 1, -1) * rng.random(1800) + np.tile(
-        rng.normal(0, 3, 300), 6
+    table, rng = sites(n_levels, size), np.random.default_rng(1)
+    table["x"] = np.where(table["y"] == 2, 1, -1) * rng.random(len(table)) + np.tile(
+        rng.normal(0, 3, n_levels), size
     )
     with pytest.raises(sn.SeparationError, match="Class 2 is separated"):
         sn.infer(table, "y")

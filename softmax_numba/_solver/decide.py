@@ -23,6 +23,7 @@ class Progress:
     tol: float = 0.0  # the estimate at which to end; a failed proof lowers it
     steps_left: int = 0
     advance: float = tuning.ADVANCE  # the budget for curvature, beyond the passes so far
+    exactly: bool = False  # no rough curvature will do
     method: Method | None = None  # None if there is no curvature that can give a direction
     is_fresh: bool = False  # the curvature is of the present point
     age: int = 0  # passes since it was built
@@ -61,7 +62,7 @@ def decide(progress: Progress, costs: Costs) -> Decision:
 def choose(progress: Progress, costs: Costs, exactly: bool = False) -> Method:
     """The best method that the work so far pays for, or else the last."""
     budget = progress.advance + progress.passes
-    exactly = exactly and any(method.is_exact for method in costs)
+    exactly = (exactly or progress.exactly) and any(method.is_exact for method in costs)
     for method, cost in costs.items():
         if method.is_exact if exactly else cost <= budget:
             break

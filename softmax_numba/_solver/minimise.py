@@ -32,6 +32,7 @@ class Goal(NamedTuple):
     floor: float = 0.0  # a value this low ends the search, unconverged
     is_hopeless: Callable[[Point], bool] = lambda _: False  # asked when a proof fails
     is_rough: bool = False  # stop on the estimate, with no proof
+    exactly: bool = False  # use the exact Hessian throughout, whatever it costs
 
     @property
     def gap(self) -> float:
@@ -61,9 +62,8 @@ class Solution(NamedTuple):
 class Solver:
     """Minimises objectives that differ only in the penalty's strength, keeping its curvature."""
 
-    def __init__(self, report: Report = lambda _: None, credit: int = 0) -> None:
-        """`credit` is the passes' worth of work that may go on curvature from the start."""
-        self.report, self._progress = report, Progress(passes=credit)
+    def __init__(self, report: Report = lambda _: None) -> None:
+        self.report, self._progress = report, Progress()
         self._directions: Directions
         self._last_built: Method | None = None
         self._costs: Costs = {}
@@ -125,7 +125,7 @@ class Solver:
         ending: Ending = "proof" if is_provable(objective) else "estimate"
         advance = tuning.ADVANCE if objective.penalty.is_smooth else tuning.LASSO_ADVANCE
         old, tol = self._progress, max(goal.tol, _FINEST_ESTIMATE)
-        limits = "rough" if goal.is_rough else ending, tol, goal.max_iter, advance
+        limits = "rough" if goal.is_rough else ending, tol, goal.max_iter, advance, goal.exactly
         self._progress = Progress(*limits, old.method, age=old.age, passes=old.passes)
         self._milestone = point.value, math.inf  # the value and estimate when either last fell
         return self._progress

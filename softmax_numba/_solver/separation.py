@@ -5,7 +5,6 @@ v, no row scores another class above its own, and some row scores its own above 
 """
 
 import math
-import sys
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -73,7 +72,7 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
     noise = 1e-15 * size * (whiten**2).sum(axis=0).max() + 1e-10  # in the whitened Hessian
     for attempt in range(2):
         if attempt:  # with exact curvature at any cost, as rough curvature stalls on separation
-            point = _near_optimum(objective, point.theta, 1e-12, credit=sys.maxsize)
+            point = _near_optimum(objective, point.theta, 1e-12, exactly=True)
         hessian = _whitened_hessian(objective, point.theta, whiten)
         slopes = (point.gradient[:, 1:].T @ whiten).ravel()
         # A separating v has v'Hv <= (largest margin) |g'v|, and in whitened terms the largest
@@ -132,9 +131,9 @@ def _extremes(rows: Rows) -> Array:
     return extremes
 
 
-def _near_optimum(objective: Objective, theta: Array, tol: float, credit: int = 0) -> Point:
-    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True)
-    return Solver(credit=credit).minimise(objective, theta, goal).point
+def _near_optimum(objective: Objective, theta: Array, tol: float, exactly: bool = False) -> Point:
+    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True, exactly=exactly)
+    return Solver().minimise(objective, theta, goal).point
 
 
 def _among_flattest_columns(objective: Objective, theta: Array) -> Separation | None:
