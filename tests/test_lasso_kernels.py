@@ -10,7 +10,9 @@ from scipy import sparse
 from softmax_numba._core import active_set, penalty
 from softmax_numba._core.quadratic import Blocks, descend_coordinates
 from softmax_numba._machine.simd import MAX_LANES
+from softmax_numba._solver.objective import Point
 from softmax_numba._solver.penalty import Penalty
+from softmax_numba._solver.proof import _slack
 
 
 def assert_minimum(matrix, slopes, start, x, thresholds, width):
@@ -89,14 +91,16 @@ def test_coordinate_descent_on_blocks(density, width):
 
 @pytest.mark.parametrize("ridge", [0, 0.5])
 @pytest.mark.parametrize("K, grouped", [(2, False), (5, False), (5, True)])
-def test_sums_of_the_penalty(K, grouped, ridge):
-    rng, strength = np.random.default_rng(K), np.r_[np.linspace(1, 2, 8), 0][:, None]
-    theta, step, gradient = rng.normal(size=(3, 9, K))
+@pytest.mark.parametrize("d", [9, 9000])  # one part, and several
+def test_sums_of_the_penalty(d, K, grouped, ridge):
+    rng, strength = np.random.default_rng(K), np.r_[np.linspace(1, 2, d - 1), 0][:, None]
+    theta, step, gradient = rng.normal(size=(3, d, K))
     theta[::3], gradient[-1], unit = 0, 0, Penalty.of(ridge * strength, strength, grouped)
     sizes, strengths = unit.sizes, unit.strengths(theta)
     lasso = np.sum(strength * sizes(theta))
     value = lasso + np.sum(unit.ridge * theta**2) / 2
-    assert_allclose(unit.add_to(gradient.copy(), theta), value)
+    assert_allclose(unit.add_to(added := gradient.copy(), theta), value)
+    assert_allclose(added, gradient + unit.ridge * theta)
     assert_allclose(unit.lasso_change(theta, step), np.sum(strength * sizes(theta + step)) - lasso)
 
     pulls, is_held = np.empty(theta.shape), (theta != 0) | (strength == 0)
@@ -106,16 +110,16 @@ def test_sums_of_the_penalty(K, grouped, ridge):
     assert_allclose(pulls, np.nan_to_num(expected, posinf=np.inf))
     assert n_held == np.isinf(pulls).sum()
 
-    G, loss, values = (gradient - unit.ridge * theta)[:-1], 1000.0, np.array([1000.0, 0])
+    G, loss = (gradient - unit.ridge * theta)[:-1], 1000.0 * d
     work, excess = np.sum(G * theta[:-1]), np.max(sizes(G) / strength[:-1])
     expected = value + work / excess + (1 - 1 / excess) * loss
     if ridge:
         beyond = np.maximum(sizes(G) - strength[:-1], 0)
         expected = value + work + np.sum(beyond**2 / unit.ridge[:-1]) / 2
-    assert_allclose(penalty.slack(theta, gradient, np.zeros(9), 0, strengths, values), expected)
+    point = Point(theta, loss + value, gradient, loss, unit)
+    assert_allclose(_slack(point, gradient, np.zeros(d))[0], expected)
     gradient[-1] = 1e-9  # a free term's slope is fatal, unless it is within rounding error
-    assert penalty.slack(theta, gradient, np.zeros(9), 0, strengths, values) == np.inf
-    assert_allclose(
-        penalty.slack(theta, gradient, np.full(9, 2e-9), 0, strengths, values), expected
-    )
-    assert 1e-9 < values[1] < 1e-6
+    assert _slack(point, gradient, np.zeros(d))[0] == np.inf
+    found, rounding = _slack(point, gradient, np.full(d, 2e-9))
+    assert_allclose(found, expected)
+    assert 1e-10 < rounding / d < 1e-7

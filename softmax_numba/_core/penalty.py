@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from .._machine.compile import Doubles, Reals, kernel
-from .._machine.simd import at, lanes
-from .._machine.tiles import add_multiple, dot
+from .._machine.simd import at, lanes, load_some, store_some, total, zeros
+from .algebra import first_of_run
 
 NOISE_IN_EPSILONS = 90  # how many roundings of its parts a long sum is allowed to be out by
 
@@ -20,18 +20,18 @@ class Strengths(NamedTuple):
 
 @kernel
 def add_ridge(
-    _: int, __: int, theta: Reals, n_terms: int, K: int, ridge: Doubles, gradient: Reals
+    part: int, _: int, theta: Reals, n_terms: int, K: int, ridge: Doubles, gradient: Reals
 ) -> float:
     """Add the ridge's gradient, and return its value."""
     value = 0.0
-    for j in range(n_terms):
-        row, target = at(theta, j * K), at(gradient, j * K)
-        value += ridge[j] * dot(row, row, K)
-        if (n_terms - j - 1) * K >= lanes(row):
-            add_multiple(target, ridge[j], row, K)
-        else:
-            for k in range(K):
-                target[k] += ridge[j] * row[k]
+    for j in range(first_of_run(part, n_terms, K), first_of_run(part + 1, n_terms, K)):
+        squares = zeros(theta)
+        for a in range(j * K, (j + 1) * K, lanes(theta)):
+            left = (j + 1) * K - a
+            x, slope = load_some(at(theta, a), left, theta), load_some(at(gradient, a), left, theta)
+            store_some(at(gradient, a), left, slope + x * ridge[j])
+            squares += x * x
+        value += ridge[j] * total(squares)
     return value / 2
 
 
@@ -86,25 +86,27 @@ def find_pulls(
 
 @kernel
 def slack(
+    part: int,
     _: int,
-    __: int,
     theta: Reals,
     gradient: Reals,
     noise: Doubles,
     step: int,
     penalty: Strengths,
-    values: Doubles,
-) -> float:
-    """R(theta) + R*(-G) + G . theta, as `_solver/proof.py` defines them.
+    out: Doubles,
+) -> None:
+    """The sums that make R(theta) + R*(-G) + G . theta, as `_solver/proof.py` defines them.
 
     `gradient` is G plus the ridge's gradient. Each entry may be out by its `noise`, which is shaped
-    like theta if `step` is 1, and has one value a term if it is 0. values[0] is the loss, and
-    values[1] gains what that much error can do to the objective.
+    like theta if `step` is 1, and has one value a term if it is 0. Each part fills a row of `out`:
+    the slack of the terms with no lasso; R, -G . theta and R* of the others; what the noise can do
+    to the objective; and the most by which G passes a threshold, as a ratio.
     """
-    K, width = penalty.n_classes, penalty.width
-    exact, value, work, conjugate, excess = 0.0, 0.0, 0.0, 0.0, 1.0
-    for j in range(penalty.n_terms):
+    d, K = penalty.n_terms, penalty.n_classes
+    exact, value, work, conjugate, rounding, excess = 0.0, 0.0, 0.0, 0.0, 0.0, 1.0
+    for j in range(first_of_run(part, d, K), first_of_run(part + 1, d, K)):
         ridge, threshold, doubt, largest = penalty.ridge[j], penalty.lasso[j], 0.0, 0.0
+        width = penalty.width if threshold > 0 else K  # a ridge's slack needs no groups
         for first in range(j * K, (j + 1) * K, width):
             square, steepness, size = 0.0, 0.0, 0.0
             for a in range(first, first + width):
@@ -127,11 +129,7 @@ def slack(
             if not size**0.5 <= threshold:
                 excess = excess if excess * threshold >= size**0.5 else size**0.5 / threshold
                 conjugate += (size**0.5 - threshold) ** 2 / (2 * ridge)
-        values[1] += 2 * doubt * largest
-    # Moving Q a share of the way to the targets brings G within the thresholds. The divergence is
-    # convex, so it gains at most that share of the loss.
-    moved, conjugated = (
-        value - work / excess + (1 - 1 / excess) * values[0],
-        value - work + conjugate,
-    )
-    return exact + (conjugated if conjugated < moved else moved)
+        rounding += 2 * doubt * largest
+    row = at(out, 6 * part)
+    row[0], row[1], row[2] = exact, value, work
+    row[3], row[4], row[5] = conjugate, rounding, excess

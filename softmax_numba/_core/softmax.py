@@ -106,12 +106,15 @@ def add_weighted_rows(X: Stored, block: Block, factors: Reals, form: int, out: R
 
 
 @kernel
-def gradient(part: int, thread: int, X: Stored, task: Task, losses: Doubles) -> None:
+def gradient(part: int, thread: int, X: Stored, task: Task) -> float:
+    """Returns the loss."""
+    loss = 0.0
     for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
         block = score(X, task, part, thread, start)
         phi(block)
-        losses[part] += errors(block)
+        loss += errors(block)
         add_weighted_rows(X, block, block.scores, PLAIN, block.sums)
+    return loss
 
 
 @kernel

@@ -34,16 +34,15 @@ def dual_gradient(
     n_steps: int,
     residuals: Doubles,
     n_residuals: int,
-    divergences: Doubles,
-) -> None:
+) -> float:
     """The gradient at q = p (1 + u), where u is the change in log p that `step` starts to make.
 
     `step` is laid out like theta, or is one row of changes to the intercepts. Where u is below
-    `_FLOOR` it is raised. `divergences` gains sum_i w_i sum_k p u^2, which is at least the
+    `_FLOOR` it is raised. It returns sum_i w_i sum_k p u^2, which is at least the
     Kullback-Leibler divergence of q from p. If the sums have room, they also gain the size of what
     was added up, and if there are `residuals`, (n, K), they become w (q - indicator).
     """
-    K, stop = task.n_classes, task.n_classes * ROWS
+    K, stop, bound = task.n_classes, task.n_classes * ROWS, 0.0
     for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
         block = score(X, task, part, thread, start)
         phi(block)
@@ -76,10 +75,11 @@ def dual_gradient(
                 store(at(error, k), before + mass * change)
                 extent = where(before < 0.0, 0.0 - before, before)
                 store(at(u, k), extent + mass * one_less(load(at(p, k)), miss))
-        divergences[part] += total(divergence)
+        bound += total(divergence)
         add_weighted_rows(X, block, error, PLAIN, block.sums)
         for i in range(block.n_rows if n_residuals else 0):
             for k in range(K):
                 residuals[(start + i) * K + k] = error[k * ROWS + i]
         if task.sums_size > size:
             add_weighted_rows(X, block, u, SIZES, at(block.sums, size))
+    return bound

@@ -1,12 +1,14 @@
 """Sums over rows that make the Hessian, or an estimate of its diagonal blocks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import hessian
+from .._core.algebra import runs
 from .._core.blocks import ROWS
 from .._machine.simd import CACHE_LINE, MAX_LANES
 from .._machine.threads import for_each, thread_count
@@ -182,11 +184,9 @@ def sampled_hessian_sums(
     passes, chances = rows.passes(basis), np.empty(len(rows.weights))
     sums = passes.new_sums(2 * len(theta) * passes.width)
     for start, h, norms, rates in _curvatures(passes, theta, sums):
-        rates = np.minimum(rates * share / len(h), 1e30).astype(h.dtype)
-        chances[start : start + len(norms)] = rates @ h * norms
-    # A row is drawn each time that the running sum of the chances passes a whole number.
-    np.minimum(chances, 1, out=chances)
-    drawn = np.flatnonzero(np.diff((chances.cumsum() + 0.5).astype(np.intp), prepend=0))
+        rates = np.minimum(rates * share / len(h), 1e30)
+        hessian.draw_rows(h, *h.shape, norms, rates, chances[start:], **runs(len(norms)))
+    drawn = (chances > 0).nonzero()[0]
     sample = rows.take(drawn)
     sample.weights /= chances[drawn]
     return *hessian_sums(sample, basis, theta, entries), passes.add_parts(sums, len(theta))[1]
@@ -211,14 +211,11 @@ def _curvatures(
         yield start, h, norms, len(norms) / np.maximum(h @ norms, 1e-100, dtype=float)
 
 
-def gram(rows: Rows, basis: Basis) -> Array:
-    """The sum of w x x^T."""
-    passes = rows.passes(basis)
-    sums = _new_blocks(1, passes)
-    for start, stop in batches(passes.n_rows, CALL_WORK / passes.line**2):
-        weights = rows.weights[None, start:stop]
-        _add_grams(passes, start, weights, np.ones(stop - start), np.full(1, np.inf), sums, 1.0)
-    return _symmetric(sums[0])
+def gram(rows: Rows, basis: Basis, by_pairs: bool = False) -> Array:
+    """The sum of w x x^T: four times the Hessian of two classes that are equally likely."""
+    pair = replace(rows, targets=rows.targets._replace(n_classes=2), offset=None)
+    theta, second = np.zeros((basis.n_terms, 2)), np.tile([False, True], (basis.n_terms, 1))
+    return 4 * hessian_sums(pair, basis, theta, Entries.of(second), by_pairs)[0][:, : len(theta)]
 
 
 def _symmetric(block: Array) -> Array:

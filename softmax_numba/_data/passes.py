@@ -1,10 +1,12 @@
 """Puts a matrix in the form that kernels take, and runs them over it in parts."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from .._core import algebra
 from .._core.blocks import ROWS, work_size
 from .._core.dense import Dense
 from .._core.products import Stored
@@ -38,12 +40,15 @@ def padded(count: int, precision: type) -> int:
 
 def zeros(n_rows: int, length: int, precision: type) -> Array:
     """A matrix that starts on a cache line, if it is large enough to gain by that."""
-    size = n_rows * length
-    if size < _WORTH_ALIGNING:
+    if n_rows * length < _WORTH_ALIGNING:
         return np.zeros((n_rows, length), precision)
-    flat: Array = np.zeros(size + CACHE_LINE, precision)
+    return _aligned(np.zeros, n_rows, length, precision)
+
+
+def _aligned(new: Callable[..., Array], n_rows: int, length: int, precision: type) -> Array:
+    flat = new(n_rows * length + CACHE_LINE, precision)
     first = -flat.ctypes.data % CACHE_LINE // flat.itemsize
-    return flat[first : first + size].reshape(n_rows, length)
+    return flat[first : first + n_rows * length].reshape(n_rows, length)
 
 
 def row_work(X: Matrix, n_classes: int) -> float:
@@ -132,19 +137,20 @@ class Passes:
             n_parts = 1 << (most.bit_length() - 1)
         else:  # clearing and adding a part costs as much as a pass over one value a column
             n_parts = min(self.threads(more_work), max(2, len(values) // (4 * self.line)))
-        return zeros(n_parts, size, self.precision)
+        sums = _aligned(np.empty, n_parts, size, self.precision)
+        algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=thread_count(10 * sums.size))
+        return sums
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""
-        if len(sums) > 1:
-            sums = (
-                sums.sum(axis=0, dtype=float).astype(sums.dtype)
-                if len(sums) > 2
-                else sums[0] + sums[1]
-            )
-        return sums.reshape(-1 if n_terms else 2, n_terms, self.width)[
-            :, :, : self._labels[0]
-        ].copy()
+        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)
+        first = parts[0, :, :, : self._labels[0]]
+        if len(sums) == 1 and sums.size < algebra.RUN:
+            return first.copy()
+        out = np.empty(first.shape, sums.dtype)
+        shape = len(out) * n_terms, out.shape[2]
+        algebra.add_parts(sums, len(sums), self.width, *shape, out, **algebra.runs(*shape))
+        return out
 
     def run(
         self,
@@ -154,19 +160,21 @@ class Passes:
         *args: Any,
         more_work: float = 0.0,
         rows: tuple[int, int] | None = None,
-    ) -> None:
-        """Call a kernel over all the rows, or over (start, stop) in one call.
+    ) -> float:
+        """Call a kernel over all the rows, or over (start, stop) in one call, and sum its results.
 
         theta is padded, and `sums` has a row for each part.
         """
         n_parts, size = sums.shape
         n_threads = 1 if n_parts == 1 else min(self.threads(more_work), n_parts)
         work: Array = np.empty((n_threads, self._work_size), self.precision)
-        start, last = rows or (0, self.n_rows)
+        (start, last), result = rows or (0, self.n_rows), 0.0
         step = last if rows else max(int(CALL_WORK / (self.row_work + more_work)), ROWS * n_parts)
         while start < last:
             stop = min(start + step, last)
             # A `Task`'s fields. Making the record itself would show in a small fit.
-            task = theta, *theta.shape, start, stop, n_parts, work, self._work_size, sums, size
-            kernel(self.stored, task + self._labels, *args, n_parts=n_parts, n_threads=n_threads)
+            task: Any = theta, *theta.shape, start, stop, n_parts, work, self._work_size, sums, size
+            task += self._labels
+            result += kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)
             start = stop
+        return result

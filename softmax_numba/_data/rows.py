@@ -90,9 +90,8 @@ class Rows:
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
         passes = self.passes(basis)
         out = passes.new_sums(len(theta) * passes.width)
-        losses = np.zeros(len(out))
-        passes.run(softmax.gradient, passes.pad(theta), out, losses)
-        return sum(losses.tolist()), passes.add_parts(out, len(theta))[0]
+        loss = passes.run(softmax.gradient, passes.pad(theta), out)
+        return loss, passes.add_parts(out, len(theta))[0]
 
     def dual_gradient(
         self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
@@ -100,10 +99,9 @@ class Rows:
         """A bound on the divergence, and the gradient then any sizes: see the kernel."""
         passes = self.passes(basis)
         out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
-        divergences = np.zeros(len(out))
-        arguments = passes.pad(step), len(step), residuals, len(residuals), divergences
-        passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
-        return sum(divergences.tolist()), passes.add_parts(out, len(theta))
+        arguments = passes.pad(step), len(step), residuals, len(residuals)
+        divergence = passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
+        return divergence, passes.add_parts(out, len(theta))
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
         """terms.T @ factors, and with two powers also (terms^2).T @ factors."""

@@ -73,7 +73,7 @@ def _enter(args: int, item_sizes: Any, frame: Any, kernel: int, n_parts: int) ->
         return _refuse()
     result, state = 0.0, _release_gil()
     for part in range(n_parts):
-        result = call_part(kernel, address(frame), part, 0)
+        result += call_part(kernel, address(frame), part, 0)
     _take_gil(state)
     return result
 
@@ -82,7 +82,7 @@ def _enter(args: int, item_sizes: Any, frame: Any, kernel: int, n_parts: int) ->
 def entrance() -> Callable[[tuple[Any, ...], bytes, Frame, int, int], float]:
     """enter(args, item sizes, frame, kernel, parts) fills the frame, and runs the parts in turn.
 
-    It gives the last one's result, or raises a TypeError if the arguments do not match the sizes.
+    It gives their results' sum, or raises a TypeError if the arguments do not match the sizes.
     """
     signature = types.float64(_INTP, types.CPointer(types.uint8), _WORDS, _INTP, _INTP)
     words = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p, _WORD, _WORD

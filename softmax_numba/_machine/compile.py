@@ -115,17 +115,17 @@ class Kernel:
         self._variants: dict[tuple[type, Any], _Variant] = {}
 
     def __call__(self, *args: Any, n_parts: int = 1, n_threads: int = 1) -> float:
-        """A kernel that is annotated to return a float has one part."""
+        """The sum over the parts, if the kernel is annotated to return a float."""
         first = args[0]
         key = type(first), (first[0] if isinstance(first, tuple) else first).dtype
         variant = self._variants.get(key)
         if variant is None:
             variant = self._variants[key] = threads.compiling(partial(self._compile, *key))
         (address, item_sizes, enter), frame = variant, new_frame()
-        if n_threads > 1:
+        if n_threads > 1 and n_parts > 1:
             enter(args, item_sizes, frame, address, 0)
-            if run_in_parallel(address, frame, n_parts, n_threads):
-                return 0.0
+            if (result := run_in_parallel(address, frame, n_parts, n_threads)) is not None:
+                return result
         return enter(args, item_sizes, frame, address, n_parts)
 
     def _compile(self, first: type, precision: Any) -> _Variant:

@@ -3,32 +3,38 @@
 import ctypes
 from functools import cache, partial
 
+import numpy as np
 from numba import njit, prange, types
 
+from .._types import Array
 from . import threads
 from .cache import load
 from .calls import Frame, call_part
 
 
 @njit(parallel=True, nogil=True)
-def run_parts(kernel: int, frame: int, n_parts: int, n_threads: int) -> None:
+def run_parts(kernel: int, frame: int, results: Array, n_threads: int) -> float:
+    n_parts = len(results)
     for thread in prange(n_threads):
         for part in range(thread * n_parts // n_threads, (thread + 1) * n_parts // n_threads):
-            call_part(kernel, frame, part, thread)
+            results[part] = call_part(kernel, frame, part, thread)
+    total = 0.0
+    for part in range(n_parts):  # in order, so that the threads do not affect it
+        total += results[part]
+    return total
 
 
 @cache
 def _compile() -> None:
-    threads.compiling(partial(load, run_parts, (types.intp,) * 4))
+    word = types.intp
+    threads.compiling(partial(load, run_parts, (word, word, types.float64[::1], word)))
 
 
-def run_in_parallel(kernel: int, frame: Frame, n_parts: int, n_threads: int) -> bool:
-    """Returns False, having done nothing, if there is one part or another caller has the pool."""
+def run_in_parallel(kernel: int, frame: Frame, n_parts: int, n_threads: int) -> float | None:
+    """The sum of the parts' results; or None, having done nothing, if the pool is in use."""
     n_threads = min(n_threads, n_parts)
-    if n_threads == 1:
-        return False
     with threads.borrow_pool(n_threads) as borrowed:
-        if borrowed:
-            _compile()
-            run_parts(kernel, ctypes.addressof(frame), n_parts, n_threads)
-        return borrowed
+        if not borrowed:
+            return None
+        _compile()
+        return run_parts(kernel, ctypes.addressof(frame), np.empty(n_parts), n_threads)

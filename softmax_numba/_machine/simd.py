@@ -212,6 +212,32 @@ def store(_: Typed, pointer: Typed, value: Typed) -> Typed:
     return types.void(pointer, value), lambda _, builder, __, args: emit_store(builder, *args)
 
 
+def _emit_first_lanes(builder: Ir, count: Ir, n_lanes: int) -> Ir:
+    count = builder.select(builder.icmp_signed("<", count, count.type(0)), count.type(0), count)
+    limit = emit_broadcast(builder, builder.trunc(count, I32), n_lanes)
+    return builder.icmp_signed("<", limit.type(list(range(n_lanes))), limit)
+
+
+@intrinsic
+def store_some(_: Typed, pointer: Typed, count: Typed, value: Typed) -> Typed:
+    """Write at most `count` values."""
+
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> None:
+        target, count, values = args
+        is_whole = builder.icmp_signed(">=", count, count.type(value.lanes))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                emit_store(builder, target, values)
+            with part:
+                name = f"llvm.masked.store.v{value.lanes}f{pointer.dtype.bitwidth}.p0"
+                mask = _emit_first_lanes(builder, count, value.lanes)
+                emit_call(
+                    builder, name, ir.VoidType(), values, _opaque(builder, target), I32(1), mask
+                )
+
+    return types.void(pointer, types.intp, value), emit
+
+
 @intrinsic
 def load_some(_: Typed, pointer: Typed, count: Typed, like: Typed) -> Typed:
     """Read at most `count` values, in `like`'s precision; the other lanes are zero."""
@@ -225,11 +251,7 @@ def load_some(_: Typed, pointer: Typed, count: Typed, like: Typed) -> Typed:
             with whole:
                 builder.store(emit_load(builder, args[0], stored), value)
             with part:
-                count = builder.select(
-                    builder.icmp_signed("<", count, count.type(0)), count.type(0), count
-                )
-                limit = emit_broadcast(builder, builder.trunc(count, I32), vector.lanes)
-                mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
+                mask = _emit_first_lanes(builder, count, vector.lanes)
                 name = f"llvm.masked.load.v{vector.lanes}f{pointer.dtype.bitwidth}.p0"
                 operands = _opaque(builder, args[0]), I32(1), mask, stored(None)
                 builder.store(emit_call(builder, name, stored, *operands), value)

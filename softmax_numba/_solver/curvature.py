@@ -49,12 +49,12 @@ class Diagonal:
 
     def solve(self, gradient: Array) -> Array:
         gradient, K = gradient.astype(self._means.dtype, copy=False), gradient.shape[1]
-        flat = np.empty(gradient.size + MAX_LANES, gradient.dtype)
-        coupling = np.zeros(K + MAX_LANES, gradient.dtype)
+        step, parts = np.empty_like(gradient), algebra.runs(*gradient.shape)
+        sums = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), gradient.dtype)
         algebra.solve_diagonal(
-            gradient, *gradient.shape, self._means, self._inverse, coupling, flat
+            gradient, *step.shape, self._means, self._inverse, sums, step, **parts
         )
-        step = flat[: gradient.size].reshape(gradient.shape)
+        coupling = sums.sum(axis=0)
         step[-1] -= coupling[:K] - coupling.sum() / K
         return step
 

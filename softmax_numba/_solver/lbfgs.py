@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._core.algebra import combine, inner, plus, products
 from .._types import Array
 from . import tuning
 from .curvature import Curvature
@@ -38,24 +39,23 @@ class LBFGS:
         inverse, slopes = self._inverse[:used, :used], self._slopes
         alpha = inverse @ slopes[::2]
         seen = self._scale * (self._bends[:used, :used] @ alpha - slopes[1::2])
-        mix = np.empty(2 * used + 1, self._history.dtype)
+        mix = np.empty(2 * used + 1)
         mix[0], mix[2::2] = -self._scale, self._scale * alpha
         mix[1::2] = -(self._products[:used] * alpha + seen) @ inverse
-        return (mix @ self._history[: len(mix)]).reshape(point.theta.shape)
+        return combine(mix, self._solved, self._history[: 2 * used])
 
     def learn(self, before: Point, after: Point, length: float) -> None:
         if self._count == 0:
             self._allocate(before.gradient)
-        step, dtype = after.theta - before.theta, self._history.dtype
-        change = after.gradient - before.gradient
-        solved = self._curvature.solve(after.gradient)
-        solved_change = solved - self._solved
-        product, bend = float(np.vdot(step, change)), float(np.vdot(solved_change, change))
-        if not min(product, bend) > 1e-30 * after.value:
-            return
         new, earlier = self._count % len(self._products), self._slopes
-        self._history[2 * new + 1] = step.ravel().astype(dtype, copy=False)
-        self._history[2 * new + 2] = solved_change.ravel()
+        step, solved_change = self._history[2 * new : 2 * new + 2].reshape(2, *after.theta.shape)
+        solved = self._curvature.solve(after.gradient)
+        change = plus(after.gradient, -1, before.gradient)
+        product = inner(plus(after.theta, -1, before.theta, step), change)
+        bend = inner(plus(solved, -1, self._solved, solved_change), change)
+        if not min(product, bend) > 1e-30 * after.value:  # rounding error has spoilt the history
+            self._count = 0
+            return
         self._count += 1
         self._move_to(after, solved)
         # Products with the gradient's change are the changes in the products with the gradient.
@@ -69,8 +69,7 @@ class LBFGS:
 
     def _allocate(self, like: Array) -> None:
         length = history_length(like.size)
-        # H times the gradient, and then each step beside its H y.
-        self._history = np.empty((2 * length + 1, like.size), like.dtype)
+        self._history = np.empty((2 * length, like.size), like.dtype)  # each step, then its H y
         self._slopes = np.empty(0)  # the history's products with the gradient
         self._inverse = np.zeros((length, length))  # of R
         self._bends = np.zeros((length, length))  # Y H Y^T
@@ -80,6 +79,4 @@ class LBFGS:
         self._point = point
         self._solved = self._curvature.solve(point.gradient) if solved is None else solved
         if self._count:
-            self._history[0] = self._solved.ravel()
-            gradient = point.gradient.ravel().astype(self._history.dtype, copy=False)
-            self._slopes = (self._history[1 : 2 * self._count + 1] @ gradient).astype(float)
+            self._slopes = products(self._history[: 2 * self._count], point.gradient)

@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from .._core.algebra import inner, plus
 from .._types import Array
 from . import tuning
 from .objective import Objective, Point
@@ -21,7 +20,7 @@ class Move(NamedTuple):
     @classmethod
     def along(cls, direction: Array, objective: Objective, point: Point) -> "Move":
         lasso_change = objective.penalty.lasso_change(point.theta, direction)
-        slope = float(np.vdot(point.gradient, direction)) + lasso_change
+        slope = inner(point.gradient, direction) + lasso_change
         estimate = max(abs(slope) / 2 / point.value, 1e-300)
         return cls(direction, slope, lasso_change, estimate if estimate < math.inf else 1.0)
 
@@ -45,12 +44,12 @@ def line_search(objective: Objective, start: Point, move: Move, trials: int = 30
     noise = 100 * rounding_error(objective) * start.value
     while slope < 0 and passes < trials:
         passes += 1
-        point = objective.evaluate(start.theta + (direction if length == 1 else length * direction))
+        point = objective.evaluate(plus(start.theta, length, direction))
         rise = point.value - start.value
         if -slope * length > noise:
             is_lower = rise <= tuning.SUFFICIENT * length * slope
         else:  # values this close are lost in rounding; slopes are not (Hager and Zhang, 2005)
-            end_slope = float(np.vdot(point.gradient, direction)) + move.lasso_change
+            end_slope = inner(point.gradient, direction) + move.lasso_change
             is_lower = rise <= noise and end_slope <= -0.9 * slope
         if is_lower:
             return Step(point, length, passes)

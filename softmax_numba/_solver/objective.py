@@ -262,7 +262,7 @@ class Objective:
 
     def gram(self) -> Array:
         """The weighted sum of x x^T."""
-        return self.data.total(curvature.gram, self.basis)
+        return self.data.total(curvature.gram, self.basis, self.sparse_share() < 1)
 
 
 def _restore_missed(sampled: Array, diagonal: Array) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._core import penalty as sums
+from .._core.algebra import runs
 from .._types import Array
 
 
@@ -50,7 +51,9 @@ class Penalty:
 
     def add_to(self, gradient: Array, theta: Array) -> float:
         """Add the ridge's gradient, and return the whole penalty's value."""
-        value = sums.add_ridge(theta, *theta.shape, self.ridge, gradient) if self.has_ridge else 0.0
+        shape, value = theta.shape, 0.0
+        if self.has_ridge:
+            value = sums.add_ridge(theta, *shape, self.ridge, gradient, **runs(*shape))
         return value if self.is_smooth else value + sums.lasso_value(theta, self.strengths(theta))
 
     def lasso_change(self, theta: Array, step: Array) -> float:

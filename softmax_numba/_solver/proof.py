@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.algebra import runs
 from .._core.penalty import NOISE_IN_EPSILONS, slack
 from .._data.rows import Rows
 from .._types import Array
@@ -125,6 +126,12 @@ def rounding_allowance(objective: Objective, theta: Array) -> float:
 
 def _slack(point: Point, gradient: Array, noise: Array) -> tuple[float, float]:
     """The slack, and the allowance for rounding. `noise` has a value for each entry or term."""
-    values, strengths = np.array([point.loss, 0.0]), point.penalty.strengths(gradient)
-    found = slack(point.theta, gradient, noise, noise.ndim - 1, strengths, values)
-    return max(found, 0.0), values.item(1)
+    parts, strengths = runs(*gradient.shape), point.penalty.strengths(gradient)
+    sums = np.empty((parts.get("n_parts", 1), 6))
+    slack(point.theta, gradient, noise, noise.ndim - 1, strengths, sums, **parts)
+    exact, value, work, conjugate, rounding, _ = map(sum, columns := sums.T.tolist())
+    # Moving Q a share of the way to the targets brings G within the thresholds. The divergence is
+    # convex, so it gains at most that share of the loss.
+    excess, conjugated = max(columns[-1]), value - work + conjugate
+    moved = value - work / excess + (1 - 1 / excess) * point.loss
+    return max(exact + (conjugated if conjugated < moved else moved), 0.0), rounding
