@@ -34,7 +34,7 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
     return ", ".join(shown[:most]) + more
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the line that called the library."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("softmax_numba."):

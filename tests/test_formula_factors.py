@@ -61,7 +61,7 @@ def test_the_columns_are_formulaics(terms):
     text = " + ".join(["1", *map(":".join, terms)])
     parsed = Parsed(text, list(table), [])
     expected = formulaic.model_matrix(text, table).to_numpy(float)[:, 1:]
-    found = parsed.fit(table[parsed.used])[2]
+    found = parsed.fit(table.iloc[:, parsed.used])[2]
     assert_allclose(found @ np.eye(found.shape[1]), expected)
 
 
@@ -106,6 +106,9 @@ def test_a_factor_with_one_level_has_no_effect_in_an_interaction():
     [
         ("log(agee)", "reads none of X's columns: 'age'"),
         ("C(wave, 'Sum')", r"C\(wave, 'Sum'\) fails"),
+        ("np.mean(age)", "one value for each row"),
+        ("C(age.where(age > 30))", "has missing values"),
+        ("C(wave, levels=[1, 2, 3])", "must also list 4"),
         ("hashed(wave, levels=3)", "'hashed' is not defined"),
     ],
 )

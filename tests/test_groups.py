@@ -126,6 +126,8 @@ def test_groups_that_are_absent_or_are_gaps():
     sides = result.predictions(over="side")["probability"]
     assert sides.index.get_level_values("side").isna().tolist() == [False] * 4 + [True] * 2
     assert_allclose(sides[4:], result.model.predict_proba(table[:50][~is_absent[:50]]).mean(0))
+    changes = result.predictions(over="side", compare="difference")["estimate"]
+    assert_allclose(changes, sides[2:] - np.tile(sides[:2], 2))
 
 
 def test_groups_on_dask():

@@ -152,17 +152,16 @@ def test_the_header_is_valid_json(gap, tmp_path):
     assert_array_equal(copy.gap, gap)
 
 
-class Unsaveable(Schema):
-    def require_saveable(self):
-        raise ValueError("It holds code.")
+class WithCode(Schema):
+    """As a formula's is."""
 
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     model = thin_model(3, [1])
     with pytest.raises(ValueError, match="not all finite"):
         changed(model, theta=model._state.theta * np.inf).save(tmp_path / "model")
-    with pytest.raises(ValueError, match="holds code"):
-        pickle.loads(pickle.dumps(changed(model, schema=Unsaveable(3)))).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="is code"):
+        pickle.loads(pickle.dumps(changed(model, schema=WithCode(3)))).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 

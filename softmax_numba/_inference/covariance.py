@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, khatri_rao
 from scipy.sparse import csr_array
 from scipy.special import expit, logsumexp, softmax
 
@@ -37,16 +37,6 @@ def invert(hessian: Array) -> tuple[Array, float]:
     return inverse.reshape(hessian.shape), 2 * float(np.log(lower.diagonal()).sum())
 
 
-def sandwich(inverse: Array, meat: Array) -> Array:
-    bread = inverse.reshape(meat.shape)
-    return interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
-
-
-def row_products(per_class: Array, terms: Array) -> Array:
-    """Each row's Kronecker product, (rows, K * terms)."""
-    return (per_class[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
-
-
 def score_covariances(terms: Array, covariance: Array) -> Array:
     """For each row, the (K, K) covariance of its scores."""
     K, d = covariance.shape[:2]
@@ -59,13 +49,13 @@ def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
     (d, K), meat = theta.shape, np.zeros((theta.size, theta.size))
     for terms, scores, targets, weights in rows.slabs(basis, theta, theta.size):
         terms = terms * np.sqrt(weights)[:, None]
-        gradients = row_products(softmax(scores, axis=1) - targets, terms)
-        meat += gradients.T @ gradients
+        gradients = khatri_rao((softmax(scores, axis=1) - targets).T, terms.T)
+        meat += gradients @ gradients.T
         if rows.targets.is_soft:  # a row's observations also differ among themselves
-            spread = row_products(targets, terms)
-            meat -= spread.T @ spread
+            spread = khatri_rao(targets.T, terms.T)
+            meat -= spread @ spread.T
             own_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))
-            own_blocks += (spread.T @ terms).reshape(K, d, d)
+            own_blocks += (spread @ terms).reshape(K, d, d)
     return meat
 
 
@@ -85,12 +75,12 @@ def _clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> 
     clusters, start = clusters[order], 0
     meat, unfinished = np.zeros((theta.size, theta.size)), np.zeros(theta.size)
     for terms, scores, targets, weights in rows.take(order).slabs(basis, theta, theta.size):
-        gradients = row_products((softmax(scores, axis=1) - targets) * weights[:, None], terms)
+        gradients = khatri_rao((softmax(scores, axis=1) - targets).T, terms.T).T
         n = len(weights)
         # Position 0 is the cluster that the last slab ended in.
         previous = clusters[max(start - 1, 0)]
         positions = np.cumsum(np.diff(clusters[start : start + n], prepend=previous) > 0)
-        sums = csr_array((np.ones(n), (positions, np.arange(n)))) @ gradients
+        sums = csr_array((weights, (positions, np.arange(n)))) @ gradients
         sums[0] += unfinished
         meat += sums[:-1].T @ sums[:-1]
         unfinished, start = sums[-1], start + n

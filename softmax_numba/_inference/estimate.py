@@ -1,15 +1,18 @@
-"""The fit and covariance behind `infer`."""
+"""The fit, covariance and tests behind `infer`."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.special import chdtrc, fdtrc
 
 from .._data.rows import Rows
 from .._data.summary import merge, summarise
-from .._errors import SeparationError
+from .._errors import SeparationError, warn
 from .._machine.threads import interruptibly
 from .._model.model import Model
 from .._model.state import State
@@ -19,7 +22,7 @@ from .._solver.objective import Objective
 from .._solver.separation import Separation, find_separating_columns
 from .._types import Array
 from .conditioning import condition
-from .covariance import independent_meat, invert, sampled_meat, sandwich
+from .covariance import independent_meat, invert, sampled_meat
 from .firth import FirthObjective
 from .layout import plan_layout
 from .old_pickles import upgrade_estimate
@@ -27,6 +30,7 @@ from .study import Study
 
 _TOL, _MAX_ITER = 1e-11, 1000
 _QUICK = 1e7  # multiply-adds
+_SINGULAR = 1e-12  # a covariance's least eigenvalue over its greatest, if it is only rounding error
 _ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme rows."
 
 
@@ -68,12 +72,10 @@ class Estimate:
         self.loglik, self.loglik_null = -point.value, self._null_loglik()
         self.covariance, self.errors = inverse, "model-based"
         if sampling:
-            meat = working.data.total(sampled_meat, working.basis, self.theta, sampling)
-            self.covariance = sandwich(inverse, meat)
+            self.covariance = self._sandwich(inverse, sampled_meat, sampling)
             self.errors = "cluster-robust" if sampling.strata is None else "design-based"
         elif robust:
-            meat = working.data.total(independent_meat, working.basis, self.theta)
-            self.covariance, self.errors = sandwich(inverse, meat), "robust (HC0)"
+            self.covariance, self.errors = self._sandwich(inverse, independent_meat), "robust (HC0)"
         self.units = self.basis.to_user_units(self.mixing)  # turns theta into coefficients
         self._ratios: dict[tuple[int, ...], float] = {}
         self.tests_by_ratio = self.errors == "model-based"
@@ -100,6 +102,11 @@ class Estimate:
             if self.table is not None:  # a likely cause, with a better remedy
                 self.formula()[0].require_full_cells(self.table)
             raise
+
+    def _sandwich(self, inverse: Array, job: Callable[..., Array], *args: Any) -> Array:
+        working, bread = self._conditioned[0], inverse.reshape(self.theta.size, -1)
+        meat = working.data.total(job, working.basis, self.theta, *args)
+        return interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
 
     def formula(self) -> tuple[Any, dict[Any, Array]]:
         """A formula's schema, and its variables' values."""
@@ -130,10 +137,41 @@ class Estimate:
         mixed = _times(jacobian.reshape(-1, len(units)), units).reshape(jacobian.shape)
         return np.sqrt(np.einsum("ij,ij->i", _times(mixed, covariance), mixed).clip(0))
 
+    def test(
+        self, terms: list[int], absent: list[int], classes: list[int], baseline: int
+    ) -> pd.Series:
+        """That `terms` are zero for `classes`, in the model without the `absent` terms.
+
+        It follows the errors: a likelihood ratio if those are model-based, or else Wald's.
+        """
+        df = len(terms) * len(classes)
+        is_ratio = self.tests_by_ratio and len(classes) == len(self.classes) - 1
+        is_ratio &= len(self.theta) - 1 not in terms  # refits keep the intercept
+        find = self.likelihood_ratio if is_ratio else partial(self._wald, classes, baseline)
+        both, known = (find(tuple(sorted(j))) if j else 0.0 for j in (terms + absent, absent))
+        chi2 = float(np.maximum(both - known, 0))
+        test = {"chi2": chi2, "df": df, "p": chdtrc(df, chi2) if df else 1.0}
+        if self.df < np.inf:
+            # Korn and Graubard's adjustment allows for a covariance estimated from few units.
+            spare = max(self.df - df + 1, 0)
+            F = chi2 / max(df, 1) * spare / self.df
+            test |= {"p": fdtrc(df, spare, F), "F": F, "df_denominator": spare}
+        return pd.Series(test, name="LR" if is_ratio else "Wald")
+
+    def _wald(self, classes: list[int], baseline: int, terms: tuple[int, ...]) -> float:
+        # The same hypothesis in orthonormal rows: year, year^2 and year^3 are nearly one row.
+        mixes = interruptibly(lambda: np.linalg.qr(self.units[list(terms)].T)[0].T)
+        values, covariance = self.compare(mixes, classes, baseline)
+        sizes, axes = interruptibly(lambda: np.linalg.eigh(covariance))
+        if sizes[0] > _SINGULAR * sizes[-1]:
+            return float(np.sum((values @ axes) ** 2 / sizes))
+        warn(f"There are too few clusters to test {len(values)} coefficients together.")
+        return np.nan
+
     def likelihood_ratio(self, dropped: tuple[int, ...]) -> float:
         """Twice the fall in log-likelihood when these terms are held at zero."""
         if dropped not in self._ratios:
-            kept = np.setdiff1d(np.arange(len(self.theta)), dropped)
+            kept = np.delete(np.arange(len(self.theta)), list(dropped))
             self._ratios[dropped] = max(0.0, 2 * self._fall(kept))
         return self._ratios[dropped]
 

@@ -73,12 +73,6 @@ class FormulaSchema(Schema):
     def sources(self, features: Array) -> list[Any]:
         return [column.name for column, _ in self.variables.spans()]  # nothing is penalised
 
-    def require_saveable(self) -> None:
-        raise ValueError(
-            "A model with a formula cannot be saved: a formula is code, which load must never "
-            "run. Fit it again when needed, or build its columns yourself and fit on those."
-        )
-
     def with_rows(self, table: Table, X: Matrix) -> tuple["FormulaSchema", Table]:
         """What expands the training rows. An old pickle must build that first."""
         return self, table
@@ -118,9 +112,7 @@ class Expansion:
     ) -> None:
         self._schema, self._table, self._training = schema, table, training
         keys = dict.fromkeys(key for product in schema.products for key in product.factors)
-        self.blocks = {
-            (f, is_reduced): f.block(table, is_reduced, unseen) for f, is_reduced in keys
-        }
+        self.blocks = {(factor, r): factor.block(table, r, unseen) for factor, r in keys}
 
     def without(self, name: Any) -> list[Part]:
         products = [product for product in self._schema.products if name not in product.variables]
@@ -143,9 +135,8 @@ class Expansion:
         for product in self._schema.reading(name):
             changes = [{key: slopes[key]} for key in product.factors if key in slopes]
             first, *rest = (product.block(self.blocks | change) for change in changes)
-            sums[product.columns] = first._replace(
-                values=sum((b.values for b in rest), first.values)
-            )
+            total = sum((block.values for block in rest), first.values)
+            sums[product.columns] = first._replace(values=total)
         return _assemble(sums)
 
     def _part(self, products: list[Product], blocks: dict[Key, Block]) -> Part:

@@ -114,12 +114,11 @@ class Factor:
             levels = [level for level in value.levels if level in levels]
         if coded is not None:  # from now on, the variable itself gives the labels
             levels, self._code, name = tidy(levels), next(iter(self._reads)), coded
+        contrasts = TreatmentContrasts if contrasts is None else contrasts
         contrasts = contrasts() if isinstance(contrasts, type) else contrasts
         try:
             if not isinstance(contrasts, Contrasts):
-                contrasts = (
-                    TreatmentContrasts() if contrasts is None else CustomContrasts(contrasts)
-                )
+                contrasts = CustomContrasts(contrasts)
             reduced = np.asarray(contrasts.get_coding_matrix(levels, True), float)
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"In formula, {self.label} fails: {error}") from error
@@ -161,6 +160,9 @@ class Factor:
 
     def numbers(self, table: Table, **functions: Any) -> Array:
         """(rows, columns). A categorical factor has one, of positions: -1 for a new level."""
+        name, meanings = self._reads.get(self._code, (None, None))
+        if self.levels and meanings is not None:  # a variable's own levels need no hashing
+            return positions_in(self.levels, meanings)[table[name].astype(np.intp), None]
         value = self._evaluate(table, **functions)
         if not self.levels:
             return np.column_stack([np.asarray(c, float) for c in _columns(value).values()])
@@ -208,11 +210,8 @@ class Factor:
             moved = x + step * _OFFSETS[side]
             near = {k: v[rows].repeat(4) for k, v in table.items()} | {name: moved.ravel()}
             with np.errstate(all="ignore"):
-                rises = (
-                    self.numbers(near, bs=_extended_spline).reshape(len(rows), 4, -1)
-                    - centre[rows, None]
-                )
-                secants = rises / (moved - x)[:, :, None]
+                ends = self.numbers(near, bs=_extended_spline).reshape(len(rows), 4, -1)
+                secants = (ends - centre[rows, None]) / (moved - x)[:, :, None]
                 estimate = np.einsum("it,itj->ij", _WEIGHTS[side], secants)
                 if i == 0:  # what a slope of zero is measured against
                     typical = np.nan_to_num(np.abs(secants), posinf=0).max(axis=1) + 1e-300

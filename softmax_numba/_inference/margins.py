@@ -20,6 +20,7 @@ from .estimate import Estimate
 from .selection import MOST_GROUPS
 
 Grid: TypeAlias = dict[Any, list[Any]]  # the values to give some variables
+Groups: TypeAlias = dict[Any, tuple[list[Any], Array]]  # by variable: its values, and each group's
 Setting: TypeAlias = dict[Any, Array]  # one number for each of some variables
 Sums: TypeAlias = dict[tuple[float, ...], tuple[float, Array]]  # each group's weight and sums
 
@@ -125,8 +126,8 @@ class Margins:
                     raise ValueError(f"at sets {name!r} to {value!r}, but it must be {wanted}.")
         return {name: list(dict.fromkeys(values)) for name, values in grid.items()}
 
-    def predictions(self, data: Data, grid: Grid, over: Any) -> tuple[list[pd.Index], Array]:
-        """The index of any groups, and averages whose values are the grid's last variable's."""
+    def predictions(self, data: Data, grid: Grid, over: Any) -> tuple[Groups, Array]:
+        """Any groups, and averages whose values are the grid's last variable's."""
         if not grid:
             return self._average(data, _sum_as_observed, grid, over)
         *_, last = grid
@@ -135,7 +136,7 @@ class Margins:
 
     def effects(
         self, data: Data, grid: Grid, over: Any, variables: Any
-    ) -> tuple[list[pd.Index], list[str], Array]:
+    ) -> tuple[Groups, list[str], Array]:
         """The same with the effects' names. The values are the effects."""
         values, labels, slopes = dict[Any, Any](), list[str](), {}
         for name in self._variables if variables is None else _distinct(variables, self.levels):
@@ -166,21 +167,19 @@ class Margins:
 
     def _average(
         self, data: Data, job: Callable[..., Array], grid: Grid, over: Any
-    ) -> tuple[list[pd.Index], Array]:
+    ) -> tuple[Groups, Array]:
         names = [] if over is None else _distinct(over, self._require_group)
         others = {name: _factorise(self._groups[name]) for name in names if name in self._groups}
         axes = [self._variables[name].numbers(values)[:, None] for name, values in grid.items()]
         settings = [dict(zip(grid, values, strict=True)) for values in product(*axes)]
         sums = data.total(self._sum_by_group, job, settings, names, others, combine=_merge)
-        keys, levels, codes = sorted(sums), [], []
+        keys, groups = sorted(sums), {}
         for name, column in zip(names, np.transpose(keys), strict=True):
             distinct, inverse = np.unique(column, return_inverse=True)
             known = others[name][1] if name in others else self._variables[name].levels
             labels = {number: label for label, number in known.items()}
-            levels.append([labels.get(number, number) for number in distinct])
-            codes.append(inverse)
-        index = [pd.MultiIndex(levels, codes, names=names)] if names else []
-        return index, np.array([sums[key][1] / sums[key][0] for key in keys])
+            groups[name] = [labels.get(number, number) for number in distinct], inverse
+        return groups, np.array([sums[key][1] / sums[key][0] for key in keys])
 
     def _require_group(self, name: Any) -> None:
         if name not in (known := [*self._variables, *self._groups]):
@@ -250,7 +249,7 @@ class FormulaMargins(Margins):
             has_slope = abs(whole.slope(name).matrix).sum() != 0
         if not has_slope:
             advice = "Compare predictions(at=...), or add the bands to X as a column."
-            warn(f"The formula jumps with {name!r}, so it has no slope. {advice}", UserWarning)
+            warn(f"The formula jumps with {name!r}, so it has no slope. {advice}")
             means[...] = np.where(np.isnan(means) | ~means.any(), np.nan, means)
 
 

@@ -58,7 +58,7 @@ class Parsed:
         factors = [f for term in self._terms for f in term.factors if not _is_literal(f)]
         self._trees = {factor.expr: self._tree(factor) for factor in factors}
         read = {self._columns[n.id] for tree in self._trees.values() for n in self._names(tree)}
-        self.used = [name for name in dict.fromkeys(columns) if name in read]
+        self.used = [j for j, name in enumerate(columns) if name in read]  # positions in X
 
     def _alias(self, name: str, literal: str | None = None) -> str:
         name = ast.literal_eval(literal) if literal else name
@@ -156,9 +156,8 @@ class Parsed:
         names, products, terms = list[str](), [], []
         for term in self._terms[1:]:
             scale = math.prod(float(f.expr) for f in term.factors if _is_literal(f))
-            label = ":".join(
-                known[f.expr].label if f.expr in known else f.expr for f in term.factors
-            )
+            parts = [known[f.expr].label if f.expr in known else f.expr for f in term.factors]
+            name = ":".join(parts)
             start, factors = len(names), [known[f.expr] for f in term.factors if f.expr in known]
             for piece in _merged(_new_pieces(factors, spanned)):
                 lists = [factor.names[is_reduced] for factor, is_reduced in reversed(piece)]
@@ -167,11 +166,9 @@ class Parsed:
                 products.append(Product(piece, scale, range(len(names), len(names) + len(new))))
                 names += new
             if len(names) == start:
-                raise ValueError(
-                    f"The formula's term {label} has a factor with one level. Drop it."
-                )
+                raise ValueError(f"The formula's term {name} has a factor with one level. Drop it.")
             labels = frozenset(factor.label for factor in factors)
-            terms.append(Term(label, [*range(start, len(names))], labels))
+            terms.append(Term(name, [*range(start, len(names))], labels))
         return names, products, terms
 
 

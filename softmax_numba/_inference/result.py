@@ -20,8 +20,7 @@ from .._types import Array, Axes, Features, Offset, Unseen
 from .covariance import probability_limits
 from .display import describe
 from .estimate import Estimate
-from .hypotheses import zero_test
-from .margins import FormulaMargins, Grid, Margins, as_list
+from .margins import FormulaMargins, Grid, Groups, Margins, as_list
 
 
 class LikelihoodRatio(NamedTuple):
@@ -87,7 +86,7 @@ class Inference:
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients, indexed both ways by (class, term)."""
         units = np.roll(self._estimate.units, 1, axis=0)
-        index = _index({"class": self._estimate.classes[self._others], "term": self._names})
+        index = _index({}, {}, {"class": self._estimate.classes[self._others], "term": self._names})
         covariance = self._estimate.compare(units, self._others, self._baseline)[1]
         return pd.DataFrame(covariance, index=index, columns=index)
 
@@ -105,7 +104,7 @@ class Inference:
         rows = np.append(-1, self._estimate.layout.features)
         coef = self.model._state.theta[rows][:, self._others].T.ravel()
         se = np.sqrt(np.diag(self.covariance).clip(0))
-        table = self._wald("coef", coef, se, level).set_axis(self.covariance.index)
+        table = self._wald("coef", coef, se, level, self.covariance.index)
         with np.errstate(over="ignore"):
             odds, lower, upper = np.exp(table[["coef", "lower", "upper"]].to_numpy().T)
         return table.assign(odds_ratio=odds, odds_ratio_lower=lower, odds_ratio_upper=upper)
@@ -158,10 +157,9 @@ class Inference:
         mix[:, self._baseline] -= mix.sum(axis=1)
         if not (mix.any() and np.isfinite(mix).all()):
             raise ValueError("contrast needs finite weights, some on a class that is no baseline.")
-        by_theta = (mix.T @ estimate.units).ravel()
-        variance = by_theta @ estimate.covariance.reshape(mix.size, -1) @ by_theta
-        value = np.array([by_theta @ estimate.theta.T.ravel()])
-        return self._wald("estimate", value, np.sqrt(variance), level).iloc[0].rename("contrast")
+        value = np.vdot(mix.T @ estimate.units, estimate.theta.T)
+        se = estimate.errors_of(mix.T.reshape(1, -1), estimate.units)
+        return self._wald("estimate", value, se, level, ["contrast"]).iloc[0]
 
     def predictions(
         self,
@@ -220,7 +218,7 @@ class Inference:
             groups, terms, means = self._margins.effects(estimate.data, grid, over, variables)
         index = _index(grid, groups, {"class": estimate.classes, "term": terms})
         means = means.transpose(1, 0, 3, 2, 4).reshape(len(index), means.shape[-1])
-        return self._wald("effect", means[:, 0], self._errors(means), level).set_axis(index)
+        return self._wald("effect", means[:, 0], self._errors(means), level, index)
 
     def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
         """Draw `predictions` along a variable, with 95% limits, and for each level of `by`.
@@ -265,25 +263,26 @@ class Inference:
         self, means: Array, index: pd.MultiIndex, is_ratio: bool, level: float
     ) -> pd.DataFrame:
         leading, *rest = index.codes
-        if not (rest and leading.any()):
+        first = np.full_like(leading, leading[0])  # a group of gaps has the code -1
+        if not rest or (leading == first).all():
             raise ValueError("compare needs at, or else over, to start with two or more values.")
         cells = pd.MultiIndex.from_arrays([leading, *rest])
-        partners = cells.get_indexer(pd.MultiIndex.from_arrays([0 * leading, *rest]))
+        partners = cells.get_indexer(pd.MultiIndex.from_arrays([first, *rest]))
         with np.errstate(all="ignore"):  # a probability can round to zero
             if is_ratio:
                 means = np.column_stack([np.log(means[:, 0]), means[:, 1:] / means[:, :1]])
             changes = means - means[partners]
             changes[partners < 0] = np.nan  # the first value has no rows in that group
-            table = self._wald("estimate", changes[:, 0], self._errors(changes), level)
+            table = self._wald("estimate", changes[:, 0], self._errors(changes), level, index)
             if is_ratio:
                 logs = ["estimate", "lower", "upper"]
                 table[logs] = np.exp(table[logs])
                 table["se"] *= table["estimate"]
-        return table.set_axis(index)[leading > 0]
+        return table[leading != first]
 
     def _test(self, terms: list[int], absent: list[int], classes: list[int]) -> pd.Series:
         with using_threads(self._n_threads):
-            return zero_test(self._estimate, terms, absent, classes, self._baseline)
+            return self._estimate.test(terms, absent, classes, self._baseline)
 
     def _class(self, label: Hashable) -> int:
         return class_position("class", label, self._estimate.classes)
@@ -292,11 +291,11 @@ class Inference:
         level = number("level", level, 1, exclusive=True)
         return float(stdtrit(self._estimate.df, (1 + level) / 2))
 
-    def _wald(self, name: str, values: Array, se: Array, level: float) -> pd.DataFrame:
+    def _wald(self, name: str, values: Any, se: Array, level: float, index: Any) -> pd.DataFrame:
         with np.errstate(divide="ignore", invalid="ignore"):  # an effect can be zero by design
             z, reach = values / se, self._critical_value(level) * se
         columns = {name: values, "se": se, "z": z, "p": 2 * stdtr(self._estimate.df, -np.abs(z))}
-        return pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach})
+        return pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach}, index)
 
 
 def class_position(argument: str, label: Hashable, classes: Array) -> int:
@@ -313,18 +312,14 @@ def _find(term: object, names: Collection[str]) -> str:
     return str(term) if term in alike else alike[0]
 
 
-def _index(
-    first: Grid | dict[str, Any], groups: Sequence[Any] = (), last: dict[str, Any] | None = None
-) -> pd.MultiIndex:
+def _index(first: Grid, groups: Groups, last: dict[str, Any]) -> pd.MultiIndex:
     """Every combination of the values and groups, in the order given, so `loc` finds it sorted."""
-    axes = [([name], [values], [np.arange(len(values))]) for name, values in first.items()]
-    for index in groups:
-        names = [f"{name} (observed)" if name in first else name for name in index.names]
-        axes.append((names, index.levels, index.codes))
-    axes += [([name], [values], [np.arange(len(values))]) for name, values in (last or {}).items()]
-    places = np.indices([len(codes[0]) for *_, codes in axes]).reshape(len(axes), -1)
-    return pd.MultiIndex(
-        [level for _, levels, _ in axes for level in levels],
-        [code[some] for (*_, codes), some in zip(axes, places, strict=True) for code in codes],
-        names=[name for names, *_ in axes for name in names],
-    )
+    # The groups share one axis, since only some combinations of their levels occur.
+    axes = [{name: (values, np.arange(len(values)))} for name, values in first.items()]
+    axes += [{f"{name} (observed)" if name in first else name: groups[name] for name in groups}]
+    axes += [{name: (values, np.arange(len(values)))} for name, values in last.items()]
+    sizes = [max((len(codes) for _, codes in axis.values()), default=1) for axis in axes]
+    places = zip(axes, np.indices(sizes).reshape(len(axes), -1), strict=True)
+    parts = [(name, v, codes[at]) for axis, at in places for name, (v, codes) in axis.items()]
+    names, levels, codes = zip(*parts, strict=True)
+    return pd.MultiIndex(levels, codes, names=names)

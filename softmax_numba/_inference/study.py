@@ -61,8 +61,7 @@ def read_study(
     if "sample_weight" in given and study.problem.data.total(_count_fractional):
         warn(
             "sample_weight has fractions, but it counts observations, and so sets the standard "
-            "errors. If these are a survey's weights, pass them as sampling_weight.",
-            UserWarning,
+            "errors. If these are a survey's weights, pass them as sampling_weight."
         )
     return study
 
@@ -98,7 +97,7 @@ def _read_in_memory(
         from .parsing import Parsed
 
         parsed = Parsed(formula, list(X.columns), list(features.columns))
-        features = X[parsed.used]
+        features = X.take(parsed.used, axis=1)
     inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
     kept, left_out = choose_rows(inputs, per_row["subset"], weights, drops_gaps)
     groups = find_groups(X, set(features.columns), kept) if is_table(X) else {}

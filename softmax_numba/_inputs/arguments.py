@@ -26,8 +26,7 @@ def is_pandas(value: Any, *kinds: str) -> bool:
 
 
 def is_sparse(value: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(value))
+    return is_instance(value, "scipy.sparse", "sparray", "spmatrix")
 
 
 def is_dask(value: Any) -> bool:

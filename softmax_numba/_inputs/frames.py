@@ -81,10 +81,8 @@ def as_column(value: Any, needs_levels: bool = True) -> Any:
     import pandas as pd
 
     # Only an Enum has levels of its own: all Categoricals share theirs.
-    levels = (
-        np.array(value.dtype.categories) if is_instance(value.dtype, "polars", "Enum") else None
-    )
-    return pd.Categorical(value.to_numpy(), levels)
+    has_own = is_instance(value.dtype, "polars", "Enum")
+    return pd.Categorical(value.to_numpy(), np.array(value.dtype.categories) if has_own else None)
 
 
 def cells_of(series: Any, needs_levels: bool = True) -> Any:

@@ -163,8 +163,7 @@ def choose_classes(
     if len(empty):
         warn(
             f"y has columns that are zero in every row with any weight: {listing(empty)}. Those "
-            "classes are left out, so predictions have fewer columns than y: see `model.classes`.",
-            UserWarning,
+            "classes are left out, so predictions have fewer columns than y: see `model.classes`."
         )
     return classes, factors
 

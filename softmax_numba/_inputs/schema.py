@@ -143,9 +143,6 @@ class Schema:
         features = np.argsort(np.repeat(is_sparse, np.diff(self._starts)), kind="stable")
         return as_matrix(sparse.hstack([rest, stored], "csr", dtype)[:, np.argsort(features)])
 
-    def require_saveable(self) -> None:
-        """A subclass that the file cannot describe raises ValueError here, with the reason."""
-
 
 def read_features(X: Any) -> tuple[Schema, Matrix]:
     if is_table(X):

@@ -31,7 +31,11 @@ _HEADER_TYPES = {
 
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
-    state.schema.require_saveable()
+    if type(state.schema) is not Schema:
+        raise ValueError(
+            "A model with a formula cannot be saved: a formula is code, which load must never "
+            "run. Fit it again when needed, or build its columns yourself and fit on those."
+        )
     if not np.isfinite(state.theta).all():
         raise ValueError("Cannot save a model whose coefficients are not all finite. Fit it again.")
     state = state.padded()
@@ -50,10 +54,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     }
     # JSON has no Infinity, but a number too large for a float reads back as one.
     text = re.sub(r'("(?:\\.|[^"\\])*")|Infinity', lambda m: m[1] or "1e999", json.dumps(header))
-    arrays: dict[str, Any] = {
-        "header": np.frombuffer(text.encode(), np.uint8),
-        "theta": state.theta,
-    }
+    arrays: Any = {"header": np.frombuffer(text.encode(), np.uint8), "theta": state.theta}
     if not has_objects:
         arrays["classes"] = state.classes
     if state.features is not None:
@@ -63,10 +64,9 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
     temporary, is_new = target.with_name(f".{os.urandom(8).hex()}.tmp"), not target.exists()
+    opener = partial(os.open, mode=0o666 if is_new else 0o600)
     try:
-        with open(
-            temporary, "xb", opener=partial(os.open, mode=0o666 if is_new else 0o600)
-        ) as file:
+        with open(temporary, "xb", opener=opener) as file:
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
@@ -145,9 +145,8 @@ def _decode_state(header: dict[str, Any], read: Callable[[str], Any]) -> State:
 
 
 def _decode_column(record: dict[str, Any]) -> Column:
-    _require(
-        type(record["levels"]) in (list, NoneType) and type(record["boolean"]) is bool, "bad column"
-    )
+    _require(type(record["levels"]) in (list, NoneType), "bad column levels")
+    _require(type(record["boolean"]) is bool, "bad column type")
     return Column(_decode(record["name"]), _decode(record["levels"]), record["boolean"])
 
 
