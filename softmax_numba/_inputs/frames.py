@@ -1,11 +1,11 @@
-"""Polars and Arrow data as pandas data, so that one reader serves all three."""
+"""Tables: their columns' names, and Polars and Arrow as pandas, so that one reader serves all."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from .arguments import NO_INDEX, is_instance, is_pandas
+from .arguments import NO_INDEX, is_dask, is_instance, is_pandas
 
 _FEW_ROWS = 1000  # a factor's values then cost less than its levels may
 
@@ -27,6 +27,28 @@ def column_names(table: Any) -> list[Any]:
     if _is_arrow(table):  # pandas stores an unnamed index so
         return [name for name in table.column_names if not name.startswith("__index_level_")]
     return list(table.columns) if isinstance(table.columns, list) else table.columns.tolist()
+
+
+def named_columns(key: str, value: Any, X: Any) -> list[str]:
+    """The columns of X that an argument names, if any. A name is text."""
+    if value is None or isinstance(value, str):
+        return [] if value is None else [value]
+    if key != "offset" and not (key == "y" and has_names(X)):
+        return []
+    is_list = isinstance(value, list | tuple) or is_pandas(value, "Index")
+    is_list = is_list or (isinstance(value, np.ndarray) and value.ndim == 1)
+    is_text = is_list and (key == "offset" or len(value) <= len(X.columns))
+    names = [*map(str, value)] if is_text and all(isinstance(v, str) for v in value) else []
+    if key == "offset" or not names:
+        return names
+    # Labels are text too, but they repeat. A misspelt name is told from a label by their number.
+    n_known = len(set(names) & set(column_names(X))) if len(set(names)) == len(names) else 0
+    is_short = n_known and (is_dask(X) or len(names) != len(X))
+    return names if n_known == len(names) or is_short else []
+
+
+def has_names(X: Any) -> bool:
+    return is_table(X) or (is_dask(X) and hasattr(X, "columns"))
 
 
 def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool = True) -> Any:

@@ -1,6 +1,6 @@
-"""Dask collections as partitions, each read by the code that reads data in memory."""
+"""Dask collections as partitions, each read or predicted by the code for data in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress, pairwise
 from typing import Any, TypeAlias
@@ -12,13 +12,13 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from .._data.cluster import UNSTEADY, PartitionedRows
+from .._data.cluster import UNSTEADY, PartitionedRows, Task
 from .._data.rows import Rows
 from .._errors import listing
 from .._types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
 from .columns import Survey, settle_columns, survey_table
-from .frames import as_column, as_frame
+from .frames import as_column, as_frame, named_columns
 from .labels import MAX_CLASSES, choose_classes, factorise, read_labels, read_offset
 from .schema import Schema, read_features
 
@@ -50,6 +50,32 @@ def read_partitions(
     offsets = cut("offset", offset, spans)
     inputs = [(p, o, *pieces) for p, o, pieces in zip(parts, offsets, labels, strict=True)]
     return PartitionedRows(read, inputs), schema, classes
+
+
+def predict_lazily(predict: Callable[..., Array], X: Any, offset: Any, d: int, K: int) -> Any:
+    """`predict(partition, its offset)` for each partition of X, by d features and K classes."""
+    parts, is_array = partitions(X), isinstance(X, da.Array)
+    lengths = X.chunks[0] if is_array else [np.nan] * len(parts)
+    offsets, no_offset = [offset] * len(parts), offset
+    if offset is not None and not named_columns("offset", offset, X):
+        offsets = cut("offset", offset, list(pairwise(edges_of(X, parts))))
+        no_offset = np.empty((0, K))
+    # Trying no rows finds a missing column now, and the type of the result.
+    width = X.shape[1] if X.shape[1] >= 0 else d
+    empty = predict(np.empty((0, width)) if is_array else X._meta, no_offset)
+    task = delayed(Task(_predict_partition, predict))
+    blocks = [
+        da.from_delayed(task.run(i, parts[i], offsets[i]), (length, *empty.shape[1:]), meta=empty)
+        for i, length in enumerate(lengths)
+    ]
+    return da.concatenate(blocks)
+
+
+def _predict_partition(predict: Callable[..., Array], number: int, X: Any, offset: Any) -> Array:
+    try:
+        return predict(X, offset)
+    except ValueError as error:
+        raise ValueError(f"In partition {number}: {error}") from error
 
 
 def pinned(table: Any) -> Any:

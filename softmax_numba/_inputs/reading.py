@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._data.rows import Rows
 from .._errors import listing
 from .._types import ClassWeight, Features, Names, Offset, PerRow, Response
-from .arguments import is_dask, is_pandas, require_same_index
-from .frames import as_frame, column_names, is_table
+from .arguments import is_dask, require_same_index
+from .frames import as_frame, has_names, named_columns
 from .labels import choose_classes, read_labels, read_offset
 from .problem import Problem
 from .schema import read_features
@@ -51,7 +49,7 @@ def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
         return X, per_row
     X = as_frame(X)
     for key, names in named.items():
-        if not _has_names(X):
+        if not has_names(X):
             raise ValueError(
                 f"{key} is {listing(names)}, but X is not a table with named columns: it is of "
                 f"type {type(X).__name__}. Pass a DataFrame, or {key}'s value for each row."
@@ -71,25 +69,3 @@ def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
     if is_lazy:
         return X.drop(columns=list(taken)), per_row
     return X.take([j for j, name in enumerate(present) if name not in taken], axis=1), per_row
-
-
-def named_columns(key: str, value: Any, X: Any) -> list[str]:
-    """The columns of X that an argument names, if any. A name is text."""
-    if value is None or isinstance(value, str):
-        return [] if value is None else [value]
-    if key != "offset" and not (key == "y" and _has_names(X)):
-        return []
-    is_list = isinstance(value, list | tuple) or is_pandas(value, "Index")
-    is_list = is_list or (isinstance(value, np.ndarray) and value.ndim == 1)
-    is_text = is_list and (key == "offset" or len(value) <= len(X.columns))
-    names = [*map(str, value)] if is_text and all(isinstance(v, str) for v in value) else []
-    if key == "offset" or not names:
-        return names
-    # Labels are text too, but they repeat. A misspelt name is told from a label by their number.
-    n_known = len(set(names) & set(column_names(X))) if len(set(names)) == len(names) else 0
-    is_short = n_known and (is_dask(X) or len(names) != len(X))
-    return names if n_known == len(names) or is_short else []
-
-
-def _has_names(X: Any) -> bool:
-    return is_table(X) or (is_dask(X) and hasattr(X, "columns"))

@@ -166,7 +166,7 @@ class Model:
 
     def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
-        state = self._state
+        state, d, K = self._state, self._schema.n_features, len(self.classes)
         choice("unseen", unseen, "error", "ignore")
         if offset is None and state.needs_offset:
             raise ValueError(
@@ -174,14 +174,14 @@ class Model:
                 "with a column for each class; zeros give the predictions without it."
             )
         if is_dask(X):
-            from .lazy import predict_lazily
+            from .._inputs.partitions import predict_lazily
 
-            return predict_lazily(partial(self._apply, kind, unseen), state, X, offset)
+            return predict_lazily(partial(self._apply, kind, unseen), X, offset, d, K)
         if offset is not None:
             X, named = take_columns(X, offset=offset)
             require_same_index(X=X, **named)
         state = self._narrowed if is_table(X) else self._padded
-        matrix, K = state.schema.encode(X, 0, unseen), len(state.classes)
+        matrix = state.schema.encode(X, 0, unseen)
         n = matrix.shape[0]
         if offset is not None:
             offset = read_offset(named["offset"], n, state.classes, state.classes)
