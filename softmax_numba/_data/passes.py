@@ -137,8 +137,10 @@ class Passes:
             n_parts = 1 << (most.bit_length() - 1)
         else:  # clearing and adding a part costs as much as a pass over one value a column
             n_parts = min(self.threads(more_work), max(2, len(values) // (4 * self.line)))
+        if (n_threads := thread_count(5 * n_parts * size)) == 1:
+            return zeros(n_parts, size, self.precision)
         sums = _aligned(np.empty, n_parts, size, self.precision)
-        algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=thread_count(10 * sums.size))
+        algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=n_threads)
         return sums
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
@@ -148,7 +150,7 @@ class Passes:
         if len(sums) == 1 and sums.size < algebra.RUN:
             return first.copy()
         out = np.empty(first.shape, sums.dtype)
-        shape = len(out) * n_terms, out.shape[2]
+        shape = len(out) * n_terms, self._labels[0]
         algebra.add_parts(sums, len(sums), self.width, *shape, out, **algebra.runs(*shape))
         return out
 
