@@ -165,3 +165,11 @@ def test_an_empty_cell_is_named():
     for formula in ("C(wave) * smoker", "C(wave) * C(smoker)"):
         with pytest.raises(ValueError, match=r"no row has '.*wave.*\[4\]:.*smoker.*\[1\]'\."):
             infer(formula, table)
+
+
+def test_each_transform_in_a_term_keeps_what_it_learnt():
+    table = PEOPLE.assign(
+        ab=(PEOPLE["a"] - PEOPLE["a"].mean()) * (PEOPLE["b"] - PEOPLE["b"].mean())
+    )
+    found, expected = infer("I(center(a) * center(b))").model, infer("ab", table).model
+    assert_allclose(found.predict_proba(table[:3]), expected.predict_proba(table[:3]))

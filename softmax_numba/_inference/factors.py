@@ -1,5 +1,6 @@
 """A formula's factors, the expressions between its colons: their values, columns and slopes."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -7,8 +8,6 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from formulaic.utils.cast import as_columns
-from formulaic.utils.layered_mapping import LayeredMapping
-from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 
 from .._errors import listing
 from .._inputs.arguments import positions_in
@@ -64,14 +63,14 @@ class Coded(NamedTuple):
     spans_intercept: bool = True
 
 
-@stateful_transform
-def _extended_spline(*args: Any, _state: Any, **options: Any) -> Any:
+def _extended_spline(*args: Any, **options: Any) -> Any:
     """A step from the last row of bs(a - b) may cross the spline's bound."""
-    return TRANSFORMS["bs"](*args, _state=_state, **{"extrapolation": "extend"} | options)
+    return TRANSFORMS["bs"](*args, **{"extrapolation": "extend"} | options)
 
 
 # `hashed` does its work in formulaic's encoder, which is never run.
 FUNCTIONS = {name: f for name, f in TRANSFORMS.items() if name != "hashed"} | {"C": Coded}
+STATES = "__transform_states__"  # where a factor's code finds each transform's knots or means
 
 
 class Factor:
@@ -85,7 +84,8 @@ class Factor:
         self, label: str, code: str, reads: dict[str, tuple[Any, Any]], table: Table, coded: Any
     ) -> None:
         """`coded` is the variable, if this is C(variable, ...)."""
-        self.label, self._code, self._reads, self._state = label, code, reads, dict[str, Any]()
+        self.label, self._code, self._reads = label, code, reads
+        self._states = defaultdict[int, Any](dict)
         self.variables = list(dict.fromkeys(name for name, _ in reads.values()))
         self.levels: tuple[Any, ...] = ()  # none, if it is numeric
         value = self._evaluate(table)
@@ -150,11 +150,10 @@ class Factor:
         }
         if self._code in values:
             return values[self._code]
-        data = LayeredMapping({k: pd.Series(v, copy=True) for k, v in values.items()}, name="data")
+        data = {key: pd.Series(array, copy=True) for key, array in values.items()}
         try:
             with np.errstate(all="ignore"):  # the row is named later
-                names = LayeredMapping(data, functions, FUNCTIONS)
-                return stateful_eval(self._code, names, None, self._state, None)
+                return eval(self._code, FUNCTIONS | functions | data | {STATES: self._states})
         except Exception as error:  # the code is the user's
             raise ValueError(f"In formula, {self.label} fails: {error!r}") from error
 

@@ -23,7 +23,7 @@ from .._inputs.columns import Column
 from .._inputs.schema import Schema, read_features
 from .._types import Array, Matrix
 from .expansion import FormulaSchema, Key, Product, tabulate
-from .factors import FUNCTIONS, Factor, Table, tidy
+from .factors import FUNCTIONS, STATES, Factor, Table, tidy
 from .layout import Term, require_small
 
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -148,6 +148,10 @@ class Parsed:
             reads[node.id] = name, meaning
         if not reads:
             raise ValueError(f"The formula's {label} reads none of X's columns: {self._known}.")
+        # Once, here: formulaic's own evaluator rewrites the code at every call, which is slow.
+        for i, call in enumerate(node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+            if hasattr(FUNCTIONS.get(ast.unparse(call.func)), "__is_stateful_transform__"):
+                call.keywords.append(ast.keyword("_state", ast.Name(f"{STATES}[{i}]")))
         return Factor(label, ast.unparse(tree), reads, table, coded)
 
     def _lay_out(self, known: dict[str, Factor]) -> tuple[list[str], list[Product], list[Term]]:
