@@ -105,7 +105,7 @@ class Passes:
     ) -> None:
         self.basis, self.stored, self.n_rows = basis, _stored(X, basis), X.shape[0]
         self.precision = np.float64 if basis is None else basis.precision
-        self.width = padded(n_classes, self.precision)
+        self.n_classes, self.width = n_classes, padded(n_classes, self.precision)
         self.line = self.stored.line
         self.row_work = row_work(X, n_classes)
         target_step = self.n_rows * (len(targets) > 1)
@@ -145,12 +145,10 @@ class Passes:
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""
-        parts = sums.reshape(len(sums), -1 if n_terms else 2, n_terms, self.width)
-        first = parts[0, :, :, : self._labels[0]]
+        count, K = sums.shape[1] // (n_terms * self.width) if n_terms else 2, self.n_classes
         if len(sums) == 1 and sums.size < algebra.RUN:
-            return first.copy()
-        out = np.empty(first.shape, sums.dtype)
-        shape = len(out) * n_terms, self._labels[0]
+            return sums.reshape(count, n_terms, self.width)[:, :, :K].copy()
+        out, shape = np.empty((count, n_terms, K), sums.dtype), (count * n_terms, K)
         algebra.add_parts(sums, len(sums), self.width, *shape, out, **algebra.runs(*shape))
         return out
 
