@@ -38,6 +38,7 @@ STALLED = {"idle": tuning.PATIENCE, "method": BLOCKS}
         ({"estimates": SLOW, "passes": 50, "age": 39}, "step"),
         ({"estimates": SLOW, "passes": 50, "age": 40}, "step build"),
         ({"estimates": QUICK, "passes": 50, "age": 40}, "step"),
+        ({"estimates": QUICK, "method": BLOCKS, "empty_proofs": 2}, "build exactly"),
         ({"estimates": [1.01e-6, 1e-6]}, "step build exactly"),
         ({"estimates": SLOW, "method": DIAGONAL, "passes": 10, "age": 10}, "step build"),
         ({"estimates": [1.0, 1.0, 1.0], **STALLED}, "build"),

@@ -96,6 +96,11 @@ def test_sums_over_rows(shape, storage, precision, atol, several_calls):
         common = np.array([0, d - 1])
         borders = curvature.borders(rows, basis, theta, common)[0]
         assert_allclose(borders, (Z.T * h.T[:, None] @ Z)[:, :, common], atol=atol)
+    if storage == "sparse":
+        by_class = curvature.sparse_class_blocks(rows, basis, theta)[:, :, : len(theta)]
+        assert_allclose(by_class, np.einsum("kjkl->kjl", expected), atol=atol)
+        by_term = curvature.term_blocks(rows, basis, theta)
+        assert_allclose(by_term, np.einsum("kjcj->jkc", expected), atol=atol)
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse"])

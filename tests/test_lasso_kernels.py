@@ -41,7 +41,7 @@ def descend(q, start, slopes, thresholds):
         thresholds,
     )
     kernel = active_set.descend_entries if q.n_groups == q.size else active_set.descend_groups
-    assert kernel(q, np.zeros(4), 1000) == 0
+    assert kernel(q, np.r_[np.zeros(4), 1e-7], 1000) == 0
     return start + q.move[: q.size]
 
 

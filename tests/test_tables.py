@@ -273,7 +273,7 @@ def test_a_sparse_frame_is_never_densified():
     assert_same_model(sn.fit(table, y), unnamed)
 
     def use():
-        sn.fit(table.assign(y=y), "y").predict(table)
+        sn.fit(table.assign(y=y), "y", n_threads=1).predict(table)  # each thread has a Hessian
         unnamed.predict(table)
         with pytest.raises(ValueError, match=r"missing.*'x0'.*fillna"):
             sn.fit(gaps, y)

@@ -18,7 +18,7 @@ _TIE = 1 + 1e-9  # a slope this near its threshold is level with it, as a duplic
 _SINGULAR = 1e-8  # a step that is cut to this ran along dependent entries; its rest is noise
 _REFACTOR = 8  # changing one entry in this many costs as much as factorising anew
 _QUICK = 0.1  # while each step on groups gains less than this share of the last, its factor serves
-_SETTLED = 1e-12  # a share of the gain that is not worth another step
+_SETTLED = 1e-17  # a share of the objective that is never worth another step
 _GROUP_STEPS = 30  # in one round, beside those that drop a group
 
 
@@ -203,7 +203,8 @@ def _step_groups(q: Quadratic, may_enter: int, gains: Reals) -> int:
     """One Newton step for larger groups, with the results of `_step_entries`.
 
     A group that reaches zero stays there until the rest have settled: a sweep would revive it, and
-    zigzag. `gains` holds the gain so far, the last step's, and the steps since a sweep.
+    zigzag. `gains` holds the gain so far, the last step's, the steps since a sweep, and one over
+    the objective. A direction that gains much need not be exact (Eisenstat and Walker, 1996).
     """
     if may_enter:
         gains[1], gains[2] = 1e300, 0
@@ -245,7 +246,9 @@ def _step_groups(q: Quadratic, may_enter: int, gains: Reals) -> int:
     is_slow = length < 1 or gain > _QUICK * gains[1]
     gains[0], gains[1] = gains[0] + gain, gain if blocking < 0 else 1e300
     gains[2] += blocking < 0
-    if blocking < 0 and (gain < _SETTLED * gains[0] or gains[2] == _GROUP_STEPS):
+    if blocking < 0 and (
+        gain * gains[3] < _SETTLED + (gains[0] * gains[3]) ** 2 or gains[2] == _GROUP_STEPS
+    ):
         return 2
     if blocking < 0 and is_slow:
         order[q.size] = 0  # the norms' bends have changed since the factor was made
@@ -266,7 +269,7 @@ def start_from(
 def descend_entries(_: int, __: int, q: Quadratic, state: Reals, n_steps: int) -> float:
     """Take up to this many steps. Returns 0 at the minimum, and else should be called again.
 
-    `state` starts as four zeros: the last step's result, and what `_step_groups` keeps.
+    `state` is the last step's result, at first zero, and then what `_step_groups` keeps.
     """
     for _step in range(n_steps):
         state[0] = _step_entries(q, 0 if state[0] == 1 else 2 if state[0] == 2 else 1)

@@ -17,6 +17,7 @@ from .basis import Basis
 from .batches import batches
 from .passes import CALL_WORK, Passes, padded, zeros
 from .rows import Rows
+from .scoring import PROBABILITIES, predict
 
 _CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
 _UNSURE_CLASSES = 5  # of a row, on average: they hold nearly all of its curvature
@@ -137,6 +138,33 @@ def support_blocks(
         return (part.T @ part).tocsr()
 
     return _block_diagonal(for_each(block, range(K), terms.nnz * K)), diagonal
+
+
+def sparse_class_blocks(rows: Rows, basis: Basis, theta: Array) -> Array:
+    """`class_blocks` from every row. A sample would miss how a rare term goes with the others."""
+    terms, h, _ = _sparse_parts(rows, basis, theta)
+    terms, blocks = terms[:, : len(theta)], _new_blocks(len(h), rows.passes(basis))
+
+    def fill(k: int) -> None:
+        blocks[k, :, : len(theta)] = (terms.T @ terms.multiply(h[k, :, None])).toarray()
+
+    for_each(fill, range(len(h)), blocks.size + terms.nnz * len(h))
+    return blocks
+
+
+def term_blocks(rows: Rows, basis: Basis, theta: Array) -> Array:
+    """Each term's block of the Hessian, (terms, K, K)."""
+    (d, K), user = theta.shape, basis.to_user_units(theta)
+    blocks = np.zeros((d, K * K))
+    for start, stop in batches(len(rows.weights), _CURVATURE_VALUES / 8 / K**2):
+        part = rows.take(slice(start, stop))
+        p = predict(part.X, user, PROBABILITIES, part.offset)
+        assert p is not None
+        pairs = (p * part.weights[:, None])[:, :, None] * p[:, None]
+        blocks -= part.weighted_sums(basis, pairs.reshape(len(p), -1), n_powers=2)[1]
+    blocks[:, :: K + 1] = 0  # each row adds up to zero, and p - p^2 would lose digits
+    blocks[:, :: K + 1] = -blocks.reshape(d, K, K).sum(axis=2)
+    return blocks.reshape(d, K, K)
 
 
 def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Array, Array]:

@@ -54,10 +54,8 @@ class ActiveSet:
         strengths = objective.penalty.strengths(point.theta)
         active_set.start_from(q, point.theta, point.gradient, strengths, support.cells)
         descend = active_set.descend_entries if support.width == 1 else active_set.descend_groups
-        state, n_steps = (
-            np.zeros(4),
-            min(int(CALL_WORK / (cholesky_cost(q.size) + 1)) + 1, _MOST_STEPS),
-        )
+        state = np.array([0, 0, 0, 0, 1 / point.value])
+        n_steps = min(int(CALL_WORK / (cholesky_cost(q.size) + 1)) + 1, _MOST_STEPS)
         for _ in range(0, _MOST_STEPS, n_steps):
             if not descend(q, state, n_steps):
                 break

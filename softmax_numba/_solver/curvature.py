@@ -141,6 +141,32 @@ class ClassBlocks:
         return _centred(np.array(step[:, :d].T, gradient.dtype, order="C"))
 
 
+class CrossedBlocks(ClassBlocks):
+    """For sparse rows: those, and a K x K block for each term. Their solves are added.
+
+    A rare level has few classes. They can shift together against little more than the ridge, which
+    no class's own block sees. This is an additive Schwarz method (Dryja and Widlund, 1987).
+    """
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        data, basis = objective.data, objective.basis
+        self._blocks = data.total(curvature.sparse_class_blocks, basis, theta)
+        self._terms = data.total(curvature.term_blocks, basis, theta)
+        # A row counts in the block of each term that it stores, and those add up like noise.
+        self._overlap = (1 + objective.summary.n_stored.sum() / objective.summary.n_rows) ** 0.5
+
+    def factorise(self, ridge: Array) -> None:
+        super().factorise(ridge)
+        diagonal = np.einsum("jkk->jk", self._terms)
+        diagonal += positive(ridge + 1e-9 * diagonal.max(axis=1, keepdims=True))
+        self._inverses = np.linalg.inv(self._terms) / self._overlap
+
+    def solve(self, gradient: Array) -> Array:
+        step = super().solve(gradient)
+        step += _centred(np.einsum("jkc,jc->jk", self._inverses, gradient))
+        return step
+
+
 class Exact:
     """The whole Hessian, on all terms or those chosen. Rebuilt at every step, it is Newton's."""
 

@@ -17,7 +17,7 @@ Ending = Literal["proof", "estimate", "rough"]
 
 @dataclass(slots=True)
 class Progress:
-    """The fit so far. `method`, `age` and `passes` carry over from one penalty to the next."""
+    """The fit so far. `method`, `age`, `passes` and `worth` carry over from one penalty to the next."""
 
     ending: Ending = "proof"  # "estimate" if no proof is affordable; "rough" if none is wanted
     tol: float = 0.0  # the estimate at which to end; a failed proof lowers it
@@ -28,12 +28,14 @@ class Progress:
     is_fresh: bool = False  # the curvature is of the present point
     age: int = 0  # passes since it was built
     passes: int = 0  # in all
+    worth: float = 1.0  # of a pass in that budget: see `price`
     fit_passes: int = 0  # at this penalty
     estimates: list[float] = field(default_factory=list)  # from this curvature, the present last
     least_estimate: float = math.inf
     aim: float = 0.0  # the estimate at which a proof without a Newton step should succeed
     idle: int = 0  # steps since the objective or the estimate last fell
     damping: float = 0.0  # curvature added to every term (Levenberg, 1944)
+    empty_proofs: int = 0  # at this penalty, that gave next to no bound
     is_tried: bool = False  # a proof has failed at the present point
 
     @property
@@ -61,7 +63,7 @@ def decide(progress: Progress, costs: Costs) -> Decision:
 
 def choose(progress: Progress, costs: Costs, exactly: bool = False) -> Method:
     """The best method that the work so far pays for, or else the last."""
-    budget = progress.advance + progress.passes
+    budget = (progress.advance + progress.passes) * progress.worth
     exactly = (exactly or progress.exactly) and any(method.is_exact for method in costs)
     for method, cost in costs.items():
         if method.is_exact if exactly else cost <= budget:
@@ -90,14 +92,18 @@ def _near_the_end(p: Progress) -> Decision | None:
 
 
 def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
-    if p.idle < tuning.PATIENCE:
+    if p.idle < tuning.PATIENCE and p.empty_proofs < 2:
         return None
+    exact = choose(p, costs, exactly=True)
+    may_be_exact = exact.is_exact and p.method is not exact and p.ending != "rough"
+    if p.idle < tuning.PATIENCE:
+        reason = "rough curvature has twice given next to no bound"
+        return Decision(reason, build=True, exactly=True) if may_be_exact else None
     if len(p.estimates) == 1:
         return Decision("fresh curvature may end the stall", step=True)
     if len(p.estimates) > 2:
         return Decision("the steps have stalled", build=True)
-    exact = choose(p, costs, exactly=True)
-    if exact.is_exact and p.method is not exact and p.ending != "rough":
+    if may_be_exact:
         return Decision("rough curvature has stalled", build=True, exactly=True)
     return Decision("fresh curvature gains nothing: rounding error has the last word")
 

@@ -8,6 +8,7 @@ from .._types import Array
 from . import tuning
 from .objective import Objective, Point
 
+_EASED = 0.9  # Wolfe's constant: the share of the first slope that may be left
 _MOST_PROMISED = 10  # times the objective, that a first trial's slope may promise to gain
 
 
@@ -37,22 +38,39 @@ def rounding_error(objective: Objective) -> float:
 
 
 def line_search(objective: Objective, start: Point, move: Move, trials: int = 30) -> Step:
-    """Backtrack to a point that is lower enough."""
+    """Backtrack to a point that is lower enough, and where the slope has eased (Wolfe, 1969).
+
+    Saturated probabilities make a flat stretch that ends in a wall. A step that stopped well short
+    of the wall would teach the curvature nothing, and the next would hit it again.
+    """
     direction, slope = move.direction, move.slope
     # No objective falls below zero, so a step that promises far more came from saturated curvature.
     length, passes = min(1.0, _MOST_PROMISED * start.value / (abs(slope) + 1e-300)), 0
     noise = 100 * rounding_error(objective) * start.value
+    best, reached, too_far = None, 0.0, 0.0
     while slope < 0 and passes < trials:
         passes += 1
         point = objective.evaluate(plus(start.theta, length, direction))
         rise = point.value - start.value
-        if -slope * length > noise:
-            is_lower = rise <= tuning.SUFFICIENT * length * slope
-        else:  # values this close are lost in rounding; slopes are not (Hager and Zhang, 2005)
+        # Values this close are lost in rounding; slopes are not (Hager and Zhang, 2005).
+        is_blurred = -slope * length <= noise
+        if passes > 1 or is_blurred:
             end_slope = inner(point.gradient, direction) + move.lasso_change
-            is_lower = rise <= noise and end_slope <= -0.9 * slope
-        if is_lower:
+        if is_blurred:
+            is_lower = rise <= noise and end_slope <= -_EASED * slope
+        else:
+            is_lower = rise <= tuning.SUFFICIENT * length * slope
+        if not is_lower:
+            too_far = length
+        elif passes == 1 or end_slope > _EASED * slope:
             return Step(point, length, passes)
+        else:
+            best, reached = point, length
+        if best:
+            if reached > _EASED * too_far:
+                break
+            length = math.sqrt(reached * too_far)
+            continue
         parabola = -slope * length / (2 * (rise - slope * length)) if rise > 0 else 0.5
         length *= min(0.5, max(0.1, parabola)) if math.isfinite(rise) else 1e-3
-    return Step(None, 0.0, passes)
+    return Step(best, reached, passes)

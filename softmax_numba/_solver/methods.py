@@ -14,6 +14,7 @@ from .active_set import ActiveSet
 from .curvature import (
     Bordered,
     ClassBlocks,
+    CrossedBlocks,
     Diagonal,
     Exact,
     SharedAxes,
@@ -61,6 +62,14 @@ class Shape(NamedTuple):
     def is_smooth(self) -> bool:
         return self.objective.penalty.is_smooth
 
+    @property
+    def is_sparse_ridge(self) -> bool:
+        return self.objective.summary.is_sparse and self.is_smooth
+
+    @property
+    def is_sparse_lasso(self) -> bool:
+        return self.objective.summary.is_sparse and not self.is_smooth
+
     def fits(self, n_bytes: float) -> bool:
         return n_bytes <= max(tuning.BLOCKS_BYTES, self.objective.summary.n_bytes)
 
@@ -79,10 +88,16 @@ class Method:
 Costs = dict[Method, float]
 
 
-def price(shape: Shape, current: Method | None) -> Costs:
-    """What each method that applies costs to build, in iterations of the current one."""
+def price(shape: Shape, current: Method | None) -> tuple[Costs, float]:
+    """What each method that applies costs to build, in iterations of the current one.
+
+    Also what such an iteration adds to the budget. A lasso's exact directions add nothing, or else
+    they would pay for their own Hessian however large the support grew.
+    """
     iteration = shape.iteration_work + (current.direction_work(shape) if current else 0)
-    return {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
+    costs = {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
+    is_active_set = current and current.is_whole and not shape.is_smooth
+    return costs, shape.iteration_work / iteration if is_active_set else 1.0
 
 
 def _newton(site: Site, sampled: bool = False) -> Directions:
@@ -108,7 +123,7 @@ def _has_few_rows(shape: Shape) -> bool:
     if shape.is_smooth or not penalty.grouped or penalty.is_free[: objective.basis.n_columns].any():
         return False
     is_dense = objective.data.is_in_memory and not objective.summary.is_sparse
-    return is_dense and shape.n_rows < shape.n_entries
+    return is_dense and shape.n_rows < min(shape.n_entries, tuning.SMALLEST_SAMPLE)
 
 
 def has_factor(shape: Shape) -> bool:
@@ -138,27 +153,39 @@ def _solve_work(shape: Shape) -> float:
 
 
 def _sparse_pairs(shape: Shape) -> float:
-    """Pairs of values that share a row, if the blocks are made of those; else zero."""
-    summary = shape.objective.summary
-    return (summary.n_bytes / 12) ** 2 / shape.n_rows * (summary.is_sparse and not shape.is_smooth)
+    """Pairs of values that share a row."""
+    return (shape.objective.summary.n_bytes / 12) ** 2 / shape.n_rows
 
 
 def _has_blocks(shape: Shape) -> bool:
     d, K = shape.n_terms, shape.n_classes
-    if pairs := _sparse_pairs(shape):
-        return shape.fits(12 * min(pairs, shape.n_entries**2 / K))
+    if shape.is_sparse_lasso:
+        return shape.fits(12 * min(_sparse_pairs(shape), shape.n_entries**2 / K))
     return d <= tuning.MAX_FACTOR_SIZE and shape.fits(8 * K * d * d)
 
 
 def _blocks_work(shape: Shape) -> float:
     d, n_rows = shape.n_terms, min(shape.n_rows, sample_size(shape.n_terms // 2))
     dense = shape.n_classes * (n_rows * d * (d + 32) / 2 + cholesky_cost(d))
-    return 2 * shape.iteration_work + (tuning.SPARSE_PAIR_COST * _sparse_pairs(shape) or dense)
+    sparse = tuning.SPARSE_PAIR_COST * _sparse_pairs(shape)
+    return 2 * shape.iteration_work + (sparse if shape.is_sparse_lasso else dense)
+
+
+def _has_crossed(shape: Shape) -> bool:
+    is_small = _has_blocks(shape) and shape.fits(64 * shape.n_terms * shape.n_classes**2)
+    return shape.is_sparse_ridge and is_small
+
+
+def _crossed_work(shape: Shape) -> float:
+    products = tuning.SPARSE_PAIR_COST * _sparse_pairs(shape) / 2
+    return shape.n_classes * (shape.iteration_work + products + cholesky_cost(shape.n_terms))
 
 
 def _sweeps_work(shape: Shape) -> float:
-    sweeps = 1 if shape.is_smooth else 0 if _sparse_pairs(shape) else tuning.SWEEPS
-    return sweeps * tuning.MEMORY_COST * shape.n_entries**2 / shape.n_classes / 2  # in float32
+    values = shape.n_entries**2 / shape.n_classes / 2  # in float32
+    if shape.is_sparse_lasso:  # without groups, few of a row's pairs are in any one class's support
+        values = min(_sparse_pairs(shape), 2 * values) * shape.objective.penalty.grouped
+    return (1 if shape.is_smooth else tuning.SWEEPS) * tuning.MEMORY_COST * values
 
 
 def _has_axes(shape: Shape) -> bool:
@@ -173,7 +200,7 @@ def _axes_work(shape: Shape) -> float:
 
 
 def _has_border(shape: Shape) -> bool:
-    if not (shape.is_smooth and shape.objective.summary.is_sparse):
+    if not shape.is_sparse_ridge:
         return False
     width = len(shape.objective.common_terms())
     return width > 1 and shape.fits(
@@ -203,6 +230,13 @@ METHODS = (  # best first; the last always applies
     ),
     Method(
         "exact Hessian", _newton, has_factor, exact_work, _solve_work, is_whole=True, is_exact=True
+    ),
+    Method(
+        "crossed blocks",
+        partial(_quasi_newton, CrossedBlocks),
+        _has_crossed,
+        _crossed_work,
+        _sweeps_work,
     ),
     Method(
         "class blocks", partial(_quasi_newton, ClassBlocks), _has_blocks, _blocks_work, _sweeps_work

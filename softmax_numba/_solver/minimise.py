@@ -13,6 +13,7 @@ from .decide import PROOF_ALLOWANCE, Decision, Ending, Progress, choose, decide
 from .line_search import Move, line_search, rounding_error
 from .methods import Costs, Directions, Method, Shape, price
 from .objective import Objective, Point
+from .predictor import Predictor
 from .proof import ROUNDING_GAP, Proof, forecast, is_provable, prove, weak_terms
 from .support import Site, Support
 
@@ -67,13 +68,13 @@ class Solver:
         self._directions: Directions
         self._last_built: Method | None = None
         self._costs: Costs = {}
-        self._tangent: tuple[Array, float] | None = None  # where the last one led, and its estimate
+        self._predictor = Predictor()
         self._priced: object = None  # what the costs are for
 
     def change_terms(self, moved: Callable[[Array], Array]) -> None:
         """The next objective has other terms, and `moved` takes a theta to them."""
         self._progress.method = None
-        self._tangent = self._tangent and (moved(self._tangent[0]), self._tangent[1])
+        self._predictor.change_terms(moved)
 
     def minimise(self, objective: Objective, start: Array | Point, goal: Goal) -> Solution:
         """`start` is a theta, or a point of this objective at any penalty."""
@@ -86,7 +87,9 @@ class Solver:
                     return solution
                 start, n_iter = solution.point.theta, solution.n_iter
                 goal = goal._replace(max_iter=goal.max_iter - n_iter)
-            return self._iterate(objective, objective.start_at(start), goal).after(n_iter)
+            solution = self._iterate(objective, objective.start_at(start), goal)
+        self._predictor.remember(solution.point)
+        return solution.after(n_iter)
 
     def _iterate(self, objective: Objective, point: Point, goal: Goal) -> Solution:
         progress = self._begin(objective, point, goal)
@@ -95,7 +98,7 @@ class Solver:
             if move is None and progress.method:
                 move = self._propose(objective, point, goal)
                 if move and not progress.fit_passes and move.estimate > tuning.NEWTON_REACH:
-                    move = self._predict(objective, point, move)
+                    move = self._predictor.improve(objective, point, move, self._is_whole)
             decision = decide(progress, self._costs)
             if log.isEnabledFor(logging.DEBUG):
                 _log(progress, decision, point)
@@ -126,7 +129,9 @@ class Solver:
         advance = tuning.ADVANCE if objective.penalty.is_smooth else tuning.LASSO_ADVANCE
         old, tol = self._progress, max(goal.tol, _FINEST_ESTIMATE)
         limits = "rough" if goal.is_rough else ending, tol, goal.max_iter, advance, goal.exactly
-        self._progress = Progress(*limits, old.method, age=old.age, passes=old.passes)
+        self._progress = Progress(
+            *limits, old.method, age=old.age, passes=old.passes, worth=old.worth
+        )
         self._milestone = point.value, math.inf  # the value and estimate when either last fell
         return self._progress
 
@@ -152,20 +157,6 @@ class Solver:
                 progress.aim = min(progress.tol, max(move.estimate / shortfall, 1e-300))
         return move
 
-    def _predict(self, objective: Objective, point: Point, move: Move) -> Move:
-        """At a new penalty a direction is the path's tangent. Bend it as the last one was bent."""
-        earlier, target = self._tangent, point.theta + move.direction
-        self._tangent = target, move.estimate
-        if earlier is None or not self._is_whole:
-            return move
-        bend = (point.theta - earlier[0]) * min(1, move.estimate / earlier[1])  # less if shorter
-        if not objective.penalty.is_smooth:
-            bend *= target * point.theta > 0
-        if np.vdot(bend, bend) > tuning.MOST_BEND**2 * np.vdot(move.direction, move.direction):
-            return move
-        bent = Move.along(move.direction + bend, objective, point)
-        return bent if bent.slope < 0 else move
-
     def _try_proof(
         self, objective: Objective, point: Point, move: Move, best: Proof
     ) -> tuple[Point, Proof]:
@@ -179,6 +170,7 @@ class Solver:
             proof = prove(objective, last, chosen=self._weak_terms(objective))
         log.debug("proven gap %.1e", proof.relative_gap(last))
         progress.is_tried = True
+        progress.empty_proofs += proof.relative_gap(last) > tuning.ROUGH_TOL
         progress.tol = min(progress.tol, move.estimate / (1 if progress.is_newton else 10))
         return last, best.or_better(proof)
 
@@ -218,7 +210,7 @@ class Solver:
             point = objective.recentre(point)
         support = None if objective.penalty.is_smooth else Support.at(objective, point)
         method = choose(progress, self._price(objective, support), exactly)
-        if exactly and progress.idle >= tuning.PATIENCE:  # do not fall back to what has stalled
+        if exactly:  # do not fall back to what has failed
             progress.passes = max(progress.passes, math.ceil(self._costs[method]))
         progress.method = self._last_built = method
         self._price(objective, support)
@@ -230,7 +222,8 @@ class Solver:
     def _price(self, objective: Objective, support: Support | None) -> Costs:
         key = objective.shape, support and len(support.cells), self._last_built
         if key != self._priced:
-            self._priced, self._costs = key, price(Shape.of(objective, support), self._last_built)
+            shape, self._priced = Shape.of(objective, support), key
+            self._costs, self._progress.worth = price(shape, self._last_built)
         return self._costs
 
     @property
