@@ -137,9 +137,11 @@ def test_the_gap_allows_for_the_rounding_of_x(closeness, is_whitened):
 
 
 @pytest.mark.parametrize("ratio", [0, 1])
-@pytest.mark.parametrize("column", ["microseconds", "nanoseconds", "huge cell"])
-def test_a_negligible_penalty_beside_a_large_factor_is_proven(column, ratio):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(
+    "column, seed", [("microseconds", 0), ("nanoseconds", 0), ("huge cell", 0), ("huge cell", 1)]
+)
+def test_a_negligible_penalty_beside_a_large_factor_is_proven(column, seed, ratio):
+    rng = np.random.default_rng(seed)
     seconds, shop = rng.uniform(1.5e9, 1.7e9, 6000), rng.integers(900, size=6000)
     scores = rng.normal(size=(900, 6))[shop] + np.outer(seconds - 1.6e9, np.arange(6)) / 4e8
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)

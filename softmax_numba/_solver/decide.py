@@ -17,7 +17,7 @@ Ending = Literal["proof", "estimate", "rough"]
 
 @dataclass(slots=True)
 class Progress:
-    """The fit so far. `method`, `age`, `passes` and `worth` carry over from one penalty to the next."""
+    """The fit so far. `method`, `age`, `passes` and `worth` carry over to the next penalty."""
 
     ending: Ending = "proof"  # "estimate" if no proof is affordable; "rough" if none is wanted
     tol: float = 0.0  # the estimate at which to end; a failed proof lowers it

@@ -205,8 +205,10 @@ class Solver:
 
     def _build(self, objective: Objective, point: Point, exactly: bool) -> Point:
         progress = self._progress
-        if not (objective.penalty.is_smooth or self._is_whole):
-            # Rough curvature cannot see that a term may shift in every class at no loss.
+        # A term may shift in every class at no loss. A lasso's rough curvature cannot see that, and
+        # a ridge's centred steps cannot undo a shift that rounding error has made.
+        has_stalled = objective.penalty.has_ridge and progress.idle >= tuning.PATIENCE
+        if has_stalled or not (objective.penalty.is_smooth or self._is_whole):
             point = objective.recentre(point)
         support = None if objective.penalty.is_smooth else Support.at(objective, point)
         method = choose(progress, self._price(objective, support), exactly)

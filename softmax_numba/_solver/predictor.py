@@ -35,7 +35,7 @@ class Predictor:
         return move if move.slope < 0 else tangent
 
     def _extrapolated(self, point: Point) -> Array | None:
-        """A ridge's path is smooth in the penalty's log. Follow the parabola through the last three."""
+        """A ridge's path is smooth in the log penalty: follow the last three fits' parabola."""
         if len(self._optima) < 2:
             return None
         place, places = _log_strength(point), [known for known, _ in self._optima]
