@@ -34,28 +34,28 @@ STALLED = {"idle": tuning.PATIENCE, "method": BLOCKS}
             {"estimates": [1e-13], "least_estimate": 1e-13, "ending": "estimate", "is_fresh": True},
             "",
         ),
-        ({"estimates": SLOW, "steps_left": 0}, ""),
+        ({"estimates": SLOW, "max_iter": 0}, ""),
         ({"estimates": SLOW, "passes": 50, "age": 39}, "step"),
         ({"estimates": SLOW, "passes": 50, "age": 40}, "step build"),
         ({"estimates": QUICK, "passes": 50, "age": 40}, "step"),
         ({"estimates": QUICK, "method": BLOCKS, "empty_proofs": 2}, "build exactly"),
         ({"estimates": [1.01e-6, 1e-6]}, "step build exactly"),
         ({"estimates": SLOW, "method": DIAGONAL, "passes": 10, "age": 10}, "step build"),
-        ({"estimates": [1.0, 1.0, 1.0], **STALLED}, "build"),
-        ({"estimates": [1.0], **STALLED}, "step"),
+        ({"estimates": [1.0, 1.0], "n_steps": 2, **STALLED}, "build"),
+        ({"estimates": [1.0], "n_steps": 0, **STALLED}, "step"),
         ({"estimates": [1.0, 1.0], **STALLED}, "build exactly"),
         ({"estimates": [1.0, 1.0], **STALLED, "method": EXACT}, ""),
     ],
 )
 def test_decisions(state, actions):
-    usual = {"tol": 1e-8, "aim": 1e-8, "steps_left": 100, "method": EXACT}
+    usual = {"tol": 1e-8, "aim": 1e-8, "max_iter": 100, "method": EXACT}
     reason, *flags = decision = decide(Progress(**usual | state), COSTS)
     taken = [name for name, flag in zip(decision._fields[1:], flags, strict=True) if flag]
     assert taken == actions.split(), reason
 
 
 def test_a_cheap_hessian_is_rebuilt_at_every_step():
-    progress = Progress(tol=1e-8, steps_left=100, method=EXACT, estimates=QUICK, aim=1e-8)
+    progress = Progress(tol=1e-8, max_iter=100, method=EXACT, estimates=QUICK, aim=1e-8)
     assert decide(progress, {EXACT: 0.5, DIAGONAL: 2.0}).build
 
 

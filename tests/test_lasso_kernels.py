@@ -97,6 +97,7 @@ def test_sums_of_the_penalty(d, K, grouped, ridge):
     theta, step, gradient = rng.normal(size=(3, d, K))
     theta[::3], gradient[-1], unit = 0, 0, Penalty.of(ridge * strength, strength, grouped)
     sizes, strengths = unit.sizes, unit.strengths(theta)
+    gradient[-2] *= 100  # the steepest is in the last part
     lasso = np.sum(strength * sizes(theta))
     value = lasso + np.sum(unit.ridge * theta**2) / 2
     assert_allclose(unit.add_to(added := gradient.copy(), theta), value)
@@ -115,7 +116,7 @@ def test_sums_of_the_penalty(d, K, grouped, ridge):
     expected = value + work / excess + (1 - 1 / excess) * loss
     if ridge:
         beyond = np.maximum(sizes(G) - strength[:-1], 0)
-        expected = value + work + np.sum(beyond**2 / unit.ridge[:-1]) / 2
+        expected = min(expected, value + work + np.sum(beyond**2 / unit.ridge[:-1]) / 2)
     point = Point(theta, loss + value, gradient, loss, unit)
     assert_allclose(_slack(point, gradient, np.zeros(d))[0], expected)
     gradient[-1] = 1e-9  # a free term's slope is fatal, unless it is within rounding error

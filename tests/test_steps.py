@@ -8,9 +8,10 @@ import pytest
 
 import softmax_numba as sn
 from softmax_numba._inputs.reading import read_problem
+from softmax_numba._solver import minimise
 from softmax_numba._solver.active_set import ActiveSet
 from softmax_numba._solver.curvature import ClassBlocks, CrossedBlocks
-from softmax_numba._solver.line_search import Move, line_search
+from softmax_numba._solver.line_search import Move, Step, line_search
 from softmax_numba._solver.objective import Objective
 from softmax_numba._solver.penalty import Penalty
 from softmax_numba._solver.predictor import Predictor
@@ -54,6 +55,23 @@ def test_crossed_blocks_see_a_rare_levels_classes_shift_together():
             plain = sn.fit(X, y, penalty=1e-5)
     assert crossed.n_iter < plain.n_iter / 2
     assert crossed.objective == pytest.approx(plain.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio):
+    first, refused = [], []
+
+    def search(objective, point, move, trials=30):
+        first[:] = first or [objective.penalty]
+        if objective.penalty is first[0] or refused:
+            return line_search(objective, point, move, trials)
+        refused.append(move)
+        return Step(None, 0.0, 1)
+
+    with mock.patch.object(minimise, "line_search", search):
+        path = sn.fit_path(*make_data(600, 30, 4), penalties=[10, 1], l1_ratio=ratio)
+    assert refused
+    assert path.models[1].converged
 
 
 def test_a_growing_support_leaves_the_exact_hessian():

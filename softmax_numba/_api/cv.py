@@ -202,6 +202,8 @@ def _warn_at_edge(lowest: int, fitted: Array, candidates: Array, is_default: boo
         advice = "smallest: lower min_ratio, or pass smaller penalties"
     elif lowest == len(fitted) - 1:
         advice = "smallest that max_features allows"
+    elif len(fitted) < len(candidates):
+        advice = "largest, though one that max_features rules out may be better"
     else:
         advice = (
             f"largest: {'no penalised column helps' if is_default else 'pass larger penalties'}"

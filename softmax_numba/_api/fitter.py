@@ -132,10 +132,8 @@ class Fitter:
             units = units * np.where(deviation > 0, deviation, 1.0)
         ridge[: len(units), 0] = (1 - options.l1_ratio) * factors * units**2
         lasso[: len(units), 0] = options.l1_ratio * factors * units
-        if (
-            options.grouped and len(summary.class_weights) == 2
-        ):  # |(-b, b)|_2 = |(-b, b)|_1 / sqrt 2
-            return Penalty.of(ridge, lasso / np.sqrt(2))
+        if options.grouped and len(summary.class_weights) == 2:
+            return Penalty.of(ridge, lasso / np.sqrt(2))  # |(-b, b)|_2 = |(-b, b)|_1 / sqrt 2
         return Penalty.of(ridge, lasso, options.grouped)
 
     def _start(self, init: Model | None, strength: float) -> Array | None:

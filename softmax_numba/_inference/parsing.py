@@ -28,6 +28,7 @@ from .layout import Term, require_small
 
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_TEXT})\s*\)|{_TEXT}")  # text may hold a backtick
+_BACKTICKS = "Put a name with spaces, punctuation or a keyword in backticks, as in `net income`."
 _LOGIC = ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert, ast.Not
 
 
@@ -49,7 +50,8 @@ class Parsed:
                 text, context={"__formulaic_variables_available__": rest}
             )
         except (FormulaicError, SyntaxError) as error:
-            raise ValueError(f"formula cannot be read: {self._restore(str(error))}") from error
+            cause = self._restore(str(error).partition("\n")[0])  # the rest is for a terminal
+            raise ValueError(f"formula cannot be read: {cause} {_BACKTICKS}") from error
         if not isinstance(self._terms, SimpleFormula) or list(self._terms[:1]) != ["1"]:
             raise ValueError(
                 "formula must be a right-hand side, such as 'sex * age', that keeps the intercept. "
@@ -147,7 +149,9 @@ class Parsed:
             node.id += "_column" * (node.id in FUNCTIONS)
             reads[node.id] = name, meaning
         if not reads:
-            raise ValueError(f"The formula's {label} reads none of X's columns: {self._known}.")
+            raise ValueError(
+                f"The formula's {label} reads none of X's columns: {self._known}. {_BACKTICKS}"
+            )
         # Once, here: formulaic's own evaluator rewrites the code at every call, which is slow.
         for i, call in enumerate(node for node in ast.walk(tree) if isinstance(node, ast.Call)):
             if hasattr(FUNCTIONS.get(ast.unparse(call.func)), "__is_stateful_transform__"):

@@ -1,1 +1,1 @@
-"""Minimisation of an objective. Nothing here sees the data."""
+"""Minimisation of an objective. Start at `minimise.py`."""

@@ -36,10 +36,8 @@ class ActiveSet:
             diagonal[is_free & (classes == firmness.argmax())] *= 2
         diagonal *= np.where(is_free, 1, 1 + _RISE)
         diagonal += penalty.ridge.take(terms) + damping if penalty.has_ridge else damping
-        space, order = (
-            np.zeros((size + 4 + active_set.WORK_ROWS, line)),
-            np.zeros(size + 1, np.intp),
-        )
+        space = np.zeros((size + 4 + active_set.WORK_ROWS, line))
+        order = np.zeros(size + 1, np.intp)
         self._move = space[1, :size]
         self._quadratic = active_set.Quadratic(
             *(matrix, size, line, size // support.width),

@@ -21,19 +21,21 @@ class Progress:
 
     ending: Ending = "proof"  # "estimate" if no proof is affordable; "rough" if none is wanted
     tol: float = 0.0  # the estimate at which to end; a failed proof lowers it
-    steps_left: int = 0
+    max_iter: int = 0
+    n_iter: int = 0
     advance: float = tuning.ADVANCE  # the budget for curvature, beyond the passes so far
-    exactly: bool = False  # no rough curvature will do
+    always_exact: bool = False
     method: Method | None = None  # None if there is no curvature that can give a direction
     is_fresh: bool = False  # the curvature is of the present point
     age: int = 0  # passes since it was built
+    n_steps: int = 1  # tried since then; that of an earlier penalty counts as used
     passes: int = 0  # in all
     worth: float = 1.0  # of a pass in that budget: see `price`
     fit_passes: int = 0  # at this penalty
-    estimates: list[float] = field(default_factory=list)  # from this curvature, the present last
+    estimates: list[float] = field(default_factory=list)  # since a build or a new penalty
     least_estimate: float = math.inf
     aim: float = 0.0  # the estimate at which a proof without a Newton step should succeed
-    idle: int = 0  # steps since the objective or the estimate last fell
+    idle: int = 0  # steps since the objective or the estimate fell; a failed step is `PATIENCE`
     damping: float = 0.0  # curvature added to every term (Levenberg, 1944)
     empty_proofs: int = 0  # at this penalty, that gave next to no bound
     is_tried: bool = False  # a proof has failed at the present point
@@ -55,7 +57,7 @@ class Decision(NamedTuple):
 
 
 def decide(progress: Progress, costs: Costs) -> Decision:
-    """A proof that succeeds ends the fit. Every other end is decided here."""
+    """The loop itself ends at a proof, or where `Goal` says that there is no optimum to find."""
     if progress.method is None:
         return Decision("no curvature serves at this point", build=True)
     return _near_the_end(progress) or _in_a_stall(progress, costs) or _on_the_way(progress, costs)
@@ -64,11 +66,9 @@ def decide(progress: Progress, costs: Costs) -> Decision:
 def choose(progress: Progress, costs: Costs, exactly: bool = False) -> Method:
     """The best method that the work so far pays for, or else the last."""
     budget = (progress.advance + progress.passes) * progress.worth
-    exactly = (exactly or progress.exactly) and any(method.is_exact for method in costs)
-    for method, cost in costs.items():
-        if method.is_exact if exactly else cost <= budget:
-            break
-    return method
+    exact = [method for method in costs if method.is_exact and (exactly or progress.always_exact)]
+    affordable = (method for method, cost in costs.items() if cost <= budget)
+    return exact[0] if exact else next(affordable, next(reversed(costs)))
 
 
 def _near_the_end(p: Progress) -> Decision | None:
@@ -79,7 +79,11 @@ def _near_the_end(p: Progress) -> Decision | None:
             return Decision("a Newton step should end the fit", prove=True)
         if estimate <= p.aim:
             return Decision("the estimate and the gradient are small enough", prove=True)
-        if p.fit_passes > tuning.CRAWL and p.steps_left % tuning.CRAWL == 1 and p.is_newton:
+        if (
+            p.fit_passes >= tuning.CRAWL
+            and p.n_iter % tuning.CRAWL == tuning.CRAWL - 1
+            and p.is_newton
+        ):
             return Decision("Newton's method is crawling: look for the cause", prove=True)
     is_far_below = estimate <= p.tol and p.least_estimate <= p.tol * tuning.UNPROVEN_MARGIN
     if p.ending == "rough" and (estimate <= p.aim or is_far_below):
@@ -88,7 +92,7 @@ def _near_the_end(p: Progress) -> Decision | None:
         if p.is_fresh:
             return Decision("the estimate holds on fresh curvature")
         return Decision("check the estimate on fresh curvature", build=True)
-    return Decision("max_iter is reached") if p.steps_left <= 0 else None
+    return Decision("max_iter is reached") if p.n_iter >= p.max_iter else None
 
 
 def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
@@ -97,14 +101,14 @@ def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
     exact = choose(p, costs, exactly=True)
     may_be_exact = exact.is_exact and p.method is not exact and p.ending != "rough"
     if p.idle < tuning.PATIENCE:
-        reason = "rough curvature has twice given next to no bound"
+        reason = "partial curvature has twice given next to no bound"
         return Decision(reason, build=True, exactly=True) if may_be_exact else None
-    if len(p.estimates) == 1:
+    if p.n_steps == 0:
         return Decision("fresh curvature may end the stall", step=True)
-    if len(p.estimates) > 2:
+    if p.n_steps > 1:
         return Decision("the steps have stalled", build=True)
     if may_be_exact:
-        return Decision("rough curvature has stalled", build=True, exactly=True)
+        return Decision("partial curvature has stalled", build=True, exactly=True)
     return Decision("fresh curvature gains nothing: rounding error has the last word")
 
 
@@ -113,17 +117,17 @@ def _on_the_way(p: Progress, costs: Costs) -> Decision:
     best = choose(p, costs)
     if best.is_exact and costs[best] < 1:
         return Decision("the Hessian costs less than an iteration", step=True, build=True)
-    remaining, is_whole = _remaining_iterations(p), p.method and p.method.is_whole
-    is_near = is_whole and p.estimates[-1] < tuning.NEWTON_REACH
+    remaining, spans_classes = _remaining_iterations(p), p.method and p.method.spans_classes
+    is_near = spans_classes and p.estimates[-1] < tuning.NEWTON_REACH
     if is_near and remaining > costs[choose(p, costs, exactly=True)] + 1:
         return Decision("a Newton step is the quickest end", step=True, build=True, exactly=True)
     wait = costs[best]
-    if best is p.method and not is_whole:  # rough curvature gains less each time that it is redone
-        wait = max(wait, p.fit_passes / 2)
     if (
-        best.is_exact and p.age > p.fit_passes
-    ):  # on a path, the penalties to come may save as much again
-        remaining += p.age
+        best is p.method and not spans_classes
+    ):  # partial curvature gains less each time that it is redone
+        wait = max(wait, p.fit_passes / 2)
+    if best.is_exact and p.age > p.fit_passes:
+        remaining += p.age  # on a path, the penalties to come may save as much again
     if p.age >= wait and remaining > tuning.PAYBACK * costs[best]:
         return Decision("new curvature costs less than the steps it saves", step=True, build=True)
     return Decision("the curvature still serves", step=True)

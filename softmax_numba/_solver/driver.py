@@ -1,7 +1,7 @@
 """Solve, then check that there was an optimum to find."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,12 +72,7 @@ def _minimise(solver: Solver, objective: Objective, theta: Array | Point, goal: 
     """Where nearly dependent terms foil the proof, start again from independent ones."""
     if not objective.penalty.is_smooth:
         return solver.minimise(objective, theta, goal)
-    verdicts: list[bool] = []
-
-    def is_dependent() -> bool:
-        verdicts[:] = verdicts or [needs_whitening(objective)]
-        return verdicts[0]
-
+    is_dependent = cache(partial(needs_whitening, objective))
     wary = goal._replace(is_hopeless=lambda point: goal.is_hopeless(point) or is_dependent())
     first = solver.minimise(objective, theta, wary)
     # Without a ridge, the slope along such a dependence can hide in the proof's rounding error.
@@ -88,12 +83,11 @@ def _minimise(solver: Solver, objective: Objective, theta: Array | Point, goal: 
     is_over = is_sure or first.n_iter >= goal.max_iter or first.point.value <= goal.floor
     if is_over or not is_dependent() or goal.is_hopeless(first.point):
         return first
-    rest = goal._replace(max_iter=goal.max_iter - first.n_iter, is_hopeless=lambda _: False)
+    rest = goal.after(first.n_iter)._replace(is_hopeless=lambda _: False)
     second = minimise_whitened(objective, solver.report, rest)
     if second.gap > _UNMIXED:
         # A huge cell looks like dependence, and is better left unmixed.
-        rest = rest._replace(max_iter=rest.max_iter - second.n_iter)
-        third = solver.minimise(objective, first.point.theta, rest)
+        third = solver.minimise(objective, first.point.theta, rest.after(second.n_iter))
         second = third.after(second.n_iter)
     return second.after(first.n_iter)
 
@@ -149,10 +143,7 @@ class PathSolver:
             if solution.converged or n_iter >= goal.max_iter or self._passes_left == np.inf:
                 return solution
         self._passes_left = 0
-        solution = self._in_row_span(
-            objective, strength, goal._replace(max_iter=goal.max_iter - n_iter)
-        )
-        return solution.after(n_iter)
+        return self._in_row_span(objective, strength, goal.after(n_iter)).after(n_iter)
 
     def _in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
         if self._span is None:
@@ -165,6 +156,5 @@ class PathSolver:
             proof = prove(objective, point)
             if goal.is_met(point, proof):
                 return Solution(point, small.n_iter, True, proof)
-        rest = goal._replace(max_iter=goal.max_iter - small.n_iter)
-        solution = self._solver.minimise(objective, point.theta, rest)
+        solution = self._solver.minimise(objective, point.theta, goal.after(small.n_iter))
         return solution.after(small.n_iter)

@@ -1,6 +1,8 @@
 """The table of methods: when each applies, what it costs and how it is built.
 
-To add one, write a class with `direction` and `learn`, and give it a row in `METHODS`.
+To add one, write a class with `direction` and `learn`, and give it a row in `METHODS`. The first
+row that applies and is affordable is chosen, so put a new one first to try it. `point.gradient`
+leaves out the lasso, so a method that does not handle one must apply only if `shape.is_smooth`.
 """
 
 from collections.abc import Callable
@@ -81,7 +83,7 @@ class Method:
     applies: Callable[[Shape], bool]
     build_work: Callable[[Shape], float]
     direction_work: Callable[[Shape], float] = lambda _: 0.0
-    is_whole: bool = False  # it has the Hessian between classes too
+    spans_classes: bool = False  # or else its curvature is partial
     is_exact: bool = False  # and from every row, so that its first direction is Newton's
 
 
@@ -96,7 +98,7 @@ def price(shape: Shape, current: Method | None) -> tuple[Costs, float]:
     """
     iteration = shape.iteration_work + (current.direction_work(shape) if current else 0)
     costs = {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
-    is_active_set = current and current.is_whole and not shape.is_smooth
+    is_active_set = current and current.spans_classes and not shape.is_smooth
     return costs, shape.iteration_work / iteration if is_active_set else 1.0
 
 
@@ -216,9 +218,14 @@ def _diagonal_work(shape: Shape) -> float:
     return 2 * shape.iteration_work
 
 
-METHODS = (  # best first; the last always applies
+METHODS = (  # in order of preference; the last always applies
     Method(
-        "few rows", _newton_by_rows, _has_few_rows, _diagonal_work, is_whole=True, is_exact=True
+        "few rows",
+        _newton_by_rows,
+        _has_few_rows,
+        _diagonal_work,
+        spans_classes=True,
+        is_exact=True,
     ),
     Method(
         "sampled Hessian",
@@ -226,10 +233,16 @@ METHODS = (  # best first; the last always applies
         _sampling_pays,
         _sampled_work,
         _solve_work,
-        is_whole=True,
+        spans_classes=True,
     ),
     Method(
-        "exact Hessian", _newton, has_factor, exact_work, _solve_work, is_whole=True, is_exact=True
+        "exact Hessian",
+        _newton,
+        has_factor,
+        exact_work,
+        _solve_work,
+        spans_classes=True,
+        is_exact=True,
     ),
     Method(
         "crossed blocks",

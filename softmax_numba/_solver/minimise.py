@@ -33,11 +33,15 @@ class Goal(NamedTuple):
     floor: float = 0.0  # a value this low ends the search, unconverged
     is_hopeless: Callable[[Point], bool] = lambda _: False  # asked when a proof fails
     is_rough: bool = False  # stop on the estimate, with no proof
-    exactly: bool = False  # use the exact Hessian throughout, whatever it costs
+    always_exact: bool = False  # use the exact Hessian throughout, whatever it costs
 
     @property
     def gap(self) -> float:
         return max(PROOF_ALLOWANCE * self.tol, ROUNDING_GAP)
+
+    def after(self, n_iter: int) -> "Goal":
+        """With the iterations that are left."""
+        return self._replace(max_iter=self.max_iter - n_iter)
 
     def is_met(self, point: Point, proof: Proof) -> bool:
         """A `tol` that asks for more than these numbers can show is met at rounding level."""
@@ -86,7 +90,7 @@ class Solver:
                 if goal.is_rough:
                     return solution
                 start, n_iter = solution.point.theta, solution.n_iter
-                goal = goal._replace(max_iter=goal.max_iter - n_iter)
+                goal = goal.after(n_iter)
             solution = self._iterate(objective, objective.start_at(start), goal)
         self._predictor.remember(solution.point)
         return solution.after(n_iter)
@@ -98,14 +102,14 @@ class Solver:
             if move is None and progress.method:
                 move = self._propose(objective, point, goal)
                 if move and not progress.fit_passes and move.estimate > tuning.NEWTON_REACH:
-                    move = self._predictor.improve(objective, point, move, self._is_whole)
+                    move = self._predictor.improve(objective, point, move, self._spans_classes)
             decision = decide(progress, self._costs)
             if log.isEnabledFor(logging.DEBUG):
                 _log(progress, decision, point)
             if decision.prove and move:
                 last, proof = self._try_proof(objective, point, move, proof)
                 if goal.is_met(last, proof):
-                    return Solution(last, goal.max_iter - progress.steps_left, True, proof)
+                    return Solution(last, progress.n_iter, True, proof)
                 if goal.is_hopeless(point):
                     break
             if decision.step and move:
@@ -115,7 +119,7 @@ class Solver:
             if not (decision.prove or decision.step or decision.build):
                 break
 
-        n_iter = goal.max_iter - progress.steps_left
+        n_iter = progress.n_iter
         if progress.ending != "proof":
             is_near = progress.is_fresh and move is not None and move.estimate <= goal.tol
             return Solution(point, n_iter, is_near)
@@ -126,12 +130,19 @@ class Solver:
 
     def _begin(self, objective: Objective, point: Point, goal: Goal) -> Progress:
         ending: Ending = "proof" if is_provable(objective) else "estimate"
-        advance = tuning.ADVANCE if objective.penalty.is_smooth else tuning.LASSO_ADVANCE
-        old, tol = self._progress, max(goal.tol, _FINEST_ESTIMATE)
-        limits = "rough" if goal.is_rough else ending, tol, goal.max_iter, advance, goal.exactly
+        old = self._progress
         self._progress = Progress(
-            *limits, old.method, age=old.age, passes=old.passes, worth=old.worth
+            "rough" if goal.is_rough else ending,
+            tol=max(goal.tol, _FINEST_ESTIMATE),
+            max_iter=goal.max_iter,
+            advance=tuning.ADVANCE if objective.penalty.is_smooth else tuning.LASSO_ADVANCE,
+            always_exact=goal.always_exact,
+            method=old.method,
+            age=old.age,
+            passes=old.passes,
+            worth=old.worth,
         )
+        log.debug("new objective of %s, to end on: %s", point.theta.shape, self._progress.ending)
         self._milestone = point.value, math.inf  # the value and estimate when either last fell
         return self._progress
 
@@ -140,6 +151,7 @@ class Solver:
         progress, is_smooth = self._progress, objective.penalty.is_smooth
         direction = self._directions.direction(objective, point)
         if direction is None:
+            assert not progress.is_fresh, "new curvature must give a direction"
             progress.method = None
             return None
         move = Move.along(direction, objective, point)
@@ -178,7 +190,8 @@ class Solver:
         progress, step = self._progress, line_search(objective, point, move)
         self.report(move.estimate)
         log.debug("step length %.2g", step.length)
-        progress.steps_left -= 1
+        progress.n_iter += 1
+        progress.n_steps += 1
         progress.age += step.passes
         progress.passes += step.passes
         progress.fit_passes += step.passes
@@ -194,7 +207,7 @@ class Solver:
             progress.idle, self._milestone = 0, (min(step.point.value, value), move.estimate)
         if step.length == 1:
             progress.damping = 0.0
-        elif step.length < tuning.OVERSHOOT and progress.is_fresh and self._is_whole:
+        elif step.length < tuning.OVERSHOOT and progress.is_fresh and self._spans_classes:
             squared = float(np.vdot(move.direction, move.direction))
             # About the curvature that would have given the step that was taken.
             progress.damping = max(progress.damping, -move.slope / (step.length * squared))
@@ -205,20 +218,22 @@ class Solver:
 
     def _build(self, objective: Objective, point: Point, exactly: bool) -> Point:
         progress = self._progress
-        # A term may shift in every class at no loss. A lasso's rough curvature cannot see that, and
+        # A term may shift in every class at no loss. Partial curvature cannot see that, and
         # a ridge's centred steps cannot undo a shift that rounding error has made.
         has_stalled = objective.penalty.has_ridge and progress.idle >= tuning.PATIENCE
-        if has_stalled or not (objective.penalty.is_smooth or self._is_whole):
+        if has_stalled or not (objective.penalty.is_smooth or self._spans_classes):
             point = objective.recentre(point)
         support = None if objective.penalty.is_smooth else Support.at(objective, point)
         method = choose(progress, self._price(objective, support), exactly)
-        if exactly:  # do not fall back to what has failed
+        if exactly:  # do not fall back to a cheaper method
             progress.passes = max(progress.passes, math.ceil(self._costs[method]))
         progress.method = self._last_built = method
-        self._price(objective, support)
+        log.debug("building %s, at the cost of %.3g iterations", method.name, self._costs[method])
+        self._price(objective, support)  # again, as costs are in the iterations of the new method
         damping = max(progress.damping, _LEAST_DAMPING * point.value)
         self._directions = progress.method.build(Site(objective, point, support, damping))
-        progress.is_fresh, progress.is_tried, progress.age, progress.estimates = True, False, 0, []
+        progress.is_fresh, progress.is_tried = True, False
+        progress.age, progress.n_steps, progress.estimates = 0, 0, []
         return point
 
     def _price(self, objective: Objective, support: Support | None) -> Costs:
@@ -229,8 +244,8 @@ class Solver:
         return self._costs
 
     @property
-    def _is_whole(self) -> bool:
-        return bool(self._progress.method and self._progress.method.is_whole)
+    def _spans_classes(self) -> bool:
+        return bool(self._progress.method and self._progress.method.spans_classes)
 
     def _weak_terms(self, objective: Objective) -> Array:
         return weak_terms(objective, tuning.ADVANCE + self._progress.fit_passes)

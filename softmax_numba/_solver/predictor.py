@@ -25,12 +25,14 @@ class Predictor:
             others = [optimum for optimum in self._optima if optimum[0] != place]
             self._optima = [*others[-2:], (place, point.theta)]
 
-    def improve(self, objective: Objective, point: Point, tangent: Move, is_whole: bool) -> Move:
+    def improve(
+        self, objective: Objective, point: Point, tangent: Move, spans_classes: bool
+    ) -> Move:
         """At a new penalty, the solver's own direction is about the tangent to the path."""
         if objective.penalty.is_smooth:
             direction = self._extrapolated(point)
         else:
-            direction = self._bent(point, tangent, is_whole)
+            direction = self._bent(point, tangent, spans_classes)
         move = tangent if direction is None else Move.along(direction, objective, point)
         return move if move.slope < 0 else tangent
 
@@ -45,11 +47,11 @@ class Predictor:
             direction = direction + weight * theta
         return direction.astype(point.theta.dtype, copy=False)
 
-    def _bent(self, point: Point, tangent: Move, is_whole: bool) -> Array | None:
+    def _bent(self, point: Point, tangent: Move, spans_classes: bool) -> Array | None:
         """A lasso's path has kinks, which its tangent sees. Bend that as the last one was bent."""
         earlier, target = self._tangent, point.theta + tangent.direction
         self._tangent = target, tangent.estimate
-        if earlier is None or not is_whole:
+        if earlier is None or not spans_classes:
             return None
         bend = (point.theta - earlier[0]) * min(1, tangent.estimate / earlier[1])  # less if shorter
         bend *= target * point.theta > 0

@@ -109,10 +109,8 @@ def prove(
     if is_thorough:
         bracket, rounding = _slack(point, gradient, NOISE_IN_EPSILONS * _EPSILON * sums[1])
     else:
-        bracket, rounding = (
-            _slack(point, gradient, _INTERCEPT_ROUNDING * point.value * is_free)[0],
-            0,
-        )
+        noise, rounding = _INTERCEPT_ROUNDING * point.value * is_free, 0.0
+        bracket = _slack(point, gradient, noise)[0]
     gap = divergence + rounding + bracket
     return Proof(point.value - gap if gap < point.value else 0.0, theta, step, rounding)
 

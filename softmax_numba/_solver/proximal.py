@@ -28,8 +28,8 @@ class ProximalLBFGS:
         assert near is not None
         (d, K), penalty, summary = point.theta.shape, objective.penalty, objective.summary
         # A term that most classes use may need to shift in all of them.
-        self._is_whole = 2 * np.count_nonzero(near.is_chosen, axis=1) > K
-        support = Support.of(near.is_chosen | self._is_whole[:, None], penalty.grouped)
+        self._is_common = 2 * np.count_nonzero(near.is_chosen, axis=1) > K
+        support = Support.of(near.is_chosen | self._is_common[:, None], penalty.grouped)
         self._support, self._terms, self._point = support, support.entries.terms, point
         n_rows, added = has_blocks * sample_size(d // 2), penalty.ridge + damping
         couplings, own, whole = objective.support_blocks(point.theta, support.entries, n_rows)
@@ -47,9 +47,9 @@ class ProximalLBFGS:
         self._move = self._two_loops(
             point.theta.take(support.cells), point.gradient.take(support.cells)
         )
-        direction, whole = support.unpack(self._move), self._is_whole
-        target = point.theta[whole] + direction[whole]
-        direction[whole] += penalty.select(whole).recentre(target) - target
+        direction, common = support.unpack(self._move), self._is_common
+        target = point.theta[common] + direction[common]
+        direction[common] += penalty.select(common).recentre(target) - target
         gain = -Move.along(direction, objective, point).slope
         if gain <= 0 and self._pairs:
             self._pairs.clear()

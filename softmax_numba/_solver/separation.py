@@ -71,7 +71,7 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
         return None
     noise = 1e-15 * size * (whiten**2).sum(axis=0).max() + 1e-10  # in the whitened Hessian
     for attempt in range(2):
-        if attempt:  # with exact curvature at any cost, as rough curvature stalls on separation
+        if attempt:  # with exact curvature at any cost, as partial curvature stalls on separation
             point = _near_optimum(objective, point.theta, 1e-12, exactly=True)
         hessian = _whitened_hessian(objective, point.theta, whiten)
         slopes = (point.gradient[:, 1:].T @ whiten).ravel()
@@ -109,7 +109,6 @@ def find_separating_columns(objective: Objective) -> Separation | None:
 def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
     """Whether these terms alone, which include any intercept, separate the classes."""
     part, direction = objective.restricted(terms), np.zeros(objective.shape)
-    part = part.with_penalty(part.penalty.scaled(0))
     if found := find_separation(part, _near_optimum(part, part.start(), 1e-8)):
         direction[terms] = found.direction
     return found and found._replace(direction=direction)
@@ -132,7 +131,7 @@ def _extremes(rows: Rows) -> Array:
 
 
 def _near_optimum(objective: Objective, theta: Array, tol: float, exactly: bool = False) -> Point:
-    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True, exactly=exactly)
+    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True, always_exact=exactly)
     return Solver().minimise(objective, theta, goal).point
 
 

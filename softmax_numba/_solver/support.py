@@ -23,7 +23,7 @@ class Support(NamedTuple):
     entries: Entries
     cells: Array  # of theta, flattened
     width: int  # of a group
-    is_whole: bool
+    has_every_entry: bool
 
     @staticmethod
     def of(is_chosen: Array, grouped: bool) -> "Support":
@@ -40,16 +40,12 @@ class Support(NamedTuple):
         if summary.n_rows * theta.size**2 < tuning.PYTHON_COST:  # too small to be worth choosing
             return _support(None, theta.shape, grouped)
         (pulls, n_held), least = _pulls(point), tuning.CANDIDATE
-        n_near, most = (
-            np.count_nonzero(pulls >= least),
-            tuning.GROWTH * n_held + tuning.FIRST_ENTRIES,
-        )
+        n_near = np.count_nonzero(pulls >= least)
+        most = tuning.GROWTH * n_held + tuning.FIRST_ENTRIES
         if n_near > most:
             least = np.partition(pulls, -int(most), axis=None)[-int(most)]
-        elif (
-            tuning.GROWTH * n_near > pulls.size
-        ):  # the rest cost less than a rebuild for one of them
-            least = 0
+        elif tuning.GROWTH * n_near > pulls.size:
+            least = 0  # the rest cost less than a rebuild for one of them
         return Support.of(pulls >= least, grouped)
 
     def pulls_outside(self, point: Point) -> Array:
@@ -59,7 +55,7 @@ class Support(NamedTuple):
         return pulls
 
     def lacks_entries(self, point: Point) -> bool:
-        return not self.is_whole and bool(np.count_nonzero(self.pulls_outside(point) > 1))
+        return not self.has_every_entry and bool(np.count_nonzero(self.pulls_outside(point) > 1))
 
     def unpack(self, moves: Array) -> Array:
         step = np.zeros(self.is_chosen.shape)

@@ -1,4 +1,4 @@
-"""Every number that trades one cost against another. None of them decides what is proven.
+"""The numbers that trade one cost against another. None of them can make a proof wrong.
 
 Work is counted in multiply-adds of a dense product, from shapes and never from a clock, so that a
 fit is reproducible. An estimate, half the Newton decrement over the objective, guesses the gap.
@@ -21,7 +21,7 @@ HISTORY, SHORT_HISTORY = 20, 5  # steps that L-BFGS remembers, and for a large m
 
 # Which curvature to build, and when.
 ADVANCE = 6  # iterations' worth of work that may go on curvature before any has gone on steps
-LASSO_ADVANCE = 50  # the same where rough curvature would need a hundred iterations for a proof
+LASSO_ADVANCE = 50  # the same where partial curvature would need a hundred iterations for a proof
 PAYBACK = 2  # new curvature should save this many times its cost, since the saving is a guess
 RECENT = 4  # estimates that show the present rate of progress
 NEWTON_REACH = 3e-6  # an estimate from which one more step, and then Newton's, end a fit
@@ -29,7 +29,7 @@ ROWS_PER_PARAMETER, SMALLEST_SAMPLE = 8, 1000  # a sample this large estimates c
 
 # When to stop.
 UNPROVEN_MARGIN = 1e-4  # with no proof to come, the estimate must fall this far below `tol`
-PATIENCE = 20  # idle steps that show a stall; rough curvature's estimate can jump for a dozen
+PATIENCE = 20  # idle steps that show a stall; partial curvature's estimate can jump for a dozen
 CRAWL = 40  # Newton steps; needing more suggests separation or dependent columns
 
 # Steps.
@@ -45,10 +45,7 @@ NEGLIGIBLE = 1e-8  # of the rows' weight: float32, and a first-order proof, lose
 
 # A lasso's support.
 CANDIDATE = 0.6  # a zero whose slope is this share of its threshold may leave zero soon
-GROWTH, FIRST_ENTRIES = (
-    1.5,
-    100,
-)  # candidates for each nonzero, and more; cost is their square
+GROWTH, FIRST_ENTRIES = 1.5, 100  # candidates for each nonzero, and more; cost is their square
 SWEEPS = 15  # of coordinate descent in a step; past that, L-BFGS gains more for the time
 
 # Smaller problems.

@@ -36,7 +36,7 @@ class WorkingSet:
             level = max(strength, tuning.CONTINUATION * self._strength)
             if self._inner is self._loss or self._lacks_terms(level):
                 self._choose_terms(level)
-            rest = goal._replace(max_iter=goal.max_iter - n_iter)
+            rest = goal.after(n_iter)
             if rest.max_iter <= 0:
                 level, is_far = strength, False
             elif is_far:
