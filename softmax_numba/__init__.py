@@ -14,7 +14,7 @@ from ._model.model import Model, load
 if TYPE_CHECKING:
     from ._inference.result import Inference
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ConvergenceWarning",
     "CrossValidation",

@@ -197,3 +197,35 @@ def test_refusals():
     for X in (np.ones((944, 1)), dd.from_pandas(ELECTION, 2)):
         with pytest.raises(ValueError, match="a table in memory"):
             sn.infer(X, ELECTION["party"], formula="age")
+
+
+def awkward_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 3)), columns=["age", "age-group", "net income"])
+    return table, rng.integers(2, size=80)
+
+
+@pytest.mark.parametrize(
+    "formula, message",
+    [
+        ("age + age^2", r"I\(age\*\*2\)"),
+        ("`net income`**2", r"I\(`net income`\*\*2\)"),
+        ("age-group", "subtracts 'group'.*backticks"),
+    ],
+)
+def test_a_slip_that_is_good_grammar_is_pointed_out(formula, message):
+    with pytest.warns(UserWarning, match=message):
+        sn.infer(*awkward_table(), formula=formula)
+
+
+@pytest.mark.parametrize("formula", ["age + net income", "age + 2020", "C(class)", "log(Q1.b)"])
+def test_an_unreadable_name_is_told_of_backticks(formula):
+    with pytest.raises(ValueError, match="backticks") as error:
+        sn.infer(*awkward_table(), formula=formula)
+    assert "\x1b" not in str(error.value)
+
+
+def test_a_formula_names_the_extra_that_it_needs(monkeypatch):
+    monkeypatch.setattr("softmax_numba._inference.study.find_spec", lambda _: None)
+    with pytest.raises(ImportError, match="'formula' extra"):
+        sn.infer(*awkward_table(), formula="age")

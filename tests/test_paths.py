@@ -228,6 +228,10 @@ def test_max_features_ends_a_path_and_saves_its_fits():
     assert_array_equal(sn.fit_cv(X, y, **options).scores.index, whole.penalties[:4])
     with pytest.warns(UserWarning, match="smallest that max_features allows"):
         sn.fit_cv(*make_data(d=20, signal=5), l1_ratio=1, max_features=3)
+    X = (rng := np.random.default_rng(0)).normal(size=(300, 20))
+    y = (2 * X[:, :3] + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    with pytest.warns(UserWarning, match="one that max_features rules out"):
+        sn.fit_cv(X, y, l1_ratio=1, max_features=2)
 
 
 def test_folds_are_stratified_seeded_and_keep_groups_whole():

@@ -185,7 +185,7 @@ class Margins:
         if name not in (known := [*self._variables, *self._groups]):
             raise ValueError(
                 f"over names {name!r}, which is none of the variables or of X's columns with a few "
-                f"repeated values: {listing(known, 20)}."
+                f"repeated values: {listing(known, 20)}. It takes names, not values."
             )
 
     def _sum_by_group(

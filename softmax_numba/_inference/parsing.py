@@ -7,7 +7,7 @@ that a level or a knot is fixed, and the size known, before any memory is taken.
 import ast
 import math
 import re
-from itertools import count, product
+from itertools import count, pairwise, product
 from keyword import iskeyword
 from typing import Any
 
@@ -16,8 +16,9 @@ import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import types
+from formulaic.parser.algos import tokenize
 
-from .._errors import listing
+from .._errors import listing, warn
 from .._inputs.arrays import require_finite
 from .._inputs.columns import Column
 from .._inputs.schema import Schema, read_features
@@ -61,6 +62,17 @@ class Parsed:
         self._trees = {factor.expr: self._tree(factor) for factor in factors}
         read = {self._columns[n.id] for tree in self._trees.values() for n in self._names(tree)}
         self.used = [j for j, name in enumerate(columns) if name in read]  # positions in X
+        self._warn_of_slips(text)
+
+    def _warn_of_slips(self, text: str) -> None:
+        """Both are good grammar that does nothing, so another model would be fitted unseen."""
+        for token, following in pairwise(tokenize(f"{text} + 1")):
+            if token.kind is types.Token.Kind.NAME and str(token) != ".":
+                name = self._restore(str(token))
+                if str(token) not in self._columns:
+                    warn(f"formula subtracts {name!r}, which is none of X's columns. {_BACKTICKS}")
+                elif str(following) in ("^", "**"):
+                    warn(f"In a formula, a power of {name} is just {name}. Write I({name}**2).")
 
     def _alias(self, name: str, literal: str | None = None) -> str:
         name = ast.literal_eval(literal) if literal else name

@@ -265,7 +265,10 @@ class Inference:
         leading, *rest = index.codes
         first = np.full_like(leading, leading[0])  # a group of gaps has the code -1
         if not rest or (leading == first).all():
-            raise ValueError("compare needs at, or else over, to start with two or more values.")
+            raise ValueError(
+                "compare needs at, or else over, to start with two or more values. "
+                "Put the variable to compare first."
+            )
         cells = pd.MultiIndex.from_arrays([leading, *rest])
         partners = cells.get_indexer(pd.MultiIndex.from_arrays([first, *rest]))
         with np.errstate(all="ignore"):  # a probability can round to zero

@@ -95,7 +95,7 @@ def _read_subset(subset: Any, n_rows: int) -> Array:
     if (is_wrong := ~pd.Series(values).isin([0, 1, False, True]).to_numpy()).any():
         raise ValueError(
             f"subset must be True or False in every row, but is {values[is_wrong][0]} in row "
-            f"{is_wrong.argmax()}. Pass a comparison, such as X['age'] > 65, with no gaps."
+            f"{is_wrong.argmax()}. Pass a comparison, such as (X['age'] > 65).fillna(False)."
         )
     return values.astype(bool)
 

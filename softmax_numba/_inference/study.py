@@ -3,6 +3,7 @@
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -94,6 +95,8 @@ def _read_in_memory(
         weights = non_negative(weight_name, weights)
         require_length(weight_name, weights, np.shape(X)[0])
     if formula is not None:
+        if not find_spec("formulaic"):
+            raise ImportError("Formulas need formulaic: install softmax-numba's 'formula' extra.")
         from .parsing import Parsed
 
         parsed = Parsed(formula, list(X.columns), list(features.columns))

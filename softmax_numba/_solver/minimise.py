@@ -69,7 +69,7 @@ class Solver:
 
     def __init__(self, report: Report = lambda _: None) -> None:
         self.report, self._progress = report, Progress()
-        self._directions: Directions
+        self._directions: Directions | None = None
         self._last_built: Method | None = None
         self._costs: Costs = {}
         self._predictor = Predictor()
@@ -149,7 +149,7 @@ class Solver:
     def _propose(self, objective: Objective, point: Point, goal: Goal) -> Move | None:
         """A direction, and what it says of how far there is to go."""
         progress, is_smooth = self._progress, objective.penalty.is_smooth
-        direction = self._directions.direction(objective, point)
+        direction = self._directions.direction(objective, point) if self._directions else None
         if direction is None:
             assert not progress.is_fresh, "new curvature must give a direction"
             progress.method = None
@@ -212,7 +212,7 @@ class Solver:
             # About the curvature that would have given the step that was taken.
             progress.damping = max(progress.damping, -move.slope / (step.length * squared))
         progress.is_fresh = progress.is_tried = False
-        if learns:
+        if learns and self._directions:
             self._directions.learn(point, step.point, step.length)
         return step.point
 
@@ -231,7 +231,8 @@ class Solver:
         log.debug("building %s, at the cost of %.3g iterations", method.name, self._costs[method])
         self._price(objective, support)  # again, as costs are in the iterations of the new method
         damping = max(progress.damping, _LEAST_DAMPING * point.value)
-        self._directions = progress.method.build(Site(objective, point, support, damping))
+        self._directions = None  # or the old curvature would take memory beside the new
+        self._directions = method.build(Site(objective, point, support, damping))
         progress.is_fresh, progress.is_tried = True, False
         progress.age, progress.n_steps, progress.estimates = 0, 0, []
         return point
