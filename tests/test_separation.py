@@ -213,8 +213,10 @@ def test_the_linear_programme_alone_finds_it(has_hint, without_heading, monkeypa
         sn.infer(separated_by_a_difference(), "y")
 
 
-def test_ctrl_c_is_heard_during_the_linear_programme(without_heading, monkeypatch):
+def test_ctrl_c_is_heard_during_the_linear_programme(without_heading, monkeypatch, request):
     is_heard = threading.Event()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     def deaf(*_, **__):
         """Like compiled code, it would keep Ctrl-C waiting if it ran on the main thread."""
