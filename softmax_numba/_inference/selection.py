@@ -83,7 +83,7 @@ def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict
             cells = column.values if isinstance(column.dtype, np.dtype) else column.array
             values = cells if rows is None else cells[rows]
             first = values[: 2 * MOST_GROUPS]
-            with suppress(TypeError, NotImplementedError):  # vectors, say
+            with suppress(TypeError, NotImplementedError):  # a column of lists cannot be hashed
                 if 2 * len(pd.unique(first)) <= len(first):
                     groups[name] = values.copy()
     return groups

@@ -122,10 +122,8 @@ def _on_the_way(p: Progress, costs: Costs) -> Decision:
     if is_near and remaining > costs[choose(p, costs, exactly=True)] + 1:
         return Decision("a Newton step is the quickest end", step=True, build=True, exactly=True)
     wait = costs[best]
-    if (
-        best is p.method and not spans_classes
-    ):  # partial curvature gains less each time that it is redone
-        wait = max(wait, p.fit_passes / 2)
+    if best is p.method and not spans_classes:
+        wait = max(wait, p.fit_passes / 2)  # partial curvature gains less each time it is redone
     if best.is_exact and p.age > p.fit_passes:
         remaining += p.age  # on a path, the penalties to come may save as much again
     if p.age >= wait and remaining > tuning.PAYBACK * costs[best]:
