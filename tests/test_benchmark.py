@@ -27,10 +27,10 @@ def test_quick_mode_updates_a_page(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# Races\n\nBefore.\n\n| old |\n| rows |\n\nAfter.\n")
     flags = "--quick", "corpus", "infer", "--update", page
-    output = finish(start_python("scripts/benchmark.py", *flags))
+    output = finish(start_python("scripts/benchmark.py", *flags, PATH=str(tmp_path)))  # hides R
     ours, theirs = re.findall(r"-\d+\.\d{6}", output)
     assert ours == theirs
-    rows = r"\| race .*\n.*\n\| ridge.* \| 1 \| .*\n\| lasso.* \| 1 \| .*\n"
+    rows = r"\| race .*\n.*\n\| ridge.* \| 1 \| .*\n\| lasso.* \| missing: .*r-cran-glmnet.*\n"
     assert re.match(rf"# Races\n\nBefore.\n\n{rows}\nAfter.\n\n### Fit", page.read_text())
     assert "**" not in output  # which marks an answer of ours that is not the optimum
 
