@@ -26,9 +26,12 @@ PUBLISHED_THETA = np.array(
         [-0.90090227, -0.79051953, 1.31002273, 1.09595382, -0.45057825],
     ]
 )
-RATE_RUN, RATE_MEANT, STEPS = 1 / 14, 1e-4, 500
+RATE_RUN = 1 / 14  # what the tutorial's 1/(10^4) is in Python
+RATE_MEANT = 1e-4
+STEPS = 500  # for each class
 STEPS_MEANT = round(STEPS * RATE_RUN / RATE_MEANT)  # that go as far at the lower rate
 N_SPLITS = 200
+N_CLASSES = len(SPECIES)
 
 
 class Flowers(NamedTuple):
@@ -36,51 +39,64 @@ class Flowers(NamedTuple):
     y: Any
 
     def accuracy(self, theta: Any) -> float:
-        return float(np.mean(sn.h_theta(theta, self.X).argmax(axis=1) == self.y))
+        predicted = sn.h_theta(theta, self.X).argmax(axis=1)
+        return float(np.mean(predicted == self.y))
 
     def split(self, rng: np.random.Generator) -> tuple["Flowers", "Flowers"]:
-        """A random split with the tutorial's number of training flowers of each species."""
+        """Split at random, with the tutorial's number of training flowers of each species."""
         is_training = np.zeros(len(self.y), bool)
-        for k, count in enumerate(TRAINING_COUNTS):
-            is_training[rng.choice(np.flatnonzero(self.y == k), count, replace=False)] = True
-        return Flowers(*(a[is_training] for a in self)), Flowers(*(a[~is_training] for a in self))
+        for species, count in enumerate(TRAINING_COUNTS):
+            rows = np.flatnonzero(self.y == species)
+            is_training[rng.choice(rows, count, replace=False)] = True
+        train = Flowers(self.X[is_training], self.y[is_training])
+        test = Flowers(self.X[~is_training], self.y[~is_training])
+        return train, test
+
+    def descend(self, rate: float, steps: int = STEPS) -> Any:
+        """Return theta after the tutorial's gradient descent."""
+        return sn.gradient_descent(self.X, self.y, N_CLASSES, rate, steps)
 
     def fit(self) -> Any:
+        """Return the optimum at `fit`'s defaults, laid out as the tutorial's theta."""
         model = sn.fit(self.X[:, :-1], self.y)
         return np.column_stack([model.coef, model.intercept])
 
 
 def print_table(columns: list[str], rows: list[list[str]], gap: int = 2) -> None:
-    """Each row starts with its name."""
+    """Print rows that each start with their name. Names align left, and the other cells right."""
     lines = [["", *columns], *rows]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    name_width, *widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for name, *cells in lines:
-        print(name.ljust(first), *map(str.rjust, cells, widths), sep=" " * gap)
+        padded = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
+        print(name.ljust(name_width), *padded, sep=" " * gap)
 
 
 def compare_implementations(train: Flowers, test: Flowers) -> Any:
+    """Run the descent in plain loops and in Numba. Return Numba's theta."""
     print(f"1. The tutorial's descent: rate 1/14, {STEPS} steps a class, {len(train.y)} flowers\n")
-    thetas, rows = [], []
+    thetas = {}
+    rows = []
     for module in (reference, sn):
         start = time.perf_counter()
-        thetas.append(module.gradient_descent(*train, 3, RATE_RUN, STEPS))
+        theta = module.gradient_descent(train.X, train.y, N_CLASSES, RATE_RUN, STEPS)
         milliseconds = 1e3 * (time.perf_counter() - start)
-        rows.append(
-            [module.__name__, f"{test.accuracy(thetas[-1]):.2%}", f"{milliseconds:7.1f} ms"]
-        )
+        thetas[module] = theta
+        rows.append([module.__name__, f"{test.accuracy(theta):.2%}", f"{milliseconds:7.1f} ms"])
     print_table(["test accuracy", "time"], rows, gap=1)
-    print(f"\nLargest difference in theta: {np.abs(thetas[0] - thetas[1]).max():.1e}")
-    return thetas[1]
+    difference = np.abs(thetas[reference] - thetas[sn]).max()
+    print(f"\nLargest difference in theta: {difference:.1e}")
+    return thetas[sn]
 
 
 def compare_with_published(theta: Any, flowers: Flowers) -> None:
     print("\n2. Our theta beside the published one\n")
     rows = []
     for species, ours, published in zip(SPECIES, theta, PUBLISHED_THETA, strict=True):
-        rows.append([f"{species:10} ours", *(f"{value:.3f}" for value in ours)])
-        rows.append([f"{'':10} published", *(f"{value:.3f}" for value in published)])
+        rows.append([f"{species:10} ours"] + [f"{value:.3f}" for value in ours])
+        rows.append([f"{'':10} published"] + [f"{value:.3f}" for value in published])
     print_table([*MEASUREMENTS, "intercept"], rows)
-    difference, accuracy = np.abs(theta - PUBLISHED_THETA).max(), flowers.accuracy(PUBLISHED_THETA)
+    difference = np.abs(theta - PUBLISHED_THETA).max()
+    accuracy = flowers.accuracy(PUBLISHED_THETA)
     print(
         f"\nThey differ by up to {difference:.2f}; the tutorial's own split is unknown.\n"
         f"The published theta classifies {accuracy:.2%} of all {len(flowers.y)} flowers correctly."
@@ -88,21 +104,21 @@ def compare_with_published(theta: Any, flowers: Flowers) -> None:
 
 
 def score_split(split: tuple[Flowers, Flowers]) -> list[float]:
+    """Return the test accuracy of each method of `compare_rates`."""
     train, test = split
-    thetas = [sn.gradient_descent(*train, 3, rate, STEPS) for rate in (RATE_RUN, RATE_MEANT)]
-    return [test.accuracy(theta) for theta in (*thetas, train.fit())]
+    thetas = [train.descend(RATE_RUN), train.descend(RATE_MEANT), train.fit()]
+    return [test.accuracy(theta) for theta in thetas]
 
 
 def compare_rates(accuracies: Iterable[list[float]]) -> None:
     print(f"\n3. Test accuracy over {N_SPLITS} random splits\n")
     methods = ["rate 1/14, as the tutorial ran", "rate 1e-4, as it meant", "fit, at its defaults"]
-    table = np.transpose(list(accuracies))
-    rows = [
-        [method, *(f"{value:.1%}" for value in (values.mean(), values.min(), values.max()))]
-        for method, values in zip(methods, table, strict=True)
-    ]
+    by_method = np.transpose(list(accuracies))
+    rows = []
+    for method, values in zip(methods, by_method, strict=True):
+        rows.append([method, f"{values.mean():.1%}", f"{values.min():.1%}", f"{values.max():.1%}"])
     print_table(["mean", "min", "max"], rows, gap=1)
-    lead = (table[0] - PUBLISHED_ACCURACY).round(9)
+    lead = (by_method[0] - PUBLISHED_ACCURACY).round(9)  # so that a tie is exactly zero
     print(
         f"\nAgainst the published {PUBLISHED_ACCURACY:.2%}, rate 1/14 does worse on "
         f"{(lead < 0).mean():.0%} of splits and better on {(lead > 0).mean():.0%}."
@@ -110,14 +126,55 @@ def compare_rates(accuracies: Iterable[list[float]]) -> None:
 
 
 def explain_rates(accuracy: float) -> None:
-    ratio, steps = RATE_RUN / RATE_MEANT, STEPS_MEANT
+    ratio = RATE_RUN / RATE_MEANT
     print(
         "\n4. Why the rates differ\n\n"
         "The tutorial wrote 1/(10^4). In Python ^ is XOR, so it ran at 1/14, and its result rests\n"
         f"on that bug. At 1e-4, {STEPS} steps go {ratio:.0f} times less far: theta barely leaves\n"
-        f"zero, and accuracy is about chance. Given {steps:,} steps a class, the same total\n"
+        "zero, and accuracy is about chance. "
+        f"Given {STEPS_MEANT:,} steps a class, the same total\n"
         f"distance, 1e-4 reaches {accuracy:.2%} on the split of part 1."
     )
+
+
+def costs_of_descent(train: Flowers, rate: float) -> list[float]:
+    """Return the training cost before each step. The tutorial descends one class at a time."""
+    theta = np.zeros((N_CLASSES, train.X.shape[1]))
+    costs = []
+    for species in range(N_CLASSES):
+        for _ in range(STEPS):
+            costs.append(sn.cost(theta, train.X, train.y))
+            theta[species] -= rate * sn.gradient(theta, train.X, train.y)[species]
+    return costs
+
+
+def draw_costs(ax: Any, train: Flowers) -> None:
+    ax.plot(costs_of_descent(train, RATE_RUN), label="rate 1/14, as run")
+    ax.plot(costs_of_descent(train, RATE_MEANT), label="rate 1e-4, as meant")
+    ax.set(title="Descent, one class after another", xlabel="step", ylabel="training cost")
+    ax.legend()
+
+
+def draw_regions(ax: Any, train: Flowers, flowers: Flowers) -> None:
+    """Shade the species that a fit on the petals predicts, and mark every flower."""
+    petal_columns = slice(2, 4)
+    model = sn.fit(train.X[:, petal_columns], train.y)
+    petals = flowers.X[:, petal_columns]
+
+    margin = 0.3
+    ticks = np.linspace(petals.min(axis=0) - margin, petals.max(axis=0) + margin, 400)
+    lengths, widths = np.meshgrid(ticks[:, 0], ticks[:, 1])
+    predicted = model.predict(np.column_stack([lengths.ravel(), widths.ravel()]))
+    regions = predicted.reshape(lengths.shape)
+    edges = [-0.5, 0.5, 1.5, 2.5]  # round the codes of the species
+    ax.contourf(lengths, widths, regions, edges, colors=["C0", "C1", "C2"], alpha=0.2)
+
+    markers = "os^"
+    for species, name in enumerate(SPECIES):
+        points = petals[flowers.y == species]
+        ax.plot(points[:, 0], points[:, 1], markers[species], markersize=4, label=name)
+    ax.set(title="fit, on the petals alone", xlabel=MEASUREMENTS[2], ylabel=MEASUREMENTS[3])
+    ax.legend(loc="upper left")
 
 
 def plot(train: Flowers, flowers: Flowers, path: Path) -> None:
@@ -125,36 +182,23 @@ def plot(train: Flowers, flowers: Flowers, path: Path) -> None:
 
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
-    for rate, label in ((RATE_RUN, "rate 1/14, as run"), (RATE_MEANT, "rate 1e-4, as meant")):
-        theta, costs = np.zeros((3, 5)), []
-        for k in np.repeat(range(3), STEPS):
-            costs.append(sn.cost(theta, *train))
-            theta[k] -= rate * sn.gradient(theta, *train)[k]
-        left.plot(costs, label=label)
-    left.set(title="Descent, one class after another", xlabel="step", ylabel="training cost")
-    left.legend()
-
-    petals = flowers.X[:, 2:4]
-    grid = np.meshgrid(*np.linspace(petals.min(axis=0) - 0.3, petals.max(axis=0) + 0.3, 400).T)
-    regions = sn.fit(train.X[:, 2:4], train.y).predict(np.reshape(grid, (2, -1)).T)
-    edges, colors = [-0.5, 0.5, 1.5, 2.5], ["C0", "C1", "C2"]
-    right.contourf(*grid, regions.reshape(400, 400), edges, colors=colors, alpha=0.2)
-    for k, name in enumerate(SPECIES):
-        right.plot(*petals[flowers.y == k].T, "os^"[k], markersize=4, label=name)
-    right.set(title="fit, on the petals alone", xlabel=MEASUREMENTS[2], ylabel=MEASUREMENTS[3])
-    right.legend(loc="upper left")
+    draw_costs(left, train)
+    draw_regions(right, train, flowers)
     figure.savefig(path, dpi=90)
 
 
 def read_flowers(path: Path) -> Flowers:
     table = read_iris(path)
     y = table[:, -1].astype(int)
-    for k, needed in enumerate(TRAINING_COUNTS):
-        if (found := np.count_nonzero(y == k)) <= needed:
+    for species, needed in enumerate(TRAINING_COUNTS):
+        found = np.count_nonzero(y == species)
+        if found <= needed:
+            name = SPECIES[species]
             raise ValueError(
-                f"{path} has {found} {SPECIES[k]} flowers; the split needs more than {needed}."
+                f"{path} has {found} {name} flowers; the split needs more than {needed}."
             )
-    return Flowers(np.column_stack([table[:, :-1], np.ones(len(y))]), y)
+    X = np.column_stack([table[:, :-1], np.ones(len(y))])
+    return Flowers(X, y)
 
 
 def main() -> None:
@@ -175,12 +219,15 @@ def main() -> None:
             plot(train, flowers, args.plot)
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
-    sn.gradient_descent(*train, 3, iters=1)  # compile before any clock starts
+
+    train.descend(RATE_RUN, steps=1)  # compile before any clock starts
     with ThreadPoolExecutor(2) as pool:  # the long descent runs beside everything else
-        slow = pool.submit(sn.gradient_descent, *train, 3, RATE_MEANT, STEPS_MEANT)
-        compare_with_published(compare_implementations(train, test), flowers)
-        compare_rates(pool.map(score_split, [flowers.split(rng) for _ in range(N_SPLITS)]))
-        explain_rates(test.accuracy(slow.result()))
+        long_descent = pool.submit(train.descend, RATE_MEANT, STEPS_MEANT)
+        theta = compare_implementations(train, test)
+        compare_with_published(theta, flowers)
+        splits = [flowers.split(rng) for _ in range(N_SPLITS)]
+        compare_rates(pool.map(score_split, splits))
+        explain_rates(test.accuracy(long_descent.result()))
 
 
 if __name__ == "__main__":
