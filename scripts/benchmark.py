@@ -8,51 +8,50 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))  # `reference` is not installed
-
-from benchmarks import (
-    cliffs,
+from benchmarks import processes, runner
+from benchmarks.problems import LOADERS
+from benchmarks.sections import (
+    alone,
     cluster,
     corpus,
-    costs,
+    factors,
     inference,
     lasso,
     paths,
     ridge,
-    serial,
+    search,
     startup,
     sweep,
+    threads,
 )
-from benchmarks.plan import Settings, run_tables
-from benchmarks.problems import LOADERS
+from benchmarks.settings import Settings
 
-# The races come last, as they can use whatever time the others leave.
+# The corpus has the longest jobs, so it starts first.
 DEFAULT = {
     "corpus": corpus.corpus,
-    "startup": startup.startup,
-    "serial": serial.serial,
-    "cliffs": cliffs.cliffs,
-    "readings": cluster.readings,
-    "genes": paths.genes,
-    "hashed": costs.hashed,
-    "costs": costs.costs,
-    "infer": inference.inference,
-    "paths": paths.paths,
-    "search": lasso.search,
-    "lasso": lasso.lasso,
-    "shapes": ridge.shapes,
+    "tall-tables": sweep.tall_tables,
+    "factors": factors.factors,
     "ridge": ridge.ridge,
+    "shapes": ridge.shapes,
+    "search": search.search,
+    "lasso": lasso.lasso,
+    "paths": paths.paths,
+    "genes": paths.genes,
+    "infer": inference.inference,
+    "startup": startup.startup,
+    "readings": cluster.readings,
 }
 OPTIONAL = {
+    "ours": alone.alone,
     "sweep": sweep.sweep,
     "sweep-infer": sweep.sweep_infer,
-    "threads": costs.threads,
+    "threads": threads.threads,
     "dask": cluster.dask,
 }
 SECTIONS = DEFAULT | OPTIONAL
 
 
-def main() -> None:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "sections", nargs="*", help=f"default: {', '.join(DEFAULT)}; also: {', '.join(OPTIONAL)}"
@@ -64,7 +63,17 @@ def main() -> None:
         default=[],
         choices=LOADERS,
         metavar="PROBLEM",
-        help="limit the problems",
+        help="run these named problems alone",
+    )
+    parser.add_argument(
+        "--limit",
+        type=float,
+        default=10,
+        metavar="SECONDS",
+        help="the most that one fit by a peer may take (default: 10)",
+    )
+    parser.add_argument(
+        "--jobs", type=int, default=2, metavar="N", help="rows to measure at a time (default: 2)"
     )
     parser.add_argument(
         "--peer-python",
@@ -74,44 +83,57 @@ def main() -> None:
         help="another interpreter with peers installed; may be repeated",
     )
     parser.add_argument(
-        "--limit", type=float, default=100, help="seconds for one fit by a peer, or in a sweep"
-    )
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw gap against time")
-    parser.add_argument(
         "--update", type=Path, metavar="FILE", help="replace the tables in this Markdown file"
     )
     parser.add_argument("--verbose", action="store_true", help="each table's and each peer's time")
-    parser.add_argument(
-        "--budget", type=float, default=18, metavar="MINUTES", help="for the run (default: 18)"
-    )
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
     args = parser.parse_args()
-    if unknown := set(args.sections) - set(SECTIONS):
-        parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    if not (args.budget > 0 and args.limit > 0):
-        parser.error("--budget and --limit must be positive")
+    for section in args.sections:
+        if section not in SECTIONS:
+            parser.error(f"no such section: {section}")
+    if not (args.limit > 0 and args.jobs > 0):
+        parser.error("--limit and --jobs must be positive")
     if args.update and not args.update.is_file():
         parser.error(f"--update: there is no file {args.update}")
-    if args.plot and not args.plot.parent.is_dir():
-        parser.error(f"--plot: there is no folder {args.plot.parent}")
     for python in args.peer_python:
         if not shutil.which(python):
             parser.error(f"--peer-python: {python} is not a program")
+    return args
+
+
+def describe_machine(settings: Settings) -> None:
+    packages = [f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn")]
+    print(f"{len(os.sched_getaffinity(0))} cores; {', '.join(packages)}")
+    print(f"softmax_numba is from {processes.library_folder()}")
+    if absent := processes.absent_packages(settings.pythons):
+        print(f"Peers that are not installed, and are left out: {', '.join(absent)}")
+
+
+def main() -> None:
+    args = parse_arguments()
+    # Peers start in another folder, so they need absolute paths.
+    pythons = [os.path.abspath(shutil.which(python) or python) for python in args.peer_python]
     settings = Settings(
-        pythons=tuple(os.path.abspath(shutil.which(p) or p) for p in args.peer_python),
-        limit=min(args.limit, 3) if args.quick else args.limit,
+        pythons=tuple(pythons),
+        limit=args.limit,
         only=tuple(args.only),
         quick=args.quick,
-        plot=args.plot,
         verbose=args.verbose,
     )
+    describe_machine(settings)
 
-    packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn"))
-    print(f"{len(os.sched_getaffinity(0))} cores; {packages}")
-    tables = [table for name in args.sections or DEFAULT for table in SECTIONS[name](settings)]
+    tables = []
+    for section in args.sections or DEFAULT:
+        tables += SECTIONS[section](settings)
     start = time.monotonic()
-    is_sound = run_tables(tables, 60 * args.budget, args.update)
+    is_sound = runner.run_tables(tables, args.jobs, args.update)
     print(f"\nThe run took {(time.monotonic() - start) / 60:.1f} minutes.")
-    sys.exit(0 if is_sound else "Some rows failed.")
+    if not is_sound:
+        sys.exit("Some rows failed.")
 
 
 if __name__ == "__main__":

@@ -1,63 +1,152 @@
 """The benchmark measures what docs/benchmarks.md says that it does."""
 
-import importlib
-import math
 import re
 import runpy
+import shutil
 import sys
 import warnings
+from functools import partial
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from .helpers import ROOT, finish, start_python
+from .helpers import ROOT, finish, make_data, start_python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs Linux")
-with mock.patch.object(sys, "path", [str(ROOT / "scripts"), *sys.path]):
-    SECTIONS = runpy.run_path(str(ROOT / "scripts" / "benchmark.py"))["SECTIONS"]
-    corpus, cpu, measure, plan, search, serial, sweep, tables = (
-        importlib.import_module(f"benchmarks.{name}")
-        for name in ("corpus", "cpu", "measure", "plan", "search", "serial", "sweep", "tables")
-    )
+if sys.platform != "linux":
+    pytest.skip("the benchmark needs Linux", allow_module_level=True)
+
+SCRIPTS = ROOT / "scripts"
+with mock.patch.object(sys, "path", [str(SCRIPTS), *sys.path]):
+    from benchmarks import cpu, ours, problems, processes, race, report, runner, tables
+    from benchmarks.sections import corpus, sweep
+    from benchmarks.settings import Settings
+
+    SECTIONS = runpy.run_path(str(SCRIPTS / "benchmark.py"))["SECTIONS"]
+
+SETTINGS = Settings(limit=60)
 
 
 def test_quick_mode_updates_a_page(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# Races\n\nBefore.\n\n| old |\n| rows |\n\nAfter.\n")
-    flags = "--quick", "corpus", "infer", "--update", page
+    flags = ["--quick", "corpus", "infer", "factors", "ours", "--update", page]
     output = finish(start_python("scripts/benchmark.py", *flags, PATH=str(tmp_path)))  # hides R
-    ours, theirs = re.findall(r"-\d+\.\d{6}", output)
-    assert ours == theirs
-    rows = r"\| race .*\n.*\n\| ridge.* \| 1 \| .*\n\| lasso.* \| missing: .*r-cran-glmnet.*\n"
-    assert re.match(rf"# Races\n\nBefore.\n\n{rows}\nAfter.\n\n### Fit", page.read_text())
+
+    our_loglik, their_loglik = re.findall(r"-\d+\.\d{6}", output)
+    assert our_loglik == their_loglik
     assert "**" not in output  # which marks an answer of ours that is not the optimum
+    assert len(re.findall(r"\| two-factors .* \| (liblinear|newton-cg|lbfgs), ", output)) == 3
+
+    header = r"\| race .*\n.*\n"
+    ridge = r"\| ridge.* \| 1 \| .*\n"
+    lasso = r"\| lasso.* \| missing: .*r-cran-glmnet.*\n"
+    expected = rf"# Races\n\nBefore.\n\n{header}{ridge}{lasso}\nAfter.\n\n### Fit"
+    assert re.match(expected, page.read_text())
 
 
-def test_the_page_has_a_place_for_every_table():
-    page = (ROOT / "docs" / "benchmarks.md").read_text()
-    settings = plan.Settings((), 1, (), False, None, False)
-    titles = [table.title for section in SECTIONS.values() for table in section(settings)]
-    assert len(set(titles)) == len(titles)
-    assert [t for t in titles if plan.with_table(page, t, "").startswith(page)] == []
+def test_pythonpath_chooses_the_library_in_every_process(tmp_path):
+    """The benchmark, its pool and the processes of `startup` each import a marked copy."""
+    copy = tmp_path / "softmax_numba"
+    shutil.copytree(ROOT / "softmax_numba", copy)
+    with (copy / "__init__.py").open("a") as stream:
+        stream.write("\nprint('the copy')\n")
+    output = finish(
+        start_python(
+            *["scripts/benchmark.py", "ours", "--only", "iris", "--jobs", 1],
+            PYTHONPATH=str(tmp_path),
+        )
+    )
+    assert output.count("the copy") == 2
+    assert "| iris | ridge, penalty 1 |" in output
+
+    code = "from benchmarks.sections.startup import run_python\n"
+    code += "print(run_python(['-c', 'import softmax_numba'], '/'))"
+    path = f"{tmp_path}:{SCRIPTS}"
+    assert finish(start_python("-P", "-c", code, PYTHONPATH=path)).count("the copy") == 2
+
+
+def test_the_page_has_every_table_with_its_columns():
+    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    planned = [table for section in SECTIONS.values() for table in section(SETTINGS)]
+    assert len({table.title for table in planned}) == len(planned)
+    for table in planned:
+        before, _, _ = report.with_table(page, table.title, "TABLE").partition("TABLE")
+        columns = table.columns[:2] if table.title == "Threads" else table.columns  # by the cores
+        assert page[len(before) :].startswith("| " + " | ".join(columns)), table.title
 
 
 def test_the_rule_that_draws_a_problem_from_a_table():
     i = np.arange(100)
-    table = pd.DataFrame({"rownames": i % 2, "constant": 1, "name": (i % 34).astype(str)})
-    table["gappy"], table["x"] = np.where(i < 20, np.nan, i), np.where(i < 2, np.inf, i % 7)
-    table["few"], table["most"], table["rare"] = i % 2, (i % 6).astype(str), np.minimum(i, 9)
+    table = pd.DataFrame(
+        {
+            "rownames": i % 2,
+            "constant": 1,
+            "name": (i % 34).astype(str),
+            "gappy": np.where(i < 20, np.nan, i),
+            "x": np.where(i < 2, np.inf, i % 7),
+            "few": i % 2,
+            "most": (i % 6).astype(str),
+            "rare": np.minimum(i, 9),
+        }
+    )
     cleaned = tables.cleaned(table)
-    assert (len(cleaned), list(cleaned)) == (98, ["x", "few", "most", "rare"])
+    assert len(cleaned) == 98
+    assert list(cleaned) == ["x", "few", "most", "rare"]
     assert tables.choose_target(cleaned) == "most"
     assert tables.choose_target(cleaned[:49]) is None
 
 
 def test_a_race_is_summed_up_without_the_tables_left_out():
-    heats = {"won": corpus.Heat(1, 8), "lost": corpus.Heat(4, 2)}
-    heats["out"] = corpus.Heat(1e-9, 6, "no peer", counts=False)
-    assert corpus.summary(heats) == [2, "2 s", "4 s", "2x", "1 (50%)", "0.5x: lost", "no peer on 1"]
+    heats = {
+        "won": corpus.Heat(ours=1, theirs=8),
+        "lost": corpus.Heat(ours=4, theirs=2),
+        "out": corpus.Heat(ours=1e-9, theirs=6, note="no peer", counts=False),
+    }
+    ratio = f"2{report.BY}"
+    worst = f"0.5{report.BY}: lost"
+    assert corpus.summary(heats) == [2, "2 s", "4 s", ratio, "1 (50%)", worst, "no peer on 1"]
+
+
+@pytest.mark.parametrize("peer", ["newton-cholesky", "lbfgs", "liblinear"])
+def test_a_peer_is_timed_at_the_loosest_tolerance_that_reaches_the_gap(peer):
+    """With two classes, which a peer fits as one row at half our penalty."""
+    data = problems.load("two-factors")
+    options = {"penalty": 2.0}
+    optimum = ours.fit(data, options).optimum
+    gaps = []
+    ask = processes.Process.ask
+
+    def ask_and_note(process, *request, **limit):
+        answer = ask(process, *request, **limit)
+        if request[0] == "objective_of_last_fit":
+            gaps.append(answer / optimum - 1)
+        return answer
+
+    with mock.patch.object(processes.Process, "ask", ask_and_note):
+        outcome = race.race([peer], data, options, optimum, 60, SETTINGS)
+    assert outcome.winner == peer
+    assert min(gaps[:-1]) > 1e-6 >= gaps[-1] > -1e-10
+
+
+def test_a_peer_that_misses_the_gap_gives_a_bound():
+    unreachable = 0.0
+    outcome = race.race(["newton-cg"], make_data(), {"penalty": 1.0}, unreachable, 4, SETTINGS)
+    assert str(outcome) == "all, > 4 s"
+    assert cpu.ratio(cpu.Timing(0.5), outcome.timing) == f"> 8{report.BY}"
+
+
+def test_a_peer_that_fails_is_named_and_the_race_goes_on():
+    data = make_data()
+    options = {"penalty": 1.0}
+    optimum = ours.fit(data, options).optimum
+    outcome = race.race(["no-such-solver", "lbfgs"], data, options, optimum, 60, SETTINGS)
+    assert re.fullmatch(r"lbfgs, .*s \(no-such-solver failed\)", str(outcome))
+
+
+def test_a_peers_limit_is_ten_times_ours_within_a_floor_and_a_cap():
+    assert [SETTINGS.peer_limit(seconds) for seconds in (0.001, 3, 100)] == [2, 30, 60]
 
 
 def test_a_run_is_cut_off_even_if_it_catches_errors():
@@ -68,147 +157,31 @@ def test_a_run_is_cut_off_even_if_it_catches_errors():
             except Exception:
                 continue
 
-    assert cpu.mean(endless, 0.01) == (0.01, None)
-    assert cpu.once(lambda: "done", 60)[1] == "done"
+    assert cpu.mean(endless, 0.01) == cpu.Timing(0.01, is_cut_off=True)
+    assert cpu.once(lambda: "done", 60).result == "done"
+
+
+def test_a_process_that_overruns_is_ended_and_starts_again():
+    server = "while True: print(eval(eval(input())[0]), flush=True)"
+    process = processes.Process([sys.executable, "-c", server], greeting=["0"])
+    assert process.ask("sum(range(10**15))", cpu_limit=0) is None
+    assert process.ask("1 + 1") == 2
+    process.stop()
 
 
 def test_a_sweep_tells_a_refusal_from_a_failure():
-    fits = (
-        int,
-        lambda: warnings.warn("", stacklevel=1),
-        lambda: int("x"),
-        lambda: np.linalg.inv([[0]]),
-    )
-    endings = [sweep._ending(fit, (ValueError,)) for fit in fits]
-    assert endings == ["fitted", "warned", "refused", "raised"]
+    calls = {
+        "fitted": int,
+        "warned": partial(warnings.warn, ""),
+        "refused": partial(int, "x"),
+        "raised": partial(np.linalg.inv, [[0]]),
+    }
+    for ending, call in calls.items():
+        assert sweep.ending(call, refusals=(ValueError,)) == ending
 
 
-def test_the_serial_share_is_of_one_threads_time():
-    serial_part, parallel_part = 1, 4
-    cores_in_use = (serial_part + parallel_part) / (serial_part + parallel_part / 2)
-    assert serial.amdahl(cores_in_use) == pytest.approx((0.2, 4))
-
-
-class Track:
-    """Fake peers, and a clock that only they move."""
-
-    def __init__(self):
-        self.now = 0.0
-
-    def peer(
-        self, gap, cost=lambda k: 0.01 * k, on_two=1.0, most=math.inf, by_tolerance=1.0, **kind
-    ):
-        def fit(setting, timeout):
-            k = 1
-            while k < min(setting.max_iter, most) and gap(k) > setting.tol:
-                k += 1
-            seconds = cost(k) * (on_two if setting.threads == 2 else 1)
-            seconds *= by_tolerance if setting.tol > 1e-12 else 1
-            self.now += min(seconds, timeout)
-            if seconds > timeout:
-                raise TimeoutError
-            return search.Trial(seconds, gap(k), k)
-
-        return search.Peer(fit, [2, 1], lambda: self.now, **kind)
-
-    def race(self, peers, allowance, limit=100):
-        return search.race(peers, limit, allowance, lambda: self.now)
-
-
-def steady(needed):
-    return lambda k: 1e-6 ** (k / (needed - 0.01))
-
-
-def slowing(needed):
-    return lambda k: 1e-6 ** math.sqrt(k / (needed - 0.01))
-
-
-def hastening(needed):
-    return lambda k: 1e-6 ** ((k / (needed - 0.01)) ** 3)
-
-
-@pytest.mark.parametrize("decay", [steady, slowing, hastening])
-@pytest.mark.parametrize("needed", [1, 2, 7, 40, 333, 2500])
-@pytest.mark.parametrize("on_two", [0.5, 3])
-def test_the_race_finds_a_peers_best_time(decay, needed, on_two):
-    track = Track()
-    low, high = track.race([track.peer(decay(needed), on_two=on_two)], allowance=1e4)
-    assert low == high
-    assert high == pytest.approx(0.01 * needed * min(on_two, 1), rel=0.03)
-
-
-@pytest.mark.parametrize("decay", [steady, slowing, hastening])
-@pytest.mark.parametrize("needed", [40, 100, 333, 2500])
-def test_a_short_race_keeps_to_its_time_and_does_not_flatter_us(decay, needed):
-    track, truth = Track(), 25
-    peer = track.peer(decay(needed), cost=lambda k: truth * k / needed)
-    low, high = track.race([peer], allowance=3 * truth)
-    assert track.now <= 3 * truth
-    assert 0.7 * truth < low == high < 1.1 * truth
-
-
-@pytest.mark.parametrize("decay", [steady, slowing, hastening])
-def test_a_short_race_allows_for_newtons_slower_later_iterations(decay):
-    track = Track()
-    peer = track.peer(decay(20), cost=lambda k: 0.3 + 25 * (k / 20) ** 2.5, is_newton=True)
-    assert track.race([peer], allowance=75) == pytest.approx((25.3, 25.3), rel=0.15)
-
-
-def test_a_peer_that_is_quicker_by_its_tolerance_gets_that_time():
-    track = Track()
-    assert track.race([track.peer(steady(100), by_tolerance=0.5)], 1e4)[1] == pytest.approx(0.5)
-
-
-def test_the_likely_winner_need_not_win_and_losers_are_stopped():
-    track = Track()
-    peers = [track.peer(steady(needed)) for needed in (300, 100, 10**6)]
-    assert track.race(peers, 1e4) == pytest.approx((1, 1), rel=0.1)
-    assert 1 <= peers[2].at_least < 1.5
-    assert str(peers[2]).startswith("> 1")
-
-
-def test_a_race_that_runs_out_of_time_gives_a_lower_bound():
-    track = Track()
-    peer = track.peer(steady(10_000))
-    low, high = track.race([peer], allowance=20)
-    assert 8 < low == peer.at_least < track.now <= 20
-    assert measure.verdict(low / low, high) == "> 1x"
-
-
-def test_an_unfinished_peer_that_might_have_won_widens_the_ratio():
-    track = Track()
-    peers = [track.peer(steady(needed)) for needed in (2000, 1900, 10**6)]
-    low, high = track.race(peers, allowance=64)
-    assert low == peers[1].at_least < 19 < high < 22
-    assert peers[2].at_least < high  # it is out of time too, but far behind
-    assert measure.verdict(2, 5) == "2x to 5x"
-    assert measure.verdict(np.float64(0.5), np.float64(0.5)) == measure.verdict(0.5, 0.5)
-
-
-def test_an_unfinished_peer_that_is_behind_leaves_the_ratio_exact():
-    track = Track()
-    peers = [track.peer(steady(needed)) for needed in (2000, 10**6)]
-    assert track.race(peers, allowance=55) == pytest.approx((20, 20), rel=0.03)
-    assert peers[1].at_least < 18
-
-
-def test_a_fit_that_is_cut_off_bounds_nothing():
-    track = Track()
-    peer = track.peer(steady(11), cost=lambda k: 0.1 * k if k < 15 else 1e6)
-    assert track.race([peer], allowance=1e3, limit=5) == pytest.approx((1.1, 1.1))
-
-
-def test_peers_that_stall_or_never_answer():
-    track = Track()
-    peers = [track.peer(steady(100), most=50), track.peer(steady(5), cost=lambda k: 1e6)]
-    assert track.race(peers, allowance=1e3, limit=10) == (30, math.inf)
-    assert list(map(str, peers)) == ["stalls at 1e-03", "> 30 s"]
-
-
-def test_unused_time_goes_to_later_rows_and_a_failed_row_is_shown(capsys):
-    allowances = []
-    jobs = [plan.Job("a", 1, allowances.append), plan.Job("b", 1, lambda allowance: 1 / 0)]
-    jobs.append(plan.Job("c", 2, allowances.append))
-    assert not plan.run_tables([plan.Table("title", ["problem"], jobs)], budget=4e6)
-    assert allowances == pytest.approx([1e6, 4e6], rel=1e-3)
-    assert "| b | failed |" in capsys.readouterr().out
+def test_a_failed_row_is_shown_and_the_run_goes_on(capsys):
+    jobs = [report.Job("a", lambda: 1 / 0), report.Job("b", lambda: [["b", "fine"]])]
+    table = report.Table("title", ["problem", "result"], jobs, needs_all_cores=True)
+    assert not runner.run_tables([table], n_processes=1)
+    assert "| a | failed |\n| b | fine |" in capsys.readouterr().out

@@ -1,62 +1,83 @@
-"""CPU time of work on one thread, which other processes on the machine hardly change."""
+"""CPU time of a call, which other processes on the machine hardly change."""
 
+import math
 import signal
+import statistics
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from numba.core.event import install_timer
-from threadpoolctl import ThreadpoolController
-
-from .measure import MOST_COMPILING
+from .report import duration, times, verdict
 
 ENOUGH = 0.2  # seconds of repeats that steady a mean, as in glmnet.R
-_POLL = 0.05
+_POLL = 0.05  # seconds between looks at the clock
+
+Call = Callable[[], Any]
+
+
+class Timing(NamedTuple):
+    seconds: float  # the limit, if the call was cut off
+    result: Any = None
+    is_cut_off: bool = False
+
+    def __str__(self) -> str:
+        if self.is_cut_off:
+            return f"> {duration(self.seconds)}"
+        return duration(self.seconds)
 
 
 class _CutOff(BaseException):
     """Like Ctrl-C, it passes through any `except Exception`."""
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Also silences warnings. Slow to enter, so it goes round the timed calls."""
-    import sklearn.linear_model  # noqa: F401, as only loaded libraries are limited
+def once(call: Call, limit: float = math.inf) -> Timing:
+    """Time one run. It is cut off at `limit`, or as soon afterwards as it comes back to Python."""
 
-    with ThreadpoolController().limit(limits=1), warnings.catch_warnings(action="ignore"):
-        yield
-
-
-def once(function: Callable[[], Any], limit: float) -> tuple[float, Any]:
-    """Seconds and result, or `limit` and None. A run that compiled or loaded kernels is redone."""
-
-    def check(*_: Any) -> None:
+    def check_clock(*_: Any) -> None:
         if time.process_time() - start > limit:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise _CutOff
 
-    compiling: list[float] = []
-    result, seconds, start = None, limit, time.process_time()
-    previous = signal.signal(signal.SIGALRM, check)
-    with install_timer("numba:compiler_lock", compiling.append), suppress(_CutOff):
+    previous_handler = signal.signal(signal.SIGALRM, check_clock)
+    start = time.process_time()
+    try:
         try:
             # A timer on the CPU clock would coarsen that clock to the scheduler's tick.
             signal.setitimer(signal.ITIMER_REAL, _POLL, _POLL)
-            result, seconds = function(), time.process_time() - start
+            result = call()
+            seconds = time.process_time() - start
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, previous)
-    if sum(compiling) > MOST_COMPILING * seconds:
-        return once(function, limit)
-    return (seconds, result) if seconds < limit else (limit, None)
+    except _CutOff:
+        return Timing(limit, is_cut_off=True)
+    finally:
+        signal.signal(signal.SIGALRM, previous_handler)
+    if seconds > limit:
+        return Timing(limit, is_cut_off=True)
+    return Timing(seconds, result)
 
 
-def mean(function: Callable[[], Any], limit: float) -> tuple[float, Any]:
-    """Like `once`, but a quick call is repeated, and its first run does not count."""
-    first, result = once(function, limit)
-    times: list[float] = []
-    while result is not None and first + sum(times) < ENOUGH:
-        times.append(once(function, limit)[0])
-    return sum(times) / len(times) if times else first, result
+def steadied(first: Timing, call: Call) -> Timing:
+    """Return `first`, or if that run was too quick to trust, the mean of some more."""
+    if first.is_cut_off or first.seconds >= ENOUGH:
+        return first
+    repeats: list[float] = []
+    while first.seconds + sum(repeats) < ENOUGH:
+        repeats.append(once(call).seconds)
+    return Timing(statistics.mean(repeats), first.result)
+
+
+def mean(call: Call, limit: float = math.inf) -> Timing:
+    return steadied(once(call, limit), call)
+
+
+def ratio(ours: Timing, theirs: Timing) -> str:
+    """Write their time over ours. It is only a bound if either was cut off."""
+    quotient = theirs.seconds / ours.seconds
+    if ours.is_cut_off and theirs.is_cut_off:
+        return "both are cut off"
+    if ours.is_cut_off:
+        return f"< {verdict(quotient)}"
+    if theirs.is_cut_off:
+        return f"> {times(quotient)}"
+    return verdict(quotient)

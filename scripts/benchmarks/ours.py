@@ -1,42 +1,73 @@
-"""Measurements of the library. Each is made once, so that all tables show the same figure."""
+"""Measurements of the library, through its public names alone."""
 
-from typing import Any, NamedTuple
+import math
+import tracemalloc
+from functools import partial
+from typing import NamedTuple
 
-from .measure import duration
-from .problems import stored
-from .processes import library_process
+from numba.core.event import install_timer
 
-Options = dict[str, Any]  # keyword arguments for the library
+import softmax_numba as sn
 
+from . import cpu
+from .cpu import Call, Timing
+from .objective import TARGET, objective
+from .sources import Dataset, Options
 
-class Measurement(NamedTuple):
-    seconds: float
-    penalties: list[float]
-    objectives: list[float]  # by the benchmark's own arithmetic, one for each penalty
-    n_iter: int
-    gap: float  # the largest `model.gap`
-    is_converged: bool
-
-    def __str__(self) -> str:
-        return duration(self.seconds) + ", not converged" * (not self.is_converged)
-
-    @property
-    def proven(self) -> str:
-        return f"{self.gap:.0e}"
+_MOST_COMPILING = 0.03  # the share of a timed run that may go on loading kernels
 
 
-_made: dict[str, Measurement] = {}
+def once(call: Call, limit: float = math.inf) -> Timing:
+    """Time one run, and again for as long as it compiles or loads kernels."""
+    while True:
+        compiling: list[float] = []
+        with install_timer("numba:compiler_lock", compiling.append):
+            timing = cpu.once(call, limit)
+        if sum(compiling) <= _MOST_COMPILING * timing.seconds:
+            return timing
 
 
-def measure(function: str, problem: str, options: Options, allowance: float) -> Measurement:
-    """The allowance limits repeats, and never ends a run."""
-    key = repr((function, problem, sorted(options.items())))
-    if key not in _made:
-        request = function, stored(problem), options, allowance
-        _made[key] = Measurement(*library_process().ask("measure", *request))
-    return _made[key]
+def mean(call: Call, limit: float = math.inf) -> Timing:
+    return cpu.steadied(once(call, limit), call)
 
 
-def ask(function: str, problem: str, options: Options) -> float:
-    """The value of one of the other functions of `library`."""
-    return library_process().ask(function, stored(problem), options)
+def peak_bytes(call: Call) -> int:
+    """Return the most memory that the call allocates. Tracing is slow, so it is never timed."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def proven_gap(*models: sn.Model) -> str:
+    """Write the largest gap that the models prove."""
+    text = f"{max(model.gap for model in models):.0e}"
+    if not all(model.converged for model in models):
+        text += ", **not converged**"
+    return text
+
+
+class Fit(NamedTuple):
+    """Our side of a race."""
+
+    timing: Timing  # its result is the model
+    optimum: float
+    gap: float  # by the benchmark's own arithmetic
+
+    def ratio(self, theirs: Timing) -> str:
+        if self.gap > TARGET:
+            return "**we miss the gap**"
+        return cpu.ratio(self.timing, theirs)
+
+
+def fit(data: Dataset, options: Options) -> Fit:
+    """Time `fit` at its defaults, then carry on from its answer to find the optimum."""
+    X, y = data
+    timing = mean(partial(sn.fit, X, y, progress=False, **options))
+    model = timing.result
+    exact = sn.fit(X.astype(float, copy=False), y, tol=1e-11, init=model, progress=False, **options)
+    optimum = objective(data, exact.coef, exact.intercept, **options)
+    reached = objective(data, model.coef, model.intercept, **options)
+    return Fit(timing, optimum, reached / optimum - 1)

@@ -1,4 +1,7 @@
-"""Every solver runs in a process of its own, which is kept from one problem to the next."""
+"""Each peer's package runs in a process of its own, which is kept from one problem to the next.
+
+That lets a peer live in another environment, and lets us end a fit that Python cannot interrupt.
+"""
 
 import atexit
 import json
@@ -8,101 +11,125 @@ import select
 import shutil
 import subprocess
 import sys
-import time
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from .plan import Settings
+import softmax_numba
+
 from .sources import Missing
 
 SCRIPTS = Path(__file__).parents[1]
-_POLL = 0.1  # seconds
-_MODULES = {"intelex": "sklearnex", "cyanure": "cyanure", "adelie": "adelie"}
+_POLL = 0.1  # seconds between looks at a child's clock
+_OVERHEAD = 1.5  # seconds that a request may take beyond its limit, for the work around the fit
+# Any other peer is one of scikit-learn's solvers.
+_MODULE_OF_PEER = {"intelex": "sklearnex", "cyanure": "cyanure", "adelie": "adelie"}
+_PACKAGE_OF_MODULE = {
+    "sklearn": "scikit-learn",
+    "sklearnex": "scikit-learn-intelex",
+    "cyanure": "cyanure",
+    "adelie": "adelie",
+}
 
 
 class Process:
-    """Answers requests in JSON, a line each. One that takes too long is ended, and starts again."""
+    """A child that answers requests in JSON, a line each. It starts whenever it is needed."""
 
-    def __init__(self, command: list[str], greeting: list[str], **environment: str) -> None:
-        self._command, self._greeting, self._environment = command, greeting, environment
+    def __init__(self, command: list[str], greeting: list[str]) -> None:
+        self._command = command
+        self._greeting = greeting  # the first request, which loads the peer's code
         self._child: Any = None
         atexit.register(self.stop)
 
-    def start(self) -> None:
-        if not self._child:
-            self._errors = TemporaryFile("w+")  # noqa: SIM115, as `stop` closes it
-            self._child = subprocess.Popen(
-                self._command,
-                cwd=SCRIPTS,
-                env=os.environ | self._environment,
-                text=True,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-            )
-            self.ask(*self._greeting)  # loads its code before any clock starts
-
-    def ask(self, *request: Any, timeout: float | None = None, is_cpu: bool = False) -> Any:
-        self.start()
-        clock = self._cpu_time if is_cpu else time.monotonic
-        end = clock() + (timeout or math.inf)
+    def ask(self, *request: Any, cpu_limit: float = math.inf) -> Any:
+        """Return the answer. If the child overruns `cpu_limit` seconds, end it and return None."""
+        if self._child is None:
+            self._start()
+        deadline = self._cpu_time() + cpu_limit + _OVERHEAD
         print(json.dumps(request), file=self._child.stdin, flush=True)
-        while not select.select([self._child.stdout], [], [], _POLL)[0]:
-            if clock() > end:
+        while not self._has_answered():
+            if self._cpu_time() > deadline:
                 self.stop()
-                raise TimeoutError
-        if not (line := self._child.stdout.readline()):
+                return None
+        answer = self._child.stdout.readline()
+        if not answer:
             self._errors.seek(0)
             message = self._errors.read()[-2000:]
             self.stop()
             raise ChildProcessError(message)
-        return json.loads(line)
-
-    def _cpu_time(self) -> float:
-        fields = Path(f"/proc/{self._child.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")  # user and system
+        return json.loads(answer)
 
     def stop(self) -> None:
-        if self._child:
+        if self._child is not None:
             with self._child, self._errors:
                 self._child.kill()
             self._child = None
 
+    def _start(self) -> None:
+        self._errors = TemporaryFile("w+")  # noqa: SIM115, as `stop` closes it
+        self._child = subprocess.Popen(
+            self._command,
+            cwd=SCRIPTS,
+            text=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+        )
+        self.ask(*self._greeting)
 
-def checkout() -> Path:
-    """The folder that holds the library under test."""
-    spec = find_spec("softmax_numba")
-    assert spec and spec.origin
-    return Path(spec.origin).parents[1]
+    def _has_answered(self) -> bool:
+        readable, _, _ = select.select([self._child.stdout], [], [], _POLL)
+        return bool(readable)
+
+    def _cpu_time(self) -> float:
+        status = Path(f"/proc/{self._child.pid}/stat").read_text()
+        fields_after_name = status.rpartition(")")[2].split()
+        user_ticks = int(fields_after_name[11])
+        system_ticks = int(fields_after_name[12])
+        return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def library_folder() -> Path:
+    """Return the folder from which the library under test was imported."""
+    return Path(softmax_numba.__file__).resolve().parents[1]
 
 
 @cache
-def library_process() -> Process:
-    command = [sys.executable, "-m", "benchmarks.worker", "library"]
-    return Process(command, ["warm_up"], PYTHONPATH=str(checkout()))
-
-
-def peer_process(name: str, settings: Settings) -> Process:
-    if name == "glmnet":
-        return _glmnet_process()
-    return _python_process(_MODULES.get(name, "sklearn"), settings.pythons)
-
-
-@cache
-def _python_process(module: str, pythons: tuple[str, ...]) -> Process:
-    probe = f"import importlib.util as u, sys; sys.exit(not u.find_spec({module!r}))"
-    for python in (sys.executable, *pythons):
+def _python_with(module: str, pythons: tuple[str, ...]) -> str | None:
+    """Return the first interpreter that has the module: this one, or one of `pythons`."""
+    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+    for python in [sys.executable, *pythons]:
         if subprocess.run([python, "-c", probe], check=False).returncode == 0:
-            return Process([python, "-m", "benchmarks.worker", "peers"], ["warm_up", module])
-    package = {"sklearn": "scikit-learn", "sklearnex": "scikit-learn-intelex"}.get(module, module)
-    raise Missing(f"run `pip install {package}`, here or for a --peer-python")
+            return python
+    return None
+
+
+def absent_packages(pythons: tuple[str, ...]) -> list[str]:
+    absent = []
+    for module, package in _PACKAGE_OF_MODULE.items():
+        if not _python_with(module, pythons):
+            absent.append(package)
+    return absent
+
+
+_python_processes: dict[str, Process] = {}  # by module
+
+
+def python_peer(peer: str, pythons: tuple[str, ...]) -> Process:
+    module = _MODULE_OF_PEER.get(peer, "sklearn")
+    python = _python_with(module, pythons)
+    if not python:
+        package = _PACKAGE_OF_MODULE[module]
+        raise Missing(f"run `pip install {package}`, here or for a --peer-python")
+    if module not in _python_processes:
+        command = [python, "-m", "benchmarks.worker"]
+        _python_processes[module] = Process(command, ["warm_up", peer])
+    return _python_processes[module]
 
 
 @cache
-def _glmnet_process() -> Process:
+def glmnet_process() -> Process:
     probe = ["Rscript", "-e", "find.package('glmnet')"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         raise Missing("run `apt-get install r-cran-glmnet`")

@@ -1,62 +1,82 @@
-"""One race of the real peers, on one problem."""
+"""A race to the optimum: each peer runs at the loosest tolerance that reaches the gap."""
 
-import math
-import os
 import sys
-import time
 from typing import NamedTuple
 
-from .measure import SCORING
-from .ours import Options
-from .plan import Settings
-from .problems import stored
-from .processes import peer_process
-from .search import Fit, Peer, Setting, Trial, race
-from .sources import Missing
+from .cpu import Timing
+from .objective import TARGET
+from .processes import Process, python_peer
+from .settings import Settings
+from .sources import Dataset, Missing, Options, stored
+
+_TOLERANCES = [10.0**-exponent for exponent in range(1, 13)]
+_MOST_FOR_CHOLESKY = 5000  # coefficients; beyond, one of its iterations outlasts the race
+_MOST_GRACE = 0.5  # seconds by which a noisy first run may exceed the leader's time
 
 
 class Outcome(NamedTuple):
-    peers: dict[str, Peer]
-    cells: dict[str, str]
-    low: float  # bounds on the fastest peer's time
-    high: float
+    timing: Timing  # the fastest peer's, or cut off if none reached the gap
+    winner: str | None
+    failed: list[str]  # peers whose process ended with an error
+
+    def __str__(self) -> str:
+        text = f"{self.winner or 'all'}, {self.timing}"
+        if self.failed:
+            text += f" ({', '.join(self.failed)} failed)"
+        return text
 
 
-def race_peers(
-    names: list[str],
-    problem: str,
+def scikit_learn_solvers(data: Dataset) -> list[str]:
+    """Return the Newton and quasi-Newton solvers that can take a problem of this size."""
+    X, y = data
+    n_coefficients = X.shape[1] * (y.max() + 1)
+    if n_coefficients > _MOST_FOR_CHOLESKY:
+        return ["newton-cg", "lbfgs"]
+    return ["newton-cholesky", "newton-cg", "lbfgs"]
+
+
+def race(
+    peers: list[str],
+    data: Dataset,
     options: Options,
     optimum: float,
-    allowance: float,
+    limit: float,
     settings: Settings,
 ) -> Outcome:
-    """`names` has the likely winner first."""
-    peers, notes = {}, {}
-
-    def fit_of(name: str) -> Fit:
-        process = peer_process(name, settings)
-        process.start()
-
-        def fit(setting: Setting, timeout: float) -> Trial:
-            stop = {"tol": setting.tol, "max_iter": setting.max_iter}
-            request = "fit", name, stored(problem), options, stop, setting.threads
+    """Find the fastest of the installed peers, if any reaches the gap in `limit` seconds."""
+    goal = (1 + TARGET) * optimum
+    best = Timing(limit, is_cut_off=True)
+    winner = None
+    failed = []
+    with stored(data) as folder:
+        for peer in peers:
+            # A peer that is clearly slower than the leader need not finish.
+            grace = min(best.seconds, _MOST_GRACE)
+            peer_limit = min(best.seconds + grace, limit)
             try:
-                seconds, value, n_iter = process.ask(*request, timeout=timeout + SCORING)
+                process = python_peer(peer, settings.pythons)
+                process.ask("read", folder)
+                timing = _time_to_goal(process, peer, options, goal, peer_limit)
+            except Missing:
+                continue  # the run's first lines name it
             except ChildProcessError as error:
-                print(f"{name} failed on {problem}: {error}", file=sys.stderr)
-                notes[name] = "failed"
-                return Trial(timeout, math.inf, 0)  # as if it had stalled
-            return Trial(seconds, math.inf if math.isnan(value) else value / optimum - 1, n_iter)
+                print(f"{peer} failed: {error}", file=sys.stderr)
+                failed.append(peer)
+                continue
+            settings.detail(peer, data[0].shape, options, timing)
+            if timing.seconds < best.seconds:
+                best = timing
+                winner = peer
+    return Outcome(best, winner, failed)
 
-        return fit
 
-    cores = sorted({1, len(os.sched_getaffinity(0))}, reverse=True)
-    for name in names:
-        try:
-            threads = [1] if name.startswith("sag") else cores  # SAG has no threads
-            peers[name] = Peer(fit_of(name), threads, time.monotonic, name.startswith("newton"))
-        except Missing as error:
-            notes[name] = f"missing: {error}"
-    low, high = race(list(peers.values()), settings.limit, allowance)
-    cells = {name: str(peer) for name, peer in peers.items()}
-    return Outcome(peers, cells | notes, low, high)
+def _time_to_goal(
+    process: Process, peer: str, options: Options, goal: float, limit: float
+) -> Timing:
+    """Tighten the peer's tolerance until a fit reaches `goal`, or takes longer than `limit`."""
+    for tol in _TOLERANCES:
+        if process.ask("fit", peer, options, tol, limit, cpu_limit=limit) is None:
+            break
+        if process.ask("objective_of_last_fit") <= goal:
+            return Timing(process.ask("mean_time_of_last_fit"))
+    return Timing(limit, is_cut_off=True)

@@ -1,5 +1,6 @@
 """Problems made from WordNet's glosses: word counts, and sentence embeddings."""
 
+import fcntl
 import os
 from collections import Counter
 from functools import cache
@@ -11,16 +12,29 @@ import numpy as np
 from .sources import Dataset, debian_file, python_module
 
 _ENCODER = "Xenova/all-MiniLM-L6-v2"
+_ENCODER_WIDTH = 384
+_BATCH_SIZE = 64
 _N_EMBEDDED = 30_000  # a few minutes on one core
-_N_HASHED = 2_000  # glosses with a few thousand words between them
-_SMALLEST_CLASS = 16  # leaves about 600
+_SMALLEST_CLASS = 16  # leaves about 600 classes
 
 
 class Synset(NamedTuple):
-    key: str
+    key: str  # its offset in the file, and its part of speech
     topic: str  # the lexicographer's file, one of 45
-    hypernym: str | None  # a noun's first
+    hypernym: str | None  # the key of a noun's first
     gloss: str
+
+
+def _parse_synset(line: str) -> Synset:
+    head, gloss = line.split("|", 1)
+    offset, topic, part_of_speech, *rest = head.split()
+    hypernym = None
+    if part_of_speech == "n":
+        for index, cell in enumerate(rest):
+            if cell in ("@", "@i"):  # points to a hypernym, whose offset follows
+                hypernym = rest[index + 1] + "n"
+                break
+    return Synset(offset + part_of_speech, topic, hypernym, gloss)
 
 
 @cache
@@ -29,86 +43,98 @@ def _synsets() -> list[Synset]:
     synsets = []
     for part in ("noun", "verb", "adj", "adv"):
         for line in (folder / f"data.{part}").read_text().splitlines():
-            if line[0] != " ":
-                head, gloss = line.split("|", 1)
-                cells = head.split()
-                above = [cells[i + 1] + "n" for i, cell in enumerate(cells) if cell in ("@", "@i")]
-                hypernym = above[0] if above and part == "noun" else None
-                synsets.append(Synset(cells[0] + cells[2], cells[1], hypernym, gloss))
+            if not line.startswith(" "):  # the licence is indented
+                synsets.append(_parse_synset(line))
     return synsets
 
 
-def _sample(size: int) -> list[Synset]:
+def _embedded_synsets() -> list[Synset]:
     synsets = _synsets()
-    return [synsets[i] for i in np.random.default_rng(0).permutation(len(synsets))[:size]]
+    order = np.random.default_rng(0).permutation(len(synsets))
+    return [synsets[index] for index in order[:_N_EMBEDDED]]
 
 
-def _topics(synsets: list[Synset]) -> Any:
-    return np.unique([synset.topic for synset in synsets], return_inverse=True)[1]
+def _codes(labels: list[str]) -> Any:
+    _, codes = np.unique(labels, return_inverse=True)
+    return codes
 
 
 def tfidf() -> Dataset:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     X = TfidfVectorizer(min_df=2).fit_transform([synset.gloss for synset in _synsets()])
-    return X.sorted_indices(), _topics(_synsets())
-
-
-def hashed(keep_empty_columns: bool) -> Dataset:
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    synsets = _sample(_N_HASHED)
-    X = HashingVectorizer().transform([synset.gloss for synset in synsets])
-    return X if keep_empty_columns else X[:, np.unique(X.indices)], _topics(synsets)
+    return X.sorted_indices(), _codes([synset.topic for synset in _synsets()])
 
 
 def embedded_by_topic() -> Dataset:
-    return _embeddings(), _topics(_sample(_N_EMBEDDED))
+    return _embeddings(), _codes([synset.topic for synset in _embedded_synsets()])
 
 
 def embedded_by_hypernym() -> Dataset:
-    """The nouns, each labelled by its nearest hypernym that gathers enough rows."""
+    """Return the nouns, each labelled by its nearest hypernym that gathers enough rows."""
     hypernyms = {synset.key: synset.hypernym for synset in _synsets()}
 
     def depth(key: str | None) -> int:
         return 1 + depth(hypernyms[key]) if key else 0
 
-    labels = {i: s.hypernym for i, s in enumerate(_sample(_N_EMBEDDED)) if s.hypernym}
     depths = {key: depth(key) for key in hypernyms}
-    for level in range(max(depths.values()), 1, -1):  # small classes join their parent's
+    labels = {}  # by row
+    for row, synset in enumerate(_embedded_synsets()):
+        if synset.hypernym:
+            labels[row] = synset.hypernym
+
+    # From the deepest level up, a small class joins its parent.
+    for level in range(max(depths.values()), 1, -1):
         sizes = Counter(labels.values())
-        for i, key in labels.items():
+        for row, key in labels.items():
             if depths[key] == level and sizes[key] < _SMALLEST_CLASS:
-                labels[i] = hypernyms[key] or key
-    return _embeddings()[list(labels)], np.unique(list(labels.values()), return_inverse=True)[1]
+                labels[row] = hypernyms[key] or key
+    return _embeddings()[list(labels)], _codes(list(labels.values()))
 
 
 def _embeddings() -> Any:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "softmax-numba")
-    file = folder / f"glosses-{_N_EMBEDDED}.npy"
-    if not file.exists():
-        vectors = _embed([synset.gloss.strip() for synset in _sample(_N_EMBEDDED)])
-        folder.mkdir(parents=True, exist_ok=True)
-        np.save(unfinished := file.with_suffix(".part.npy"), vectors)
-        unfinished.replace(file)
+    """Return the embedded glosses, which are computed once and kept in the user's cache."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    file = Path(user_cache, "softmax-numba", f"glosses-{_N_EMBEDDED}.npy")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another job may be computing them
+        if not file.exists():
+            vectors = _embed([synset.gloss.strip() for synset in _embedded_synsets()])
+            unfinished = file.with_suffix(".part.npy")
+            np.save(unfinished, vectors)
+            unfinished.replace(file)
     return np.load(file)
 
 
 def _embed(texts: list[str]) -> Any:
-    """Mean pooled and of unit length. Texts of one length run together, so none is padded."""
+    """Return a vector for each text, mean pooled and of unit length."""
     download = python_module("huggingface_hub").hf_hub_download
-    tokenizers, runtime = python_module("tokenizers"), python_module("onnxruntime")
+    tokenizers = python_module("tokenizers")
+    runtime = python_module("onnxruntime")
     tokenizer = tokenizers.Tokenizer.from_file(download(_ENCODER, "tokenizer.json")).compile()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     network = runtime.InferenceSession(download(_ENCODER, "onnx/model.onnx"), options)
-    tokens = [code.ids[: sum(code.attention_mask)] for code in map(tokenizer.encode, texts)]
+
+    tokens = []
+    for text in texts:
+        encoding = tokenizer.encode(text)
+        length = sum(encoding.attention_mask)
+        tokens.append(encoding.ids[:length])
     lengths = np.array([len(ids) for ids in tokens])
-    vectors = np.empty((len(texts), 384), np.float32)
+
+    # Texts of one length run together, so that none is padded.
+    vectors = np.empty((len(texts), _ENCODER_WIDTH), np.float32)
     for length in np.unique(lengths):
-        alike = np.flatnonzero(lengths == length)
-        for batch in np.array_split(alike, len(alike) // 64 + 1):
-            ids = np.array([tokens[i] for i in batch])
-            inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
-            vectors[batch] = network.run(None, inputs)[0].mean(axis=1)
+        rows = np.flatnonzero(lengths == length)
+        for batch in np.array_split(rows, len(rows) // _BATCH_SIZE + 1):
+            ids = np.array([tokens[row] for row in batch])
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            token_vectors = network.run(None, inputs)[0]
+            vectors[batch] = token_vectors.mean(axis=1)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -1,25 +1,28 @@
-"""`python -m benchmarks.worker MODULE` serves that module's functions to `processes.Process`.
+"""`python -m benchmarks.worker` serves `peers.Peers` to `processes.Process`.
 
-Each line of input is a JSON [function, *arguments], and each answer is a line of JSON.
+Each line of input is a JSON [method, *arguments], and each answer is a line of JSON.
 """
 
-import importlib
 import json
 import os
 import sys
 import warnings
 
+from .peers import Peers
 
-def main(name: str) -> None:
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what a solver prints must not mix with the answers
-    module = importlib.import_module(f"benchmarks.{name}")
+
+def main() -> None:
+    # What a solver prints goes to standard error, so that it cannot mix with the answers.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    peers = Peers()
     for line in sys.stdin:
-        function, *arguments = json.loads(line)
+        method, *arguments = json.loads(line)
         with warnings.catch_warnings(action="ignore"):
-            answer = getattr(module, function)(*arguments)
+            answer = getattr(peers, method)(*arguments)
         print(json.dumps(answer), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -1,0 +1,97 @@
+"""`ridge` and `shapes`: the time to the optimum of a ridge fit, against every peer."""
+
+from functools import partial
+from typing import NamedTuple
+
+import softmax_numba as sn
+
+from .. import ours
+from ..problems import load, shape
+from ..race import race, scikit_learn_solvers
+from ..report import SHAPE, Job, Row, Table, megabytes
+from ..settings import Settings
+
+_OTHER_PEERS = ["sag", "intelex", "cyanure"]
+_COLUMNS = ["problem", SHAPE, "ours", "memory", "proven gap", "fastest peer", "ratio"]
+
+
+class Case(NamedTuple):
+    problem: str
+    penalty: float = 1.0
+
+    def __str__(self) -> str:
+        if self.penalty == 1:
+            return self.problem
+        return f"{self.problem}, penalty {self.penalty:g}"
+
+
+_DENSE = [
+    Case("dna"),
+    Case("satellite"),
+    Case("letter-standardised"),
+    Case("letter"),
+    Case("shuttle"),
+    Case("probe-float32"),
+    Case("probe-float64"),
+    Case("fashion"),
+]
+_TEXT = [
+    Case("wordnet"),
+    Case("wordnet", penalty=0.1),
+    Case("wordnet", penalty=0.01),
+    Case("glosses"),
+    Case("glosses", penalty=0.1),
+    Case("glosses-hypernyms"),
+]
+_GENES = [Case("ALL"), Case("NCI60")]
+_SMALL = [Case(name) for name in ("iris", "wine", "glass", "cancer", "vehicle", "vowel")]
+_SHAPES = [
+    Case(name) for name in ("two-classes", "imbalanced", "many-classes", "wide", "tall", "square")
+]
+CASES = _DENSE + _TEXT + _GENES + _SMALL + _SHAPES
+
+
+def choose_cases(cases: list[Case], settings: Settings) -> list[Case]:
+    names = settings.choose([case.problem for case in cases], quick=["iris", "wine"])
+    return [case for case in cases if case.problem in names]
+
+
+def ridge(settings: Settings) -> list[Table]:
+    return [
+        _table("Dense data", _DENSE, settings),
+        _table("Text and sentence embeddings", _TEXT, settings),
+        _table("Genes", _GENES, settings),
+        _table("Small data", _SMALL, settings),
+    ]
+
+
+def shapes(settings: Settings) -> list[Table]:
+    return [_table("Other shapes", _SHAPES, settings)]
+
+
+def _table(title: str, cases: list[Case], settings: Settings) -> Table:
+    jobs = []
+    for case in choose_cases(cases, settings):
+        jobs.append(Job(str(case), partial(_race_row, case, settings)))
+    return Table(title, _COLUMNS, jobs)
+
+
+def _race_row(case: Case, settings: Settings) -> list[Row]:
+    data = load(case.problem)
+    options = {"penalty": case.penalty}
+    fit = ours.fit(data, options)
+    peak = ours.peak_bytes(partial(sn.fit, *data, penalty=case.penalty, progress=False))
+
+    peers = scikit_learn_solvers(data) + _OTHER_PEERS
+    limit = settings.peer_limit(fit.timing.seconds)
+    outcome = race(peers, data, options, fit.optimum, limit, settings)
+    row = [
+        str(case),
+        shape(data),
+        fit.timing,
+        megabytes(peak),
+        ours.proven_gap(fit.timing.result),
+        outcome,
+        fit.ratio(outcome.timing),
+    ]
+    return [row]
