@@ -182,6 +182,11 @@ class Fitter:
             )
         elif outcome.n_iter >= self._options.max_iter:
             outcome.warn_if_short("Raise max_iter, or continue from this model with init=.")
+        elif outcome.has_failed:
+            outcome.warn_if_short(
+                "The solver found no direction that lowers the objective further. A stronger "
+                "penalty, or some ridge beside a lasso, makes the problem easier."
+            )
         else:
             outcome.warn_if_short(
                 "Rounding error stops it: raise tol or the penalty, or drop near-duplicate terms "

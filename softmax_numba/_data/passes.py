@@ -51,6 +51,10 @@ def _aligned(new: Callable[..., Array], n_rows: int, length: int, precision: typ
     return flat[first : first + n_rows * length].reshape(n_rows, length)
 
 
+def _power_of_two_up_to(limit: int) -> int:
+    return 1 << (int(limit).bit_length() - 1)
+
+
 def row_work(X: Matrix, n_classes: int) -> float:
     """Multiply-adds, or their equivalent in time, for one row of a pass."""
     if isinstance(X, np.ndarray):
@@ -131,17 +135,25 @@ class Passes:
         if self.n_rows * (self.row_work + more_work) < 1e6 or self.n_rows < 2 * ROWS:
             return zeros(1, size, self.precision)  # too little for any thread
         values = self.stored.values
+        affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
+        most = min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable)
         if self._is_dense:
-            affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
-            most = int(max(2, min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable)))
-            n_parts = 1 << (most.bit_length() - 1)
+            n_parts = _power_of_two_up_to(max(2, most))
         else:  # clearing and adding a part costs as much as a pass over one value a column
-            n_parts = min(self.threads(more_work), max(2, len(values) // (4 * self.line)))
+            values_a_column = len(values) // self.line
+            for_threads = min(self.threads(more_work), max(2, values_a_column // 4))
+            for_accuracy = _power_of_two_up_to(max(1, min(most, values_a_column // 32)))
+            n_parts = max(for_threads, for_accuracy)
         if (n_threads := thread_count(5 * n_parts * size)) == 1:
             return zeros(n_parts, size, self.precision)
         sums = _aligned(np.empty, n_parts, size, self.precision)
         algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=n_threads)
         return sums
+
+    def longest_sum(self, sums: Array) -> int:
+        """The most additions that made any one value of a part. Rounding error grows with it."""
+        rows_a_part = self.n_rows // len(sums)
+        return rows_a_part // ROWS if self._is_dense else rows_a_part
 
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""

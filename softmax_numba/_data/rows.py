@@ -95,13 +95,13 @@ class Rows:
 
     def dual_gradient(
         self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
-    ) -> tuple[float, Array]:
-        """A bound on the divergence, and the gradient then any sizes: see the kernel."""
+    ) -> tuple[float, Array, int]:
+        """A bound on the divergence; the gradient, then any sizes; and `Passes.longest_sum`."""
         passes = self.passes(basis)
         out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
         arguments = passes.pad(step), len(step), residuals, len(residuals)
         divergence = passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
-        return divergence, passes.add_parts(out, len(theta))
+        return divergence, passes.add_parts(out, len(theta)), passes.longest_sum(out)
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
         """terms.T @ factors, and with two powers also (terms^2).T @ factors."""

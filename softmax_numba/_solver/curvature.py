@@ -167,6 +167,30 @@ class CrossedBlocks(ClassBlocks):
         return step
 
 
+class WeakTermsAndBlocks(ClassBlocks):
+    """Those, and the whole Hessian of the terms with the weakest ridge. Their solves are added.
+
+    Classes that are hard to tell apart can shift together against little more than the ridge, which
+    no class's own block sees. In a column of large units that is next to nothing.
+    """
+
+    def __init__(self, objective: Objective, theta: Array) -> None:
+        super().__init__(objective, theta)
+        weakest_first = np.argsort(objective.penalty.ridge[:, 0], kind="stable")
+        self._is_weak = np.zeros(len(theta), bool)
+        self._is_weak[weakest_first[: tuning.WEAK_ENTRIES // theta.shape[1]]] = True
+        self._whole = Exact(objective, theta, self._is_weak)
+
+    def factorise(self, ridge: Array) -> None:
+        super().factorise(ridge)
+        self._whole.factorise(ridge[self._is_weak])
+
+    def solve(self, gradient: Array) -> Array:
+        step = super().solve(gradient)
+        step[self._is_weak] += self._whole.solve(gradient[self._is_weak])
+        return step
+
+
 class Exact:
     """The whole Hessian, on all terms or those chosen. Rebuilt at every step, it is Newton's."""
 

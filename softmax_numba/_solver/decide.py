@@ -35,7 +35,7 @@ class Progress:
     estimates: list[float] = field(default_factory=list)  # since a build or a new penalty
     least_estimate: float = math.inf
     aim: float = 0.0  # the estimate at which a proof without a Newton step should succeed
-    idle: int = 0  # steps since the objective or the estimate fell; a failed step is `PATIENCE`
+    idle: float = 0  # steps since the objective or the estimate fell; infinite after a failed step
     damping: float = 0.0  # curvature added to every term (Levenberg, 1944)
     empty_proofs: int = 0  # at this penalty, that gave next to no bound
     is_tried: bool = False  # a proof has failed at the present point
@@ -96,20 +96,22 @@ def _near_the_end(p: Progress) -> Decision | None:
 
 
 def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
-    if p.idle < tuning.PATIENCE and p.empty_proofs < 2:
-        return None
     exact = choose(p, costs, exactly=True)
     may_be_exact = exact.is_exact and p.method is not exact and p.ending != "rough"
-    if p.idle < tuning.PATIENCE:
-        reason = "partial curvature has twice given next to no bound"
-        return Decision(reason, build=True, exactly=True) if may_be_exact else None
+    # With nothing better to turn to, wait longer: a proof can need gains too small to see.
+    is_last_resort = not exact.is_exact and p.ending == "proof"
+    if p.idle < tuning.PATIENCE * (5 if is_last_resort else 1):
+        if may_be_exact and p.empty_proofs >= 2:
+            reason = "partial curvature has twice given next to no bound"
+            return Decision(reason, build=True, exactly=True)
+        return None
     if p.n_steps == 0:
         return Decision("fresh curvature may end the stall", step=True)
     if p.n_steps > 1:
         return Decision("the steps have stalled", build=True)
     if may_be_exact:
         return Decision("partial curvature has stalled", build=True, exactly=True)
-    return Decision("fresh curvature gains nothing: rounding error has the last word")
+    return Decision("fresh curvature gains nothing")
 
 
 def _on_the_way(p: Progress, costs: Costs) -> Decision:
@@ -119,7 +121,8 @@ def _on_the_way(p: Progress, costs: Costs) -> Decision:
         return Decision("the Hessian costs less than an iteration", step=True, build=True)
     remaining, spans_classes = _remaining_iterations(p), p.method and p.method.spans_classes
     is_near = spans_classes and p.estimates[-1] < tuning.NEWTON_REACH
-    if is_near and remaining > costs[choose(p, costs, exactly=True)] + 1:
+    exact = choose(p, costs, exactly=True)
+    if is_near and exact.is_exact and remaining > costs[exact] + 1:
         return Decision("a Newton step is the quickest end", step=True, build=True, exactly=True)
     wait = costs[best]
     if best is p.method and not spans_classes:

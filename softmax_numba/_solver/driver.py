@@ -29,11 +29,19 @@ class Outcome(NamedTuple):
     converged: bool
     separation: Separation | None
     terms: Array | None = None  # those of theta's rows, if not all; the rest are zero
+    has_failed: bool = False  # as in `Solution`
 
     @classmethod
     def of(cls, solution: Solution, separation: Separation | None) -> "Outcome":
-        (theta, value, *_), converged = solution.point, solution.converged and not separation
-        return cls(theta, value, solution.gap, solution.n_iter, converged, separation)
+        return cls(
+            theta=solution.point.theta,
+            value=solution.point.value,
+            gap=solution.gap,
+            n_iter=solution.n_iter,
+            converged=solution.converged and not separation,
+            separation=separation,
+            has_failed=solution.has_failed,
+        )
 
     def warn_if_short(self, advice: str) -> None:
         if not self.converged:

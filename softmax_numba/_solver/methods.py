@@ -20,6 +20,7 @@ from .curvature import (
     Diagonal,
     Exact,
     SharedAxes,
+    WeakTermsAndBlocks,
     cholesky_cost,
     sample_size,
 )
@@ -173,6 +174,16 @@ def _blocks_work(shape: Shape) -> float:
     return 2 * shape.iteration_work + (sparse if shape.is_sparse_lasso else dense)
 
 
+def _has_weak_terms(shape: Shape) -> bool:
+    is_too_large = shape.is_smooth and not has_factor(shape)
+    return is_too_large and _has_blocks(shape) and 2 * shape.n_classes <= tuning.WEAK_ENTRIES
+
+
+def _weak_terms_work(shape: Shape) -> float:
+    weak = shape._replace(n_entries=tuning.WEAK_ENTRIES, sparse_share=1.0)
+    return _blocks_work(shape) + exact_work(weak)
+
+
 def _has_crossed(shape: Shape) -> bool:
     is_small = _has_blocks(shape) and shape.fits(64 * shape.n_terms * shape.n_classes**2)
     return shape.is_sparse_ridge and is_small
@@ -187,7 +198,16 @@ def _sweeps_work(shape: Shape) -> float:
     values = shape.n_entries**2 / shape.n_classes / 2  # in float32
     if shape.is_sparse_lasso:  # without groups, few of a row's pairs are in any one class's support
         values = min(_sparse_pairs(shape), 2 * values) * shape.objective.penalty.grouped
-    return (1 if shape.is_smooth else tuning.SWEEPS) * tuning.MEMORY_COST * values
+    if shape.is_smooth:
+        return tuning.MEMORY_COST * values
+    return tuning.SWEEPS * tuning.MEMORY_COST * values + _proximal_work(shape)
+
+
+def _proximal_work(shape: Shape) -> float:
+    """A lasso's two loops run in NumPy, over the whole history."""
+    if shape.is_smooth:
+        return 0.0
+    return 10 * (tuning.PYTHON_COST + tuning.PARAMETER_COST * shape.n_entries)
 
 
 def _has_axes(shape: Shape) -> bool:
@@ -245,6 +265,14 @@ METHODS = (  # in order of preference; the last always applies
         is_exact=True,
     ),
     Method(
+        "weak terms and blocks",
+        partial(_quasi_newton, WeakTermsAndBlocks),
+        _has_weak_terms,
+        _weak_terms_work,
+        lambda shape: _sweeps_work(shape) + tuning.MEMORY_COST * tuning.WEAK_ENTRIES**2,
+        spans_classes=True,
+    ),
+    Method(
         "crossed blocks",
         partial(_quasi_newton, CrossedBlocks),
         _has_crossed,
@@ -256,5 +284,5 @@ METHODS = (  # in order of preference; the last always applies
     ),
     Method("shared axes", partial(_quasi_newton, SharedAxes), _has_axes, _axes_work),
     Method("bordered diagonal", partial(_quasi_newton, Bordered), _has_border, _border_work),
-    Method("diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work),
+    Method("diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work, _proximal_work),
 )

@@ -54,6 +54,7 @@ class Solution(NamedTuple):
     n_iter: int
     converged: bool
     proof: Proof | None = None
+    has_failed: bool = False  # it stopped for want of a good direction, and not for rounding error
 
     @property
     def gap(self) -> float:
@@ -61,7 +62,7 @@ class Solution(NamedTuple):
 
     def after(self, n_iter: int) -> "Solution":
         """With earlier iterations counted in."""
-        return Solution(self.point, n_iter + self.n_iter, self.converged, self.proof)
+        return self._replace(n_iter=n_iter + self.n_iter)
 
 
 class Solver:
@@ -120,13 +121,24 @@ class Solver:
                 break
 
         n_iter = progress.n_iter
+        has_failed = self._has_failed(objective, move)
         if progress.ending != "proof":
             is_near = progress.is_fresh and move is not None and move.estimate <= goal.tol
-            return Solution(point, n_iter, is_near)
+            return Solution(point, n_iter, is_near, has_failed=has_failed)
         if move and progress.is_newton:
             proof = proof.or_better(prove(objective, point, move.direction))
         proof = proof.or_better(prove(objective, point, chosen=self._weak_terms(objective)))
-        return Solution(point, n_iter, goal.is_met(point, proof), proof)
+        return Solution(point, n_iter, goal.is_met(point, proof), proof, has_failed)
+
+    def _has_failed(self, objective: Objective, move: Move | None) -> bool:
+        """Whether the last direction promised a gain that float64 could show, and gave none.
+
+        Newton's own direction can fail only by rounding error, whatever it promised.
+        """
+        method = self._progress.method
+        if move is None or method is None or method.is_exact:
+            return False
+        return move.estimate > 100 * rounding_error(objective)
 
     def _begin(self, objective: Objective, point: Point, goal: Goal) -> Progress:
         ending: Ending = "proof" if is_provable(objective) else "estimate"
@@ -197,7 +209,7 @@ class Solver:
         progress.fit_passes += step.passes
         value, estimate = self._milestone
         if step.point is None:
-            progress.idle = tuning.PATIENCE
+            progress.idle = math.inf
             return point
         progress.idle += 1
         if (

@@ -104,12 +104,16 @@ def prove(
     if step is None:
         step = _newton_step(objective, point, is_free if chosen is None else chosen)
         is_thorough = len(step) > 1 or not (basis.has_intercept or basis.n_columns > 1)
-    divergence, sums = objective.data.total(Rows.dual_gradient, basis, theta, step, is_thorough)
+    divergence, sums, n_additions = objective.data.total(
+        Rows.dual_gradient, basis, theta, step, is_thorough
+    )
+    # Adding m numbers can be out by m roundings (Higham, 2002), and nearly is if they are alike.
+    growth = 1 + n_additions / NOISE_IN_EPSILONS
     gradient = sums[0] + penalty.ridge * theta if penalty.has_ridge else sums[0]
     if is_thorough:
-        bracket, rounding = _slack(point, gradient, NOISE_IN_EPSILONS * _EPSILON * sums[1])
+        bracket, rounding = _slack(point, gradient, growth * NOISE_IN_EPSILONS * _EPSILON * sums[1])
     else:
-        noise, rounding = _INTERCEPT_ROUNDING * point.value * is_free, 0.0
+        noise, rounding = growth * _INTERCEPT_ROUNDING * point.value * is_free, 0.0
         bracket = _slack(point, gradient, noise)[0]
     gap = divergence + rounding + bracket
     return Proof(point.value - gap if gap < point.value else 0.0, theta, step, rounding)

@@ -42,18 +42,17 @@ class ProximalLBFGS:
         self._scale = 1.0
 
     def direction(self, objective: Objective, point: Point) -> Array | None:
-        support, penalty = self._support, objective.penalty
+        support = self._support
+        penalty = objective.penalty
         self._thresholds = penalty.lasso.take(self._terms)
-        self._move = self._two_loops(
-            point.theta.take(support.cells), point.gradient.take(support.cells)
-        )
-        direction, common = support.unpack(self._move), self._is_common
-        target = point.theta[common] + direction[common]
-        direction[common] += penalty.select(common).recentre(target) - target
+        direction = self._direction(objective, point, with_shifts=True)
         gain = -Move.along(direction, objective, point).slope
-        if gain <= 0 and self._pairs:
+        if gain <= 0:
+            # Stopping entries at zero can turn the corrections uphill. The proximal step alone
+            # lowers a convex model of the objective, so it always leads down.
             self._pairs.clear()
-            return self.direction(objective, point)
+            direction = self._direction(objective, point, with_shifts=False)
+            gain = -Move.along(direction, objective, point).slope
         # Entries outside the support can wait, until they have more to gain than those inside.
         excess = np.maximum(support.pulls_outside(point) - 1, 0) * penalty.lasso
         least = excess * self._sizes[:, None] / tuning.LONGEST_STEP
@@ -82,7 +81,17 @@ class ProximalLBFGS:
         if product > 0 and not len(self._blocks.values):  # a diagonal overshoots
             self._scale = min(1.0, product / (change @ (change / diagonal)))
 
-    def _two_loops(self, x: Array, gradient: Array) -> Array:
+    def _direction(self, objective: Objective, point: Point, with_shifts: bool) -> Array:
+        cells = self._support.cells
+        x = point.theta.take(cells)
+        self._move = self._two_loops(x, point.gradient.take(cells), with_shifts)
+        direction = self._support.unpack(self._move)
+        common = self._is_common
+        target = point.theta[common] + direction[common]
+        direction[common] += objective.penalty.select(common).recentre(target) - target
+        return direction
+
+    def _two_loops(self, x: Array, gradient: Array, with_shifts: bool) -> Array:
         is_active, thresholds = self._is_active(x), self._thresholds
         slopes = (gradient + thresholds * self._signs(x)) * is_active
         # An entry with little curvature for its slope would leap to where there is much more.
@@ -96,7 +105,9 @@ class ProximalLBFGS:
             left -= shares[-1] * change
         target = self._proximal_step(x, gradient + (left - slopes))
         is_active &= self._is_active(target)
-        move = target - x + self._shifts(left, is_active)
+        move = target - x
+        if with_shifts:
+            move += self._shifts(left, is_active, target)
         for step, change, product in self._pairs:
             move -= (shares.pop() + change @ move / product) * step
         has_crossed = (self._summed((x + move) * target) < 0) & (thresholds > 0)
@@ -113,7 +124,7 @@ class ProximalLBFGS:
         descend_coordinates(*arguments, n_parts=n_parts, n_threads=n_threads)
         return target
 
-    def _shifts(self, slopes: Array, is_active: Array) -> Array:
+    def _shifts(self, slopes: Array, is_active: Array, target: Array) -> Array:
         """A term's active entries can move together against only the other classes' curvature.
 
         No block sees that. This is Sherman and Morrison's correction for it, a term at a time.
@@ -125,7 +136,13 @@ class ProximalLBFGS:
             active
         )
         is_soft = (softness > 0) & (others > 1e-6 * active)  # else there are no other classes
-        return (-self._scale * slope * softness * is_soft).take(terms)
+        shifts = -self._scale * slope * softness * is_soft
+        # A shift ends where its first entry reaches zero. If the others went on without that
+        # entry, they would meet the curvature that moving together avoids.
+        nears_zero = is_active & (self._thresholds > 0) & (shifts.take(terms) * target < 0)
+        lengths = np.abs(shifts)
+        np.minimum.at(lengths, terms[nears_zero], np.abs(target[nears_zero]))
+        return np.copysign(lengths, shifts).take(terms)
 
     def _is_active(self, x: Array) -> Array:
         return (self._lengths(x) > 0) | (self._thresholds == 0)

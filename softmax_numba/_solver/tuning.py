@@ -14,6 +14,7 @@ EIGH_COST = 6  # principal axes, for each cube of their number
 
 # How large things may be.
 MAX_FACTOR_SIZE = 4000  # a larger Cholesky factorisation would hold off Ctrl-C for over a second
+WEAK_ENTRIES = 1000  # of a larger model, that may still have their whole Hessian
 BLOCKS_BYTES = 512 << 20  # class blocks may take this much memory, or as much as X
 DENSE_VALUES = 3e7  # the most rows x terms that the row span and whitening hold whole
 LARGE_MODEL = 200_000  # parameters; arithmetic on more waits on memory, so less is stored

@@ -37,13 +37,21 @@ def minimise_whitened(objective: Objective, report: Report, goal: Goal) -> Solut
     rows, basis, d = objective.data, objective.basis, objective.basis.n_columns
     assert isinstance(rows, Rows)
     terms, roots = basis.terms(rows.X)[:, :d], np.sqrt(objective.penalty.ridge[:d])
+    uncentred_lengths = np.sqrt(np.einsum("i,ij,ij->j", rows.weights, terms, terms))
     mean = np.average(terms, 0, rows.weights) * basis.has_intercept
     terms -= mean
     stacked = np.vstack([terms * np.sqrt(rows.weights)[:, None], np.diagflat(roots)])
-    lengths = np.linalg.norm(stacked, axis=0) + 1e-150
-    _, sizes, axes = np.linalg.svd(np.linalg.qr(stacked / lengths, "r"))
-    is_kept = sizes > _NULL * sizes[0]
-    mixing = axes[is_kept].T / sizes[is_kept] / lengths[:, None]
+    lengths = np.linalg.norm(stacked, axis=0)
+    # A free term that is constant is the intercept over again, or is zero. What centring leaves of
+    # it is rounding error, which must not be scaled up: it takes no part, and so gets zero.
+    varies = lengths > _NULL * uncentred_lengths
+    mixing = np.zeros((d, 0))
+    if varies.any():
+        unit_columns = stacked[:, varies] / lengths[varies]
+        _, sizes, axes = np.linalg.svd(np.linalg.qr(unit_columns, "r"))
+        is_kept = sizes > _NULL * sizes[0]
+        mixing = np.zeros((d, np.count_nonzero(is_kept)))
+        mixing[varies] = axes[is_kept].T / sizes[is_kept] / lengths[varies, None]
     _, ridge_roots, turn = np.linalg.svd(roots * mixing)
     ridge_roots[np.count_nonzero(roots) :] = 0
     mixing = mixing @ turn.T

@@ -49,7 +49,7 @@ class WorkingSet:
             elif not is_short:
                 return solution._replace(n_iter=n_iter)
             elif n_iter >= goal.max_iter or solution.point.value <= goal.floor:
-                return Solution(solution.point, n_iter, False)
+                return Solution(solution.point, n_iter, False, has_failed=solution.has_failed)
 
     def _fit(self, strength: float, goal: Goal) -> Solution:
         inner = self._inner.with_penalty(self._inner_unit.scaled(strength))
