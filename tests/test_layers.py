@@ -10,7 +10,7 @@ from .helpers import ROOT
 
 PACKAGE = ROOT / "softmax_numba"
 LAYERS = ["_api", "_inference", "_model", "_inputs", "_solver", "_data", "_core", "_machine"]
-SHARED = ["_errors", "_types"]
+SHARED = ["_errors", "_lazy", "_types"]
 
 
 def layers_imported_by(source, package):

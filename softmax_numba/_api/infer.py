@@ -8,7 +8,7 @@ from typing import Literal
 import softmax_numba
 
 from .._inputs.arguments import choice, flag, integer
-from .._machine.threads import using_threads
+from .._machine.threads import setting_up, using_threads
 from .._types import Features, Names, Offset, PerRow, Response
 from .progress import Progress
 
@@ -65,9 +65,10 @@ def infer(
         SeparationError: No maximum-likelihood estimate exists.
         ValueError: Columns are collinear, or there are too many parameters.
     """
-    from .._inference.estimate import Estimate  # these load pandas and much of SciPy
-    from .._inference.result import Inference, class_position
-    from .._inference.study import read_study
+    with setting_up:  # these load pandas and much of SciPy
+        from .._inference.estimate import Estimate
+        from .._inference.result import Inference, class_position
+        from .._inference.study import read_study
 
     robust, firth = choice("cov", cov, "model", "robust") == "robust", flag("firth", firth)
     n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)

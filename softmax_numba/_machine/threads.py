@@ -51,16 +51,35 @@ class _Process:
 
 _process = _Process()
 
+# Held while compiling, importing or starting a pool. Those take locks that are not ours, and a
+# child that inherited one of them held would wait for ever. So a fork waits for this.
+setting_up = threading.RLock()
 
-def _reset_in_child() -> None:
+
+def _before_fork() -> None:
+    setting_up.acquire()
+    _process.blas_lock.acquire()
+
+
+def _after_fork_in_parent() -> None:
+    _process.blas_lock.release()
+    setting_up.release()
+
+
+def _after_fork_in_child() -> None:
     global _process
-    if _process.blas_holders:
-        _set_counts(_process.blas_counts)
+    if _process.blas_holders:  # they were other threads, which the child does not have
+        _restore(_process.blas_counts)
     _process = _Process()
+    setting_up.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_in_child)
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )
 
 
 def _openmp_limit() -> int | None:
@@ -75,15 +94,15 @@ def _start_pool() -> None:
     def openmp() -> list[LibController]:
         return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
 
-    was_unset = multiprocessing.get_start_method(allow_none=True) is None
-    counts = {library.filepath: library.num_threads for library in openmp()}
-    numba.get_num_threads()
-    for library in openmp():
-        library.set_num_threads(
-            counts.get(library.filepath, _openmp_limit() or library.num_threads)
-        )
-    if was_unset:
-        multiprocessing.set_start_method(None, force=True)
+    with setting_up:
+        was_unset = multiprocessing.get_start_method(allow_none=True) is None
+        counts = {library.filepath: library.num_threads for library in openmp()}
+        numba.get_num_threads()
+        for library in openmp():
+            default = _openmp_limit() or library.num_threads
+            library.set_num_threads(counts.get(library.filepath, default))
+        if was_unset:
+            multiprocessing.set_start_method(None, force=True)
 
 
 def thread_count(work: float) -> int:
@@ -161,15 +180,22 @@ def interruptibly(job: Callable[[], T], heartbeat: Callable[[], None] = lambda: 
 
 def compiling(job: Callable[[], T]) -> T:
     """LLVM's callbacks would swallow a Ctrl-C that landed in them."""
-    return interruptibly(job, while_compiling.get())
+
+    def locked() -> T:
+        with setting_up:
+            return job()
+
+    return interruptibly(locked, while_compiling.get())
 
 
 @cache
 def _blas(is_shared: bool) -> list[LibController]:
     """The BLAS libraries with one limit for the process, or those with one for each thread."""
-    import scipy.linalg  # noqa: F401  (the controller sees only libraries already loaded)
+    with setting_up:
+        import scipy.linalg  # the controller sees only libraries that are already loaded
+        import scipy.sparse  # noqa: F401  (so that no fit imports it while another thread forks)
 
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
     return [
         library
         for library in libraries
@@ -177,35 +203,43 @@ def _blas(is_shared: bool) -> list[LibController]:
     ]
 
 
-def _set_counts(counts: list[tuple[LibController, int]]) -> None:
-    for library, count in counts:
-        library.set_num_threads(count)
-        # From threadpoolctl 3.8, the thread that sets a limit owns it until it lets go.
-        getattr(library, "clear_controlling_thread", bool)()
+def _set_count(library: LibController, count: int) -> None:
+    # From threadpoolctl 3.8, `set_num_threads` does nothing while another thread holds a limit.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
-def _hold_to_one(is_shared: bool) -> list[tuple[LibController, int]]:
-    counts = [(library, n) for library in _blas(is_shared) if (n := library.num_threads) != 1]
-    _set_counts([(library, 1) for library, _ in counts])
+def _hold_to_one(libraries: list[LibController]) -> list[tuple[LibController, int]]:
+    """Return the libraries that were changed, each with its count as it was."""
+    counts = [(library, n) for library in libraries if (n := library.num_threads) != 1]
+    for library, _ in counts:
+        _set_count(library, 1)
     return counts
+
+
+def _restore(counts: list[tuple[LibController, int]]) -> None:
+    for library, count in counts:
+        if library.num_threads == 1:  # or else another thread has since set what it wants
+            _set_count(library, count)
 
 
 @contextmanager
 def using_threads(n_threads: int | None) -> Iterator[None]:
     """Give kernels `n_threads`, and BLAS one: its idle threads spin and starve the kernels."""
-    process, own_counts = _process, _hold_to_one(is_shared=False)
+    process = _process
+    shared_libraries = _blas(is_shared=True)
+    own_counts = _hold_to_one(_blas(is_shared=False))
     with process.blas_lock:
         # Counted, because overlapping limits would restore each other's value of one.
         if process.blas_holders == 0:
-            process.blas_counts = _hold_to_one(is_shared=True)
+            process.blas_counts = _hold_to_one(shared_libraries)
         process.blas_holders += 1
     token = _requested.set(n_threads)
     try:
         yield
     finally:
         _requested.reset(token)
-        _set_counts(own_counts)
+        _restore(own_counts)
         with process.blas_lock:
             process.blas_holders -= 1
             if process.blas_holders == 0:
-                _set_counts(process.blas_counts)
+                _restore(process.blas_counts)

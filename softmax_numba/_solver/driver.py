@@ -1,12 +1,13 @@
 """Solve, then check that there was an optimum to find."""
 
 import math
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import ConvergenceWarning, warn
+from .._lazy import cached_property
 from .._types import Array
 from . import tuning
 from .minimise import Goal, Report, Solution, Solver
