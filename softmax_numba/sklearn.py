@@ -23,6 +23,13 @@ _CrossValidated: Any = unpatched("LogisticRegressionCV")
 _fit_folds = with_our_solver(_CrossValidated.fit)
 
 
+def _for_any_solver(tags: Tags) -> Tags:
+    """scikit-learn sets these two by `solver`, which has no effect here."""
+    tags.array_api_support = False
+    tags.classifier_tags.multi_class = True
+    return tags
+
+
 class LogisticRegression(_Single):
     """scikit-learn's `LogisticRegression`, with its arguments and attributes, at the optimum.
 
@@ -45,9 +52,7 @@ class LogisticRegression(_Single):
         return log_softmax(log_expit(scores) if scheme == "ovr" else scores, axis=1)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.array_api_support, tags.classifier_tags.multi_class = False, True
-        return tags
+        return _for_any_solver(super().__sklearn_tags__())
 
 
 class LogisticRegressionCV(_CrossValidated, LogisticRegression):
@@ -68,6 +73,9 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
             return _fit_folds(self, *args, **kwargs)
         finally:
             self.l1_ratios = given
+
+    def __sklearn_tags__(self) -> Tags:
+        return _for_any_solver(super().__sklearn_tags__())
 
 
 class SoftmaxClassifier(LogisticRegression):

@@ -7,6 +7,7 @@ All of that is kept: we run their own `fit`, with the one function that solves r
 import inspect
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import wraps
 from numbers import Integral
 from types import FunctionType
@@ -22,7 +23,7 @@ from sklearn.utils.validation import _check_sample_weight
 
 from .._errors import ConvergenceWarning, SeparationWarning, listing
 from .._inputs.arguments import non_negative
-from .._inputs.labels import class_factors
+from .._inputs.labels import class_factors, is_blank, require_present
 from .._inputs.schema import Schema
 from .._model.model import Model
 from .._model.state import State
@@ -127,6 +128,7 @@ def _solve_for_alphas(
     X: Matrix, y: Array, *, classes: Array, alphas: Any, Cs: Any, **given: Any
 ) -> tuple[Array, Array | None, Array | None, Array]:
     """The same from 1.10, where y is numbered and weighted already, and alphas may replace Cs."""
+    require_present("y", is_blank(classes)[y.astype(int)])
     given |= {"classes": np.arange(len(classes)), "class_weight": None}
     if Cs is not None:
         coefs, Cs, n_iter = _solve_for_Cs(X, y.astype(int), Cs=Cs, **given)
@@ -159,6 +161,14 @@ def _solve(X: Matrix, y: Array, alphas: Array, **given: Any) -> tuple[Array, Arr
     )
     coefs = coefs[..., : X.shape[1] + has_intercept].astype(X.dtype)
     return coefs[:, 0] if is_logit else coefs, np.array([m.n_iter for m in models], np.int32)
+
+
+def _check_solver(*args: Any, **kwargs: Any) -> tuple[str, bool] | str:
+    """Stands in for scikit-learn's. It keeps the deprecation warnings, and refuses nothing."""
+    with suppress(ValueError):
+        _logistic._check_solver(*args, **kwargs)
+    # "lbfgs" is the solver with no special cases, whichever one the user named.
+    return ("lbfgs", False) if _HAS_ALPHAS else "lbfgs"
 
 
 def _delayed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -199,8 +209,7 @@ def with_our_solver(function: Callable[..., Any]) -> Callable[..., Any]:
 _HAS_ALPHAS = "alphas" in inspect.signature(_logistic._logistic_regression_path).parameters
 _names = vars(_logistic) | {
     "_logistic_regression_path": _solve_for_alphas if _HAS_ALPHAS else _solve_for_Cs,
-    # "lbfgs" is the solver with no special cases, whichever one the user named.
-    "_check_solver": lambda *_, **__: ("lbfgs", False) if _HAS_ALPHAS else "lbfgs",
+    "_check_solver": _check_solver,
     "compute_class_weight": _class_weights,
     "delayed": _delayed,
     "LogisticRegression": unpatched("LogisticRegression"),
