@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
+DROP_OR_FILL = "Drop that row or fill in the value."
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -25,6 +26,28 @@ class SeparationWarning(UserWarning):
 
 class SeparationError(ValueError):
     """The classes are separated, so there are no estimates to draw inferences from."""
+
+
+class RowError(ValueError):
+    """A fault in one row. A caller that has left rows out can give it the user's own number."""
+
+    def __init__(
+        self, before: str, row: SupportsIndex, after: str, remedy: str, is_gap: bool = False
+    ) -> None:
+        """The message is `before`, the row, `after` and a full stop, and then the remedy."""
+        super().__init__(f"{before} {row}{after}. {remedy}")
+        self.row = int(row)
+        self.remedy = remedy
+        self.is_gap = is_gap
+        self._around = before, after
+
+    def restated(self, row: SupportsIndex, remedy: str) -> "RowError":
+        before, after = self._around
+        return RowError(before, row, after, remedy, self.is_gap)
+
+    def __reduce__(self) -> tuple[Any, ...]:  # a Dask worker sends its errors as pickles
+        before, after = self._around
+        return RowError, (before, self.row, after, self.remedy, self.is_gap)
 
 
 def listing(values: Iterable[Any], most: int = 8) -> str:

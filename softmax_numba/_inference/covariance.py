@@ -44,6 +44,15 @@ def score_covariances(terms: Array, covariance: Array) -> Array:
     return (halfway.reshape(len(terms), K * K, d) @ terms[:, :, None]).reshape(-1, K, K)
 
 
+def row_scores(rows: Rows, basis: Basis, theta: Array) -> Array:
+    """Each row's derivative of its log-likelihood, (y - p) (x) x: (rows, classes x terms)."""
+    scores = [
+        khatri_rao((slab.targets - softmax(slab.scores, axis=1)).T, slab.terms.T).T
+        for slab in rows.slabs(basis, theta, theta.size)
+    ]
+    return np.vstack(scores)
+
+
 def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
     """The sum over observations of gradient gradient^T. Each count is one observation."""
     (d, K), meat = theta.shape, np.zeros((theta.size, theta.size))

@@ -8,6 +8,7 @@ from .estimate import Estimate
 from .selection import describe_counts
 
 _LIKELIHOOD = "Log-likelihood {loglik:.8g}   Null {loglik_null:.8g}   McFadden's R2 {pseudo_r2:.4f}"
+_FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."
 
 
 def describe(
@@ -23,14 +24,12 @@ def describe(
         f"Multinomial logit by {method}, {estimate.errors} standard errors",
         f"{counts}   Baseline class: {_clip(figures['baseline'], 40)}",
         _LIKELIHOOD.format_map(figures),
-        f"AIC {figures['aic']:.8g}   BIC {figures['bic']:.8g}   "
-        f"{test.name} chi2({test.df:.0f}) {test.chi2:.6g}, p = {test.p:.3g}",
+        f"AIC {figures['aic']:.8g}   BIC {figures['bic']:.8g}   {_overall(test, estimate.df)}",
     ]
-    if sampling and "F" in test:
-        lines[2:] = [
-            f"Strata {sampling.n_strata:,}   Degrees of freedom {sampling.df:,}   "
-            f"Wald F({test.df:.0f}, {test.df_denominator:.0f}) {test.F:.6g}, p = {test.p:.3g}"
-        ]
+    if sampling and estimate.is_survey:
+        lines[2:] = [f"Strata {sampling.n_strata:,}   {_overall(test, estimate.df)}"]
+    if estimate.has_frequencies:
+        lines.insert(2, _FREQUENCIES)
     if estimate.left_out:
         lines.insert(2, f"Rows left out: {describe_counts(estimate.left_out)}")
     titles = ("coef", "se", "t" if "F" in test else "z", "p", "95% lower", "95% upper")
@@ -39,6 +38,13 @@ def describe(
         for (_, term), *values in rows.itertuples():
             lines.append(f"  {_clip(term, 30):30}" + "".join(f" {value:10.4g}" for value in values))
     return "\n".join(lines)
+
+
+def _overall(test: pd.Series, df: float) -> str:
+    if "F" not in test:
+        return f"{test.name} chi2({test.df:.0f}) {test.chi2:.6g}, p = {test.p:.3g}"
+    wald = f"Wald F({test.df:.0f}, {test.df_denominator:.0f}) {test.F:.6g}, p = {test.p:.3g}"
+    return f"Degrees of freedom {df:,}   {wald}"
 
 
 def _clip(value: object, width: int) -> str:

@@ -106,6 +106,19 @@ class Scene(NamedTuple):
         return crossed
 
 
+class RowScene(Scene):
+    """The same quantities for each row, not summed: (changes or slopes, K, rows)."""
+
+    def sum_probabilities(self, changes: Part = _NO_CHANGE) -> Array:
+        shifts = (changes.dense() - self.origin[changes.columns]) @ self.coef[changes.columns]
+        return softmax(self.scores + shifts[:, :, None], axis=1)
+
+    def sum_slopes(self, slopes: list[Part]) -> Array:
+        p = softmax(self.scores, axis=0)
+        moves = (dx.scores(self.coef) for dx in slopes)
+        return np.array([p * (u - (p * u).sum(axis=0)) for u in moves])
+
+
 def _centred(part: Part, origin: Array) -> list[Part]:
     """The terms less their origin. What is sparse and not shifted stays so."""
     columns, matrix = part

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.special import chdtrc, fdtrc
 from .._data.rows import Rows
 from .._data.summary import merge, summarise
 from .._errors import SeparationError, warn
+from .._lazy import cached_property
 from .._machine.threads import interruptibly
 from .._model.model import Model
 from .._model.state import State
@@ -26,6 +27,7 @@ from .covariance import independent_meat, invert, sampled_meat
 from .firth import FirthObjective
 from .layout import plan_layout
 from .old_pickles import upgrade_estimate
+from .row_variance import Averaged, Influence, independent_sums, sampled_sums
 from .study import Study
 
 _TOL, _MAX_ITER = 1e-11, 1000
@@ -42,7 +44,14 @@ class Estimate:
     """
 
     def __init__(self, study: Study, robust: bool, firth: bool, report: Report) -> None:
-        problem, sampling, self.has_offset, self.table, self.groups, self.left_out = study
+        problem = study.problem
+        sampling = study.sampling
+        self.has_offset = study.has_offset
+        self.has_frequencies = study.has_frequencies
+        self.table = study.table
+        self.groups: dict[Any, Any] | None = study.groups  # None once a pickle has left them out
+        self.given_rows = study.given_rows
+        self.left_out = study.left_out
         self.classes, self.layout = problem.classes, plan_layout(problem)
         self.sampling, self.firth = sampling, firth
         self.df = sampling.df if sampling else np.inf
@@ -83,11 +92,22 @@ class Estimate:
             self.likelihood_ratio(tuple(range(len(self.theta) - 1)))
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = {k: v for k, v in vars(self).items() if k not in ("_loss", "_conditioned")}
-        return fields | {"data": replace(cast(Any, self.data))}  # without what a pass cached
+        fields = {
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("_loss", "_conditioned", "_inverse_information")
+        }
+        fields["data"] = replace(cast(Any, self.data))  # without what a pass cached
+        fields["groups"] = None  # the fit never used them, and they may name people
+        return fields
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(given_rows=None, has_frequencies=False)
         vars(self).update(fields if "data" in fields else upgrade_estimate(fields))
+
+    @property
+    def is_survey(self) -> bool:
+        return self.errors == "design-based"
 
     @cached_property
     def _loss(self) -> Objective:
@@ -119,7 +139,9 @@ class Estimate:
         relative = self.theta - self.theta[:, [baseline]]
         theta[np.append(self.layout.features, -1)] = self.units @ relative
         ending = -self.loglik, *self._ending
-        return Model(State(theta, self.classes, schema, *ending, needs_offset=self.has_offset))
+        return Model(
+            State(theta, self.classes.copy(), schema, *ending, needs_offset=self.has_offset)
+        )
 
     def compare(self, mixes: Array, classes: list[int], baseline: int) -> tuple[Array, Array]:
         """mixes @ theta for these classes less the baseline, by class, and its covariance."""
@@ -131,21 +153,54 @@ class Estimate:
         covariance = blocks.transpose(0, 2, 1, 3).reshape(len(values), len(values))
         return values, (covariance + covariance.T) / 2
 
-    def errors_of(self, jacobian: Array, units: Array) -> Array:
+    def variances_of(self, jacobian: Array, units: Array) -> Array:
         """The delta method, from derivatives by `units @ theta`: (values, K * terms)."""
         covariance = self.covariance.reshape(self.theta.size, -1)
-        mixed = _times(jacobian.reshape(-1, len(units)), units).reshape(jacobian.shape)
-        return np.sqrt(np.einsum("ij,ij->i", _times(mixed, covariance), mixed).clip(0))
+        mixed = _by_theta(jacobian, units)
+        return np.einsum("ij,ij->i", _times(mixed, covariance), mixed).clip(0)
+
+    def row_variances_of(
+        self, averaged: Averaged, mix: Any, jacobian: Array, units: Array
+    ) -> Array:
+        """What the draw of the rows adds to the variances of sums of means. See row_variance.py."""
+        influence = Influence(averaged, mix, self.basis, self.mixing @ self.theta)
+        # If the model is right, a row's score is uncorrelated with its values.
+        with_scores = self.errors != "model-based"
+        if self.sampling:
+            variances, covariances = self.data.total(sampled_sums, influence, self.sampling)
+        else:
+            variances, covariances = self.data.total(independent_sums, influence, with_scores)
+        if not with_scores:
+            return variances
+        through_coefficients = _times(_by_theta(jacobian, units), self._inverse_information)
+        covariances = _by_theta(covariances, self.mixing)
+        return variances + 2 * np.einsum("ij,ij->i", through_coefficients, covariances)
+
+    @cached_property
+    def _inverse_information(self) -> Array:
+        """H^-1, with a row and a column for each entry of theta."""
+        working, mixing = self._conditioned
+        to_theta = np.linalg.solve(
+            self.mixing, mixing
+        )  # the identity, unless another release fitted
+        inverse = invert(working.hessian(np.linalg.solve(to_theta, self.theta)))[0]
+        blocks = to_theta @ inverse.transpose(0, 2, 1, 3) @ to_theta.T
+        return blocks.transpose(0, 2, 1, 3).reshape(self.theta.size, -1)
 
     def test(
-        self, terms: list[int], absent: list[int], classes: list[int], baseline: int
+        self,
+        terms: list[int],
+        absent: list[int],
+        classes: list[int],
+        baseline: int,
+        may_refit: bool,
     ) -> pd.Series:
         """That `terms` are zero for `classes`, in the model without the `absent` terms.
 
         It follows the errors: a likelihood ratio if those are model-based, or else Wald's.
         """
         df = len(terms) * len(classes)
-        is_ratio = self.tests_by_ratio and len(classes) == len(self.classes) - 1
+        is_ratio = may_refit and self.tests_by_ratio and len(classes) == len(self.classes) - 1
         is_ratio &= len(self.theta) - 1 not in terms  # refits keep the intercept
         find = self.likelihood_ratio if is_ratio else partial(self._wald, classes, baseline)
         both, known = (find(tuple(sorted(j))) if j else 0.0 for j in (terms + absent, absent))
@@ -208,6 +263,11 @@ class Estimate:
                 f"{separation.describe(self.classes, names)} Use firth=True for finite estimates, "
                 "drop or merge those terms or classes, or use fit with a penalty."
             )
+
+
+def _by_theta(derivatives: Array, units: Array) -> Array:
+    """Derivatives by `units @ theta`, as derivatives by theta. Both are (values, K * terms)."""
+    return _times(derivatives.reshape(-1, len(units)), units).reshape(derivatives.shape)
 
 
 def _times(left: Array, right: Array) -> Array:

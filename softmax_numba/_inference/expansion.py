@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .._errors import listing
+from .._errors import RowError, listing
 from .._inputs.arrays import find_not_finite, require_finite
 from .._inputs.schema import Schema
 from .._types import Array, Features, Matrix, Unseen
@@ -64,10 +64,9 @@ class FormulaSchema(Schema):
             name = self.feature_names[part.columns[place[1]]]
             if first_row is None:
                 raise ValueError(f"The formula's {name} is {what} at those values. Choose others.")
-            raise ValueError(
-                f"The formula gives {what} in row {first_row + place[0]}, column {name!r}. "
-                "Change the term, or leave that row out."
-            )
+            remedy = "Change the term, or leave that row out."
+            row = first_row + place[0]
+            raise RowError(f"The formula gives {what} in row", row, f", column {name!r}", remedy)
         return part
 
     def sources(self, features: Array) -> list[Any]:

@@ -13,6 +13,7 @@ from .._errors import listing
 from .._inputs.arguments import positions_in
 from .._inputs.columns import NUMBER_KINDS
 from .._types import Array
+from .arithmetic import HELPERS
 from .layout import require_small
 
 # Each variable's numbers, or the positions of its levels. A single value stands for every row.
@@ -25,6 +26,7 @@ _STEPS = np.exp(-2.0 * np.arange(1, 40))  # in standard deviations; no period di
 _FINEST = 1e-13  # of the value: a smaller step is lost in its rounding
 _SETTLED, _ROUGH = 1e-8, 1e-4  # the change between two steps that is enough, and that is bearable
 _CHANCE = 0.1  # a next change that rounding cannot explain
+_MOST_PROBED = 8  # columns or levels of a factor, whose extreme rows are evaluated alone
 _FLAT_STEPS = 5  # a slope of zero may only be steps that clear a narrow bump
 
 
@@ -70,6 +72,7 @@ def _extended_spline(*args: Any, **options: Any) -> Any:
 
 # `hashed` does its work in formulaic's encoder, which is never run.
 FUNCTIONS = {name: f for name, f in TRANSFORMS.items() if name != "hashed"} | {"C": Coded}
+INTEGERS = "integers"  # what a variable means, if its numbers stand for themselves and are whole
 STATES = "__transform_states__"  # where a factor's code finds each transform's knots or means
 
 
@@ -133,10 +136,11 @@ class Factor:
 
     def _require_row_wise(self, table: Table) -> None:
         """x - x.mean() would be computed afresh for each prediction, and so be wrong."""
-        columns, together = [table[name] for name in self.variables], self.numbers(table)
-        for row in np.union1d(np.argmin(columns, axis=1), np.argmax(columns, axis=1)):
-            alone = self.numbers({name: table[name][[row]] for name in self.variables})
-            if not np.allclose(alone, together[row], 1e-9, 1e-12, equal_nan=True):
+        together = self.numbers(table)
+        inputs = np.column_stack([table[name] for name in self.variables])
+        for rows in _probes(inputs, together, bool(self.levels)):
+            apart = self.numbers({name: table[name][rows] for name in self.variables})
+            if not np.allclose(apart, together[rows], 1e-9, 1e-12, equal_nan=True):
                 raise ValueError(
                     f"The formula's {self.label} depends on other rows, so it cannot predict. Use "
                     "center() or scale(), or add it to X as a column."
@@ -145,7 +149,7 @@ class Factor:
     def _evaluate(self, table: Table, **functions: Any) -> Any:
         arrays = np.broadcast_arrays(*[table[name] for name, _ in self._reads.values()])
         values = {
-            key: array if meanings is None else meanings[array.astype(np.intp)]
+            key: _as_in_X(array, meanings)
             for (key, (_, meanings)), array in zip(self._reads.items(), arrays, strict=True)
         }
         if self._code in values:
@@ -153,15 +157,38 @@ class Factor:
         data = {key: pd.Series(array, copy=True) for key, array in values.items()}
         try:
             with np.errstate(all="ignore"):  # the row is named later
-                return eval(self._code, FUNCTIONS | functions | data | {STATES: self._states})
+                return eval(
+                    self._code, FUNCTIONS | HELPERS | functions | data | {STATES: self._states}
+                )
         except Exception as error:  # the code is the user's
             raise ValueError(f"In formula, {self.label} fails: {error!r}") from error
 
     def numbers(self, table: Table, **functions: Any) -> Array:
         """(rows, columns). A categorical factor has one, of positions: -1 for a new level."""
         name, meanings = self._reads.get(self._code, (None, None))
-        if self.levels and meanings is not None:  # a variable's own levels need no hashing
+        if self.levels and _has_levels(meanings):  # a variable's own levels need no hashing
             return positions_in(self.levels, meanings)[table[name].astype(np.intp), None]
+        kinds = self._kinds_of_rows(table)
+        if np.all(kinds == kinds.flat[0]):
+            return self._numbers_of_one_kind(table, **functions)
+        # A fraction in one row must not turn the other rows' integers into floats.
+        runs = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+        full = {name: np.broadcast_to(table[name], kinds.shape) for name in self.variables}
+        parts = [
+            self._numbers_of_one_kind({name: full[name][rows] for name in full}, **functions)
+            for rows in runs
+        ]
+        return np.vstack(parts)[np.argsort(np.concatenate(runs))]
+
+    def _kinds_of_rows(self, table: Table) -> Array:
+        """A number for each row, shared by those where the same integer variables are whole."""
+        kinds = np.zeros(1, np.intp)
+        for name, meanings in self._reads.values():
+            if isinstance(meanings, str):
+                kinds = 2 * kinds + _is_whole(table[name])
+        return kinds
+
+    def _numbers_of_one_kind(self, table: Table, **functions: Any) -> Array:
         value = self._evaluate(table, **functions)
         if not self.levels:
             return np.column_stack([np.asarray(c, float) for c in _columns(value).values()])
@@ -227,6 +254,38 @@ class Factor:
             if not len(rows):
                 break
         return np.where(errors[:, None] < _ROUGH, slopes, np.nan)
+
+
+def _probes(inputs: Array, outputs: Array, is_categorical: bool) -> list[Array]:
+    """Sets of rows that are likely to give other outputs apart from the rest, if any will."""
+    if is_categorical:
+        first_of_level = np.unique(outputs[:, 0], return_index=True)[1]
+        singles = [first_of_level[:_MOST_PROBED]]
+    else:
+        probed = np.nan_to_num(outputs[:, :_MOST_PROBED])
+        singles = [probed.argmin(axis=0), probed.argmax(axis=0)]
+    singles += [inputs.argmin(axis=0), inputs.argmax(axis=0)]
+    # Each half has another mean and other quantiles, and its rows have other neighbours.
+    falling = np.lexsort(inputs.T)[::-1]
+    halves = [half for half in np.array_split(falling, 2) if len(half)]
+    return [*np.unique(np.concatenate(singles))[:, None], *halves]
+
+
+def _has_levels(meanings: Any) -> bool:
+    return meanings is not None and not isinstance(meanings, str)
+
+
+def _is_whole(numbers: Array) -> Array:
+    return (numbers == np.rint(numbers)) & (np.abs(numbers) < 2.0**63)
+
+
+def _as_in_X(numbers: Array, meanings: Any) -> Any:
+    """A variable's values, with the type that they had in X."""
+    if _has_levels(meanings):
+        return meanings[numbers.astype(np.intp)]
+    if meanings == INTEGERS and _is_whole(numbers).all():
+        return numbers.astype(np.int64)
+    return numbers
 
 
 def tidy(numbers: list[Any]) -> list[Any]:

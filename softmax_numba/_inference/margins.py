@@ -15,12 +15,15 @@ from .._data.rows import Data, Rows, add
 from .._errors import listing, warn
 from .._inputs.columns import Column
 from .._types import Array, Matrix
-from .effects import Part, Scene
+from .effects import Part, RowScene, Scene
 from .estimate import Estimate
-from .selection import MOST_GROUPS
+from .groups import MOST_GROUPS, number_groups
+from .row_variance import Averaged
 
 Grid: TypeAlias = dict[Any, list[Any]]  # the values to give some variables
 Groups: TypeAlias = dict[Any, tuple[list[Any], Array]]  # by variable: its values, and each group's
+# By name: each row's number, or None for a variable's own; and the number for each label.
+Groupings: TypeAlias = dict[Any, tuple[Array | None, dict[Any, Any]]]
 Setting: TypeAlias = dict[Any, Array]  # one number for each of some variables
 Sums: TypeAlias = dict[tuple[float, ...], tuple[float, Array]]  # each group's weight and sums
 
@@ -86,14 +89,19 @@ class Columns(NamedTuple):
         return Part(self.variables[name].span, np.ones((1, 1)))
 
 
-class Margins:
-    """For a model whose variables are X's columns. It holds no rows, since it goes to Dask.
+class Averages(NamedTuple):
+    groups: Groups
+    means: Array  # (groups, settings, values, K, 1 + parameters), of the sums in effects.py
+    by_row: Averaged  # the same means, and how to find each row's part in them
 
-    Averages are (groups, settings, values, K, 1 + parameters), of the sums in effects.py.
-    """
+
+class Margins:
+    """For a model whose variables are X's columns. It holds no rows, since it goes to Dask."""
 
     def __init__(self, estimate: Estimate) -> None:
-        self._groups, self._variables = estimate.groups, self._describe(estimate)
+        self._spare_columns = estimate.groups
+        self._given_rows = estimate.given_rows
+        self._variables = self._describe(estimate)
         # Numbers are centred, to keep their digits. What a factor changes is not, to stay sparse.
         basis, self._origin = estimate.basis, estimate.basis.shift.copy()
         for variable in self._variables.values():
@@ -126,8 +134,8 @@ class Margins:
                     raise ValueError(f"at sets {name!r} to {value!r}, but it must be {wanted}.")
         return {name: list(dict.fromkeys(values)) for name, values in grid.items()}
 
-    def predictions(self, data: Data, grid: Grid, over: Any) -> tuple[Groups, Array]:
-        """Any groups, and averages whose values are the grid's last variable's."""
+    def predictions(self, data: Data, grid: Grid, over: Any) -> Averages:
+        """Averages whose values are the grid's last variable's."""
         if not grid:
             return self._average(data, _sum_as_observed, grid, over)
         *_, last = grid
@@ -136,8 +144,8 @@ class Margins:
 
     def effects(
         self, data: Data, grid: Grid, over: Any, variables: Any
-    ) -> tuple[Groups, list[str], Array]:
-        """The same with the effects' names. The values are the effects."""
+    ) -> tuple[list[str], Averages]:
+        """The effects' names, and averages whose values are the effects."""
         values, labels, slopes = dict[Any, Any](), list[str](), {}
         for name in self._variables if variables is None else _distinct(variables, self.levels):
             variable = self._variables[name]
@@ -146,10 +154,10 @@ class Margins:
             else:
                 values[name], slopes[name] = None, len(labels)
             labels += variable.effects
-        groups, means = self._average(data, partial(_sum_effects, values=values), grid, over)
+        averages = self._average(data, partial(_sum_effects, values=values), grid, over)
         for name, place in slopes.items():
-            self._require_slope(name, means[:, :, place])
-        return groups, labels, means
+            self._require_slope(name, averages.means[:, :, place])
+        return labels, averages
 
     def range_of(self, data: Data, name: Any) -> list[float]:
         """Even steps through a numeric variable's values, less any that lie far from the rest."""
@@ -165,51 +173,124 @@ class Margins:
         values = np.sort(self._values(rows, name)[rows.weights > 0])
         return values[np.linspace(0, len(values) - 1, min(len(values), 1000), dtype=np.intp)]
 
-    def _average(
-        self, data: Data, job: Callable[..., Array], grid: Grid, over: Any
-    ) -> tuple[Groups, Array]:
-        names = [] if over is None else _distinct(over, self._require_group)
-        others = {name: _factorise(self._groups[name]) for name in names if name in self._groups}
+    def _average(self, data: Data, job: Callable[..., Array], grid: Grid, over: Any) -> Averages:
+        groupings = self._groupings(over)
         axes = [self._variables[name].numbers(values)[:, None] for name, values in grid.items()]
         settings = [dict(zip(grid, values, strict=True)) for values in product(*axes)]
-        sums = data.total(self._sum_by_group, job, settings, names, others, combine=_merge)
-        keys, groups = sorted(sums), {}
-        for name, column in zip(names, np.transpose(keys), strict=True):
+        sums = data.total(self._sum_by_group, job, settings, groupings, combine=_merge)
+        keys = sorted(sums)
+        groups = {}
+        for (name, (_, known)), column in zip(groupings.items(), np.transpose(keys), strict=True):
             distinct, inverse = np.unique(column, return_inverse=True)
-            known = others[name][1] if name in others else self._variables[name].levels
             labels = {number: label for label, number in known.items()}
             groups[name] = [labels.get(number, number) for number in distinct], inverse
-        return groups, np.array([sums[key][1] / sums[key][0] for key in keys])
+        means = np.array([sums[key][1] / sums[key][0] for key in keys])
+        by_row = Averaged(
+            values_of=partial(self._values_by_row, job=job, settings=settings),
+            groups_of=partial(self._group_by_row, groupings=groupings, keys=keys),
+            means=means[..., 0].reshape(len(keys), -1),
+            weights=np.array([sums[key][0] for key in keys]),
+        )
+        return Averages(groups, means, by_row)
 
-    def _require_group(self, name: Any) -> None:
-        if name not in (known := [*self._variables, *self._groups]):
+    def _groupings(self, over: Any) -> Groupings:
+        """`over` is a name, a value for each row, or a list of those."""
+        if over is None:
+            return {}
+        groupings: Groupings = {}
+        for item in [over] if self._holds_row_values(over) else as_list(over):
+            if self._holds_row_values(item):
+                name = getattr(item, "name", None)
+                if name in (None, "") or name in groupings:
+                    name = f"group {len(groupings) + 1}" if groupings else "group"
+                groupings[name] = number_groups(self._used_values(item))
+            elif not self._is_name(item):
+                raise self._unknown_group(item)
+            elif item in self._variables:
+                groupings[item] = None, self._variables[item].levels
+            elif self._spare_columns:
+                groupings[item] = number_groups(self._spare_columns[item])
+        return groupings
+
+    def _is_name(self, item: Any) -> bool:
+        names = self._variables.keys() | (self._spare_columns or {})
+        return pd.api.types.is_hashable(item) and item in names
+
+    def _holds_row_values(self, over: Any) -> bool:
+        if not hasattr(over, "__len__") or isinstance(over, str | bytes):
+            return False
+        if hasattr(over, "to_numpy") and not isinstance(over, pd.Index):  # a table's column
+            return True
+        n_rows = np.count_nonzero(self._given_rows.is_used) if self._given_rows else np.inf
+        if len(over) >= n_rows:
+            return True
+        return hasattr(over, "shape") and not any(map(self._is_name, over))
+
+    def _used_values(self, values: Any) -> Any:
+        if self._given_rows is None:
             raise ValueError(
-                f"over names {name!r}, which is none of the variables or of X's columns with a few "
-                f"repeated values: {listing(known, 20)}. It takes names, not values."
+                "over takes only names here, because the rows are on Dask or were pickled by a "
+                "release before 0.4.0."
             )
+        return self._given_rows.used_values(values)
+
+    def _unknown_group(self, name: Any) -> ValueError:
+        known = listing([*self._variables, *(self._spare_columns or {})], 20)
+        remedy = f"Pass a value for each row instead, as in over=X[{name!r}]."
+        if self._spare_columns is None:
+            return ValueError(
+                f"over names {name!r}, which is none of the variables: {known}. X's other columns "
+                f"were left out when this result was pickled or copied. {remedy}"
+            )
+        return ValueError(
+            f"over names {name!r}, which is none of the variables or of X's columns with a few "
+            f"repeated values: {known}. {remedy}"
+        )
+
+    def _members(self, rows: Rows, groupings: Groupings) -> dict[tuple[float, ...], Array]:
+        """The positions of each group's rows."""
+        counted = np.flatnonzero(rows.weights)
+        if not groupings:
+            return {(): counted} if len(counted) else {}
+        keys = [
+            self._values(rows, name) if numbers is None else numbers
+            for name, (numbers, _) in groupings.items()
+        ]
+        found = pd.Series(counted).groupby([key[counted] for key in keys]).indices
+        if len(found) > MOST_GROUPS:
+            raise ValueError(f"over makes more than {MOST_GROUPS:,} groups. Use bands or fewer.")
+        return {tuple(np.atleast_1d(key)): counted[found[key]] for key in found}
+
+    def _group_by_row(self, rows: Rows, groupings: Groupings, keys: list[Any]) -> Array:
+        places = {key: place for place, key in enumerate(keys)}
+        groups = np.zeros(len(rows.weights), np.intp)
+        for key, members in self._members(rows, groupings).items():
+            groups[members] = places[key]
+        return groups
 
     def _sum_by_group(
-        self, rows: Rows, job: Any, settings: list[Setting], over: list[Any], others: Any
+        self, rows: Rows, job: Any, settings: list[Setting], groupings: Groupings
     ) -> Sums:
-        counted, (n, d), K = np.flatnonzero(rows.weights), rows.X.shape, self._coef.shape[1]
-        groups: dict[Any, Any] = {(): counted} if len(counted) else {}
-        if over:
-            keys = [others[v][0] if v in others else self._values(rows, v) for v in over]
-            found = pd.Series(counted).groupby([key[counted] for key in keys]).indices
-            groups = {tuple(np.atleast_1d(key)): counted[found[key]] for key in found}
-        if len(groups) > MOST_GROUPS:
-            raise ValueError(f"over makes more than {MOST_GROUPS:,} groups. Use bands or fewer.")
+        n, d = rows.X.shape
+        K = self._coef.shape[1]
         stored = d if isinstance(rows.X, np.ndarray) else rows.X.nnz / max(n, 1)
-        size, sums = max(_SLAB_VALUES / K / (K + stored + len(self._variables)), _LEAST_ROWS), {}
-        for key, members in groups.items():
+        size = max(_SLAB_VALUES / K / (K + stored + len(self._variables)), _LEAST_ROWS)
+        sums = {}
+        for key, members in self._members(rows, groupings).items():
             slabs = (members[start:stop] for start, stop in batches(len(members), size))
-            total = reduce(add, (self._sum_slab(rows, slab, job, settings) for slab in slabs))
+            total = reduce(add, (self._run(Scene, rows, slab, job, settings) for slab in slabs))
             sums[key] = rows.weights[members].sum(), total
         return sums
 
-    def _sum_slab(self, rows: Rows, slab: Array, job: Any, settings: list[Setting]) -> Array:
+    def _values_by_row(self, rows: Rows, slab: Array, job: Any, settings: list[Setting]) -> Array:
+        return self._run(RowScene, rows, slab, job, settings).reshape(-1, len(slab)).T
+
+    def _run(
+        self, kind: type[Scene], rows: Rows, slab: Array, job: Any, settings: list[Setting]
+    ) -> Array:
+        """The job's result for these rows, at each setting."""
         offset = np.zeros(len(slab)) if rows.offset is None else rows.offset[slab].T
-        scene = Scene(self._coef, self._origin, rows.weights[slab], self._coef[-1:].T + offset, [])
+        scene = kind(self._coef, self._origin, rows.weights[slab], self._coef[-1:].T + offset, [])
         return np.array([job(scene, self._terms(rows, slab, setting)) for setting in settings])
 
     def _values(self, rows: Rows, name: Any) -> Array:
@@ -278,7 +359,7 @@ def _sum_effects(scene: Scene, terms: Columns, values: dict[Any, Any]) -> Array:
         else:
             reference, *others = _sum_along(scene, terms, name, levels)
             sums += [other - reference for other in others]
-    return np.reshape(sums, (len(sums), len(scene.scores), 1 + scene.coef.size))
+    return np.array(sums) if sums else np.empty((0, len(scene.scores), 1 + scene.coef.size))
 
 
 def as_list(given: Any) -> list[Any]:
@@ -289,12 +370,6 @@ def _distinct(names: Any, check: Callable[[Any], Any]) -> list[Any]:
     for name in (names := as_list(names)):
         check(name)
     return list(dict.fromkeys(names))
-
-
-def _factorise(values: Any) -> tuple[Array, dict[Any, int]]:
-    """The gaps are a last group."""
-    codes, labels = pd.factorize(values, sort=True)
-    return codes % (len(labels) + 1), {label: j for j, label in enumerate([*labels, np.nan])}
 
 
 def _merge(left: Sums, right: Sums) -> Sums:

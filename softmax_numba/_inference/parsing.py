@@ -23,14 +23,14 @@ from .._inputs.arrays import require_finite
 from .._inputs.columns import Column
 from .._inputs.schema import Schema, read_features
 from .._types import Array, Matrix
+from .arithmetic import SafeArithmetic
 from .expansion import FormulaSchema, Key, Product, tabulate
-from .factors import FUNCTIONS, STATES, Factor, Table, tidy
+from .factors import FUNCTIONS, INTEGERS, STATES, Factor, Table, tidy
 from .layout import Term, require_small
 
 _TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_TEXT})\s*\)|{_TEXT}")  # text may hold a backtick
 _BACKTICKS = "Put a name with spaces, punctuation or a keyword in backticks, as in `net income`."
-_LOGIC = ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert, ast.Not
 
 
 class Parsed:
@@ -148,16 +148,12 @@ class Parsed:
 
     def _factor(self, key: str, meanings: dict[Any, Any], table: Table) -> Factor:
         tree, reads = self._trees[key], {}
-        sums = filter(_does_arithmetic, ast.walk(tree))
-        operands = {operand for node in sums for operand in ast.iter_child_nodes(node)}
         label, coded = self._restore(key), self._coded(tree)
         for node in self._names(tree):
             name = self._columns[node.id]
             meaning = meanings[name]
             if node is tree and not label.startswith("Q("):
                 label = str(name)
-            if node in operands and meaning is not None and meaning.dtype == bool:
-                node.id, meaning = f"{node.id}_as_number", None  # or True + True would be True
             node.id += "_column" * (node.id in FUNCTIONS)
             reads[node.id] = name, meaning
         if not reads:
@@ -168,7 +164,8 @@ class Parsed:
         for i, call in enumerate(node for node in ast.walk(tree) if isinstance(node, ast.Call)):
             if hasattr(FUNCTIONS.get(ast.unparse(call.func)), "__is_stateful_transform__"):
                 call.keywords.append(ast.keyword("_state", ast.Name(f"{STATES}[{i}]")))
-        return Factor(label, ast.unparse(tree), reads, table, coded)
+        code = ast.unparse(SafeArithmetic(set(FUNCTIONS) - {"C", "I"}).visit(tree))
+        return Factor(label, code, reads, table, coded)
 
     def _lay_out(self, known: dict[str, Factor]) -> tuple[list[str], list[Product], list[Term]]:
         """The columns' names, and the products and terms that they belong to."""
@@ -216,14 +213,6 @@ def _merged(pieces: list[list[Key]]) -> list[list[Key]]:
     return done
 
 
-def _does_arithmetic(node: ast.AST) -> bool:
-    """A function does too: NumPy would take a boolean's logarithm in float16."""
-    if isinstance(node, ast.Call):
-        name = ast.unparse(node.func)
-        return name.startswith("np.") or (name in FUNCTIONS and name not in ("C", "I"))
-    return isinstance(node, ast.BinOp | ast.UnaryOp) and not isinstance(node.op, _LOGIC)
-
-
 def _is_literal(factor: types.Factor) -> bool:
     return factor.eval_method.value == "literal"
 
@@ -239,7 +228,9 @@ def _with_levels(column: Column, values: Array) -> tuple[Column, Array]:
 def _meanings(column: Column, dtype: Any) -> Any:
     """What a variable's positions stand for in code, with the type that it had in X."""
     if column.levels is None:
-        return np.array([False, True]) if column.is_boolean else None
+        if column.is_boolean:
+            return np.array([False, True])
+        return INTEGERS if dtype.kind in "iu" else None
     levels = pd.Index(column.levels, tupleize_cols=False)
     if not isinstance(dtype, pd.CategoricalDtype):
         return levels.to_numpy()

@@ -3,24 +3,30 @@
 from __future__ import annotations  # so that help() shows the names of types
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import chdtrc, expit, logit, stdtr, stdtrit
 
 from .._data.batches import batches
 from .._errors import listing
 from .._inputs.arguments import as_floats, choice, number
+from .._lazy import cached_property
 from .._machine.threads import using_threads
-from .._model.model import term_names
+from .._model.model import Model, term_names
 from .._model.plots import plot_probabilities
 from .._types import Array, Axes, Features, Offset, Unseen
 from .covariance import probability_limits
 from .display import describe
 from .estimate import Estimate
-from .margins import FormulaMargins, Grid, Groups, Margins, as_list
+from .margins import Averages, FormulaMargins, Grid, Groups, Margins, as_list
+
+Over: TypeAlias = Hashable | ArrayLike | Sequence[Hashable | ArrayLike]
+
+_DERIVED = ("_margins", "_model", "_coefficients")
 
 
 class LikelihoodRatio(NamedTuple):
@@ -37,8 +43,9 @@ class Interval(NamedTuple):
 class Inference:
     """The result of `infer`: each class's log-odds against the baseline, with their uncertainty.
 
-    It holds the training rows, and so does its pickle; `model` does not. Under a survey design,
-    each `z` column is a t statistic, and the likelihood and the figures made from it are NaN.
+    It holds the training rows, and so does its pickle; `model` does not. With clusters or a survey
+    design, each `z` column is a t statistic. Under a design, the likelihood and the figures made
+    from it are NaN.
 
     Attributes:
         model: An ordinary `Model`.
@@ -56,7 +63,7 @@ class Inference:
         self.baseline = estimate.classes.tolist()[baseline]
         self.n_obs = estimate.weight
         self.loglik, self.loglik_null = estimate.loglik, estimate.loglik_null
-        if estimate.df < np.inf:
+        if estimate.is_survey:
             self.n_obs, self.loglik, self.loglik_null = round(self.n_obs, 0), np.nan, np.nan
         n_parameters = len(self._names) * len(self._others)
         self.aic = -2 * self.loglik + 2 * n_parameters
@@ -64,10 +71,12 @@ class Inference:
         self.pseudo_r2 = 1 - self.loglik / self.loglik_null
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_margins"}
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update({"_n_threads": None} | fields)
+        vars(self).pop("covariance", None)
+        self._estimate._ending = self.model.converged, self.model.n_iter, self.model.gap
         vars(self).pop("_margins", None)  # the second release stored its own
 
     @cached_property
@@ -83,12 +92,24 @@ class Inference:
         return term_names(self._estimate.layout.names)
 
     @cached_property
-    def covariance(self) -> pd.DataFrame:
-        """The covariance of the coefficients, indexed both ways by (class, term)."""
+    def _model(self) -> Model:
+        """Our own, since the user may edit `model`."""
+        return self._estimate.model(self._baseline)
+
+    @cached_property
+    def _coefficients(self) -> tuple[Array, Array]:
+        """Their values and their covariance, in the order of `table`."""
         units = np.roll(self._estimate.units, 1, axis=0)
-        index = _index({}, {}, {"class": self._estimate.classes[self._others], "term": self._names})
-        covariance = self._estimate.compare(units, self._others, self._baseline)[1]
-        return pd.DataFrame(covariance, index=index, columns=index)
+        return self._estimate.compare(units, self._others, self._baseline)
+
+    def _coefficient_index(self) -> pd.MultiIndex:
+        return _index({}, {}, {"class": self._estimate.classes[self._others], "term": self._names})
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance of the coefficients, indexed both ways by (class, term). It is a copy."""
+        index = self._coefficient_index()
+        return pd.DataFrame(self._coefficients[1], index=index, columns=index, copy=True)
 
     @cached_property
     def lr_test(self) -> LikelihoodRatio:
@@ -102,9 +123,9 @@ class Inference:
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Coefficients and odds ratios by (class, term), with Wald tests and `level` limits."""
         rows = np.append(-1, self._estimate.layout.features)
-        coef = self.model._state.theta[rows][:, self._others].T.ravel()
-        se = np.sqrt(np.diag(self.covariance).clip(0))
-        table = self._wald("coef", coef, se, level, self.covariance.index)
+        coef = self._model._state.theta[rows][:, self._others].T.ravel()
+        se = np.sqrt(np.diag(self._coefficients[1]).clip(0))
+        table = self._wald("coef", coef, se, level, self._coefficient_index())
         with np.errstate(over="ignore"):
             odds, lower, upper = np.exp(table[["coef", "lower", "upper"]].to_numpy().T)
         return table.assign(odds_ratio=odds, odds_ratio_lower=lower, odds_ratio_upper=upper)
@@ -158,7 +179,7 @@ class Inference:
         if not (mix.any() and np.isfinite(mix).all()):
             raise ValueError("contrast needs finite weights, some on a class that is no baseline.")
         value = np.vdot(mix.T @ estimate.units, estimate.theta.T)
-        se = estimate.errors_of(mix.T.reshape(1, -1), estimate.units)
+        se = np.sqrt(estimate.variances_of(mix.T.reshape(1, -1), estimate.units))
         return self._wald("estimate", value, se, level, ["contrast"]).iloc[0]
 
     def predictions(
@@ -166,7 +187,7 @@ class Inference:
         at: Mapping[Any, Any] | None = None,
         level: float = 0.95,
         *,
-        over: Hashable | Sequence[Hashable] | None = None,
+        over: Over | None = None,
         compare: Literal["difference", "ratio"] | None = None,
     ) -> pd.DataFrame:
         """Each class's probability, averaged over the rows, with its se, lower and upper limits.
@@ -177,7 +198,8 @@ class Inference:
             at: Such as {"age": [30, 60], "sex": "F"}: gives every row those values, in every
                 combination.
             level: The limits' confidence.
-            over: A column of X, or a list: average within each of their groups' own rows.
+            over: Average within groups' own rows. A column's name, a value for each row that
+                `infer` was given, or a list of those.
             compare: Set each value of the index's first variable against its first value. The
                 columns are then estimate, se, z, p, lower and upper. A ratio's test and limits
                 are found on the log scale.
@@ -186,12 +208,13 @@ class Inference:
         if compare is not None:
             choice("compare", compare, "difference", "ratio")
         with using_threads(self._n_threads):
-            groups, means = self._margins.predictions(estimate.data, grid, over)
-        index = _index(grid, groups, {"class": estimate.classes})
-        means = np.moveaxis(means, 0, 2).reshape(len(index), -1)
+            averages = self._margins.predictions(estimate.data, grid, over)
+        index = _index(grid, averages.groups, {"class": estimate.classes})
+        cells = _cell_numbers(averages).transpose(1, 2, 0, 3).ravel()
         if compare is not None:
-            return self._compare(means, index, compare == "ratio", level)
-        p, se = means[:, 0].clip(0, 1), self._errors(means)
+            return self._compare(averages, cells, index, compare == "ratio", level)
+        p, se = self._means_and_errors(averages, cells)
+        p = p.clip(0, 1)
         # On the logit scale, so that the limits stay in [0, 1].
         reach = z * se / np.maximum(p * (1 - p), 1e-300)
         limits = {"lower": expit(logit(p) - reach), "upper": expit(logit(p) + reach)}
@@ -203,7 +226,7 @@ class Inference:
         level: float = 0.95,
         *,
         at: Mapping[Any, Any] | None = None,
-        over: Hashable | Sequence[Hashable] | None = None,
+        over: Over | None = None,
         variables: Hashable | Sequence[Hashable] | None = None,
     ) -> pd.DataFrame:
         """Average effects on every class's probability, by (class, term), with Wald tests.
@@ -215,10 +238,11 @@ class Inference:
         """
         estimate, grid = self._estimate, self._margins.grid(at)
         with using_threads(self._n_threads):
-            groups, terms, means = self._margins.effects(estimate.data, grid, over, variables)
-        index = _index(grid, groups, {"class": estimate.classes, "term": terms})
-        means = means.transpose(1, 0, 3, 2, 4).reshape(len(index), means.shape[-1])
-        return self._wald("effect", means[:, 0], self._errors(means), level, index)
+            terms, averages = self._margins.effects(estimate.data, grid, over, variables)
+        index = _index(grid, averages.groups, {"class": estimate.classes, "term": terms})
+        cells = _cell_numbers(averages).transpose(1, 0, 3, 2).ravel()
+        effects, se = self._means_and_errors(averages, cells)
+        return self._wald("effect", effects, se, level, index)
 
     def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
         """Draw `predictions` along a variable, with 95% limits, and for each level of `by`.
@@ -242,7 +266,7 @@ class Inference:
     ) -> Interval:
         """Confidence limits for `model.predict_proba`: two (rows, classes) arrays."""
         estimate, z = self._estimate, self._critical_value(level)
-        scores = self.model.decision_function(X, offset=offset, unseen=unseen)
+        scores = self._model.decision_function(X, offset=offset, unseen=unseen)
         matrix = estimate.layout.schema.encode(X, 0, unseen)
         limits = np.empty((2, *scores.shape))
         for start, stop in batches(len(scores), 1e6 / (estimate.theta.size * scores.shape[1])):
@@ -253,14 +277,30 @@ class Inference:
         return Interval(*limits)
 
     def __repr__(self) -> str:
-        overall = self._test(list(range(len(self._names) - 1)), [], self._others)
+        slopes = list(range(len(self._names) - 1))
+        ignores_clusters = self._estimate.errors == "cluster-robust"  # a likelihood ratio would
+        overall = self._test(slopes, [], self._others, may_refit=not ignores_clusters)
         return describe(self._estimate, vars(self), overall, self.table())
 
-    def _errors(self, means: Array) -> Array:
-        return self._estimate.errors_of(means[:, 1:], self._margins.units)
+    def _means_and_errors(self, averages: Averages, cells: Array) -> tuple[Array, Array]:
+        means = averages.means[..., 0].ravel()
+        mix = _picking(cells, np.ones(len(cells)), len(means))
+        return means[cells], self._errors(averages, mix)
+
+    def _errors(self, averages: Averages, mix: sparse.csr_array) -> Array:
+        """The standard errors of weighted sums of the cells' means. `mix` is (cells, sums)."""
+        estimate = self._estimate
+        units = self._margins.units
+        jacobian = mix.T @ averages.means.reshape(-1, averages.means.shape[-1])[:, 1:]
+        with using_threads(self._n_threads):
+            variances = estimate.variances_of(jacobian, units)
+            are_rows_a_sample = estimate.sampling or averages.groups
+            if are_rows_a_sample and len(variances):
+                variances += estimate.row_variances_of(averages.by_row, mix, jacobian, units)
+        return np.sqrt(variances.clip(0))
 
     def _compare(
-        self, means: Array, index: pd.MultiIndex, is_ratio: bool, level: float
+        self, averages: Averages, cells: Array, index: pd.MultiIndex, is_ratio: bool, level: float
     ) -> pd.DataFrame:
         leading, *rest = index.codes
         first = np.full_like(leading, leading[0])  # a group of gaps has the code -1
@@ -269,23 +309,33 @@ class Inference:
                 "compare needs at, or else over, to start with two or more values. "
                 "Put the variable to compare first."
             )
-        cells = pd.MultiIndex.from_arrays([leading, *rest])
-        partners = cells.get_indexer(pd.MultiIndex.from_arrays([first, *rest]))
+        places = pd.MultiIndex.from_arrays([leading, *rest])
+        partners = places.get_indexer(pd.MultiIndex.from_arrays([first, *rest]))
+        is_shown = leading != first
+        lacks_partner = partners[is_shown] < 0  # the first value has no rows in that group
+        own = cells[is_shown]
+        other = cells[partners[is_shown]]
+        means = averages.means[..., 0].ravel()
         with np.errstate(all="ignore"):  # a probability can round to zero
-            if is_ratio:
-                means = np.column_stack([np.log(means[:, 0]), means[:, 1:] / means[:, :1]])
-            changes = means - means[partners]
-            changes[partners < 0] = np.nan  # the first value has no rows in that group
-            table = self._wald("estimate", changes[:, 0], self._errors(changes), level, index)
+            values = np.log(means) if is_ratio else means
+            slopes = 1 / means if is_ratio else np.ones(len(means))
+            mix = _picking(own, slopes[own], len(means)) - _picking(
+                other, slopes[other], len(means)
+            )
+            changes = np.where(lacks_partner, np.nan, values[own] - values[other])
+            se = np.where(lacks_partner, np.nan, self._errors(averages, mix))
+            table = self._wald("estimate", changes, se, level, index[is_shown])
             if is_ratio:
                 logs = ["estimate", "lower", "upper"]
                 table[logs] = np.exp(table[logs])
                 table["se"] *= table["estimate"]
-        return table[leading != first]
+        return table
 
-    def _test(self, terms: list[int], absent: list[int], classes: list[int]) -> pd.Series:
+    def _test(
+        self, terms: list[int], absent: list[int], classes: list[int], may_refit: bool = True
+    ) -> pd.Series:
         with using_threads(self._n_threads):
-            return self._estimate.test(terms, absent, classes, self._baseline)
+            return self._estimate.test(terms, absent, classes, self._baseline, may_refit)
 
     def _class(self, label: Hashable) -> int:
         return class_position("class", label, self._estimate.classes)
@@ -305,6 +355,17 @@ def class_position(argument: str, label: Hashable, classes: Array) -> int:
     if label not in list(classes):
         raise ValueError(f"{argument} is {label!r}, but y's classes are {listing(classes)}.")
     return list(classes).index(label)
+
+
+def _cell_numbers(averages: Averages) -> Array:
+    """Each mean's place when they are flattened: (groups, settings, values, classes)."""
+    shape = averages.means.shape[:-1]
+    return np.arange(np.prod(shape)).reshape(shape)
+
+
+def _picking(cells: Array, factors: Array, n_cells: int) -> sparse.csr_array:
+    """The matrix whose column j takes `factors[j]` times cell `cells[j]`."""
+    return sparse.csr_array((factors, (cells, np.arange(len(cells)))), (n_cells, len(cells)))
 
 
 def _find(term: object, names: Collection[str]) -> str:

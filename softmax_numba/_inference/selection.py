@@ -1,20 +1,18 @@
 """The rows that count. The others are dropped before they are read, so they may hold anything."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._inputs.arguments import is_sparse, require_length
-from .._inputs.labels import as_indexable
+from .._errors import RowError
+from .._inputs.arguments import is_pandas, is_sparse, require_length
+from .._inputs.labels import as_indexable, is_blank
 from .._types import Array
 
-MOST_GROUPS = 1000
-_ROW = re.compile(r"(?<= in row )\d+|(?<= at position )\d+")
-_GAP = re.compile(r"has a missing|is nan")
+_GAP_REMEDY = "Fill it in, or pass missing='drop' to leave out rows with gaps."
 
 
 def choose_rows(
@@ -64,29 +62,32 @@ def as_the_user_sees(rows: Array | None) -> Iterator[None]:
     """The readers know neither the kept rows' own numbers nor `infer`'s remedy for a gap."""
     try:
         yield
-    except ValueError as error:
-        message = str(error)
-        if rows is not None:
-            message = _ROW.sub(lambda row: str(rows[int(row[0])]), message, count=1)
-        if _GAP.search(message):
-            message = message.partition(" Drop that row")[0]
-            message += " Fill it in, or pass missing='drop' to leave out rows with gaps."
-        error.args = (message,)
-        raise
+    except RowError as error:
+        row = error.row if rows is None else rows[error.row]
+        raise error.restated(row, _GAP_REMEDY if error.is_gap else error.remedy) from None
 
 
-def find_groups(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict[Any, Any]:
-    """Copies of the other columns that could group these rows. The rest may name people."""
-    groups = {}
-    for name, column in table.items():
-        if name not in used:
-            cells = column.values if isinstance(column.dtype, np.dtype) else column.array
-            values = cells if rows is None else cells[rows]
-            first = values[: 2 * MOST_GROUPS]
-            with suppress(TypeError, NotImplementedError):  # a column of lists cannot be hashed
-                if 2 * len(pd.unique(first)) <= len(first):
-                    groups[name] = values.copy()
-    return groups
+def blanks_as_gaps(table: Any) -> Any:
+    """The table with its blank text missing. Anything but a pandas DataFrame stays as it is."""
+    if not is_pandas(table, "DataFrame"):
+        return table
+    for j, dtype in enumerate(table.dtypes.tolist()):
+        if dtype.kind in "OU" and (blanks := _blank_cells(table.iloc[:, j])).any():
+            column = table.iloc[:, j].mask(blanks)
+            if is_pandas(dtype, "CategoricalDtype"):
+                blank_levels = dtype.categories[is_blank(dtype.categories.to_numpy())]
+                column = column.cat.remove_categories(blank_levels)
+            table = table.copy(deep=False)
+            table.isetitem(j, column)
+    return table
+
+
+def _blank_cells(values: Any) -> Array:
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):  # such as lists, which are refused when they are read
+        return np.zeros(len(values), bool)
+    return np.append(is_blank(np.asarray(distinct)), False)[codes]
 
 
 def _read_subset(subset: Any, n_rows: int) -> Array:
@@ -103,4 +104,7 @@ def _read_subset(subset: Any, n_rows: int) -> Array:
 def _has_gap(values: Any) -> Array:
     if is_sparse(values):
         return np.isnan(abs(values) @ np.ones(values.shape[1]))
-    return np.asarray(pd.isna(values)).reshape(len(values), -1).sum(axis=1) > 0
+    has_gap: Any = np.asarray(pd.isna(values)).reshape(len(values), -1).any(axis=1)
+    if values.shape[1:] in ((), (1,)):  # labels
+        has_gap |= _blank_cells(np.asarray(values).ravel())
+    return has_gap

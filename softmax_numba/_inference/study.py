@@ -1,6 +1,5 @@
 """`infer`'s data as the user gave it, turned into a problem and the way that it was sampled."""
 
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from importlib.util import find_spec
@@ -10,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from .._data.rows import Rows
-from .._errors import listing, warn
+from .._errors import RowError, listing, warn
 from .._inputs.arguments import is_dask, non_negative, require_length, require_same_index
 from .._inputs.frames import as_frame, is_table
-from .._inputs.labels import factorise
+from .._inputs.labels import factorise, factorise_labels, is_blank, refuse_shares, zero_negligible
 from .._inputs.problem import Problem
 from .._inputs.reading import read_problem, take_columns
 from .._types import Array, Features, Names, PerRow
-from .selection import as_the_user_sees, choose_rows, find_groups, take
+from .groups import GivenRows, spare_columns
+from .selection import as_the_user_sees, blanks_as_gaps, choose_rows, take
 
 
 class Sampling(NamedTuple):
@@ -28,8 +28,8 @@ class Sampling(NamedTuple):
     n_strata: int
 
     @property
-    def df(self) -> float:
-        return np.inf if self.strata is None else self.n_units - self.n_strata
+    def df(self) -> int:
+        return self.n_units - self.n_strata
 
 
 class Study(NamedTuple):
@@ -39,6 +39,8 @@ class Study(NamedTuple):
     table: dict[Any, Array] | None  # a formula's variables
     groups: dict[Any, Any]  # X's columns that are no variables
     left_out: dict[str, int]  # the number of rows, by reason
+    given_rows: GivenRows | None = None  # None on Dask
+    has_frequencies: bool = False  # whether `sample_weight` was given
 
 
 def read_study(
@@ -55,6 +57,7 @@ def read_study(
     if is_dask(X):
         _require_no_design(given, drops_gaps)
         problem = read_problem(features, y, weights, None, deepcopy(offset), names)
+        _require_no_blank_level(problem)
         study = Study(problem, None, "offset" in given, None, {}, {})
     else:
         require_same_index(X=X, **per_row)
@@ -64,7 +67,17 @@ def read_study(
             "sample_weight has fractions, but it counts observations, and so sets the standard "
             "errors. If these are a survey's weights, pass them as sampling_weight."
         )
-    return study
+    return study._replace(has_frequencies="sample_weight" in given)
+
+
+def _require_no_blank_level(problem: Problem) -> None:
+    for column, span in problem.schema.spans():
+        blanks = np.flatnonzero(is_blank(np.fromiter(column.levels or (), object)))
+        if len(blanks) and problem.summary.mean[span.start + blanks].any():
+            raise ValueError(
+                f"X has a missing value (blank text) in column {column.name!r}. "
+                "Drop those rows or fill in the values."
+            )
 
 
 def _require_no_design(given: set[str], drops_gaps: bool) -> None:
@@ -94,6 +107,7 @@ def _read_in_memory(
     if weights is not None:
         weights = non_negative(weight_name, weights)
         require_length(weight_name, weights, np.shape(X)[0])
+        zero_negligible(weights, np.finfo(float).eps / 2)
     if formula is not None:
         if not find_spec("formulaic"):
             raise ImportError("Formulas need formulaic: install softmax-numba's 'formula' extra.")
@@ -101,12 +115,12 @@ def _read_in_memory(
 
         parsed = Parsed(formula, list(X.columns), list(features.columns))
         features = X.take(parsed.used, axis=1)
+    features = blanks_as_gaps(features)
     inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
     kept, left_out = choose_rows(inputs, per_row["subset"], weights, drops_gaps)
-    groups = find_groups(X, set(features.columns), kept) if is_table(X) else {}
+    groups = spare_columns(X, set(features.columns), kept) if is_table(X) else {}
     if offset is not None and kept is not None:  # it may have a column for a class that goes
-        with suppress(ValueError):
-            y = pd.Categorical.from_codes(*factorise("y", y, np.shape(X)[0])[::-1])
+        y = _with_declared_classes(y, np.shape(X)[0], kept)
     features, weights = take("X", features, kept), take(weight_name, weights, kept)
     y, offset = take("y", y, kept), deepcopy(take("offset", offset, kept))
     if weight_name == "sampling_weight" and len(weights):
@@ -128,18 +142,29 @@ def _read_in_memory(
         )
     if is_survey or cluster is not None:
         sampling = _read_sampling(cluster, strata, n_rows, kept, is_survey)
-    return Study(problem, sampling, offset is not None, table, groups, left_out)
+    given_rows = GivenRows.of(X, n_rows, kept)
+    return Study(problem, sampling, offset is not None, table, groups, left_out, given_rows)
+
+
+def _with_declared_classes(y: Any, n_rows: int, kept: Array) -> Any:
+    """Labels as a categorical, which remembers the classes of the rows that are left out."""
+    try:
+        classes, codes = factorise("y", y, n_rows)
+    except ValueError:  # counts, or gaps
+        return y
+    refuse_shares(y, classes[np.unique(codes[kept])])
+    return pd.Categorical.from_codes(codes, classes)
 
 
 def _read_sampling(
     cluster: PerRow | None, strata: PerRow | None, n: int, kept: Array | None, is_survey: bool
 ) -> Sampling:
     try:
-        names, layers = factorise("strata", np.zeros(n) if strata is None else strata, n)
-        units = np.arange(n) if cluster is None else factorise("cluster", cluster, n)[1]
-    except ValueError as error:
-        advice = "Every row needs one, even if it is left out. Fill"
-        raise ValueError(str(error).replace("Drop that row or fill", advice)) from None
+        names, layers = factorise_labels("strata", np.zeros(n) if strata is None else strata, n)
+        units = np.arange(n) if cluster is None else factorise_labels("cluster", cluster, n)[1]
+    except RowError as error:
+        remedy = "Every row needs one, even if it is left out. Fill in the value."
+        raise error.restated(error.row, remedy) from None
     nested = layers * (units.max() + 1) + units  # surveys often number each stratum's units afresh
     _, first_rows, units = np.unique(nested, return_index=True, return_inverse=True)
     sizes = np.bincount(layers[first_rows])  # the units of rows that are left out were drawn too

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import listing
+from .._errors import RowError, listing
 from .._types import Array
 
 NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow table
@@ -128,10 +128,10 @@ def non_negative(name: str, value: Any, first_row: int = 0) -> Array:
     array = np.array(as_floats(name, value), dtype=float, ndmin=1)
     if array.size and not (array.min() >= 0 and array.max() < np.inf):
         place = np.argwhere(~((array >= 0) & (array < np.inf)))[0]
-        raise ValueError(
-            f"{name} is {array[tuple(place)]} at position {first_row + place[0]}. "
-            "Every value must be finite and not negative."
-        )
+        wrong = array[tuple(place)]
+        remedy = "Every value must be finite and not negative."
+        row = first_row + place[0]
+        raise RowError(f"{name} is {wrong} at position", row, "", remedy, np.isnan(wrong))
     return array
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.batches import batches
+from .._errors import DROP_OR_FILL, RowError
 from .._types import Matrix
 from .arguments import as_floats, is_sparse
 
@@ -77,8 +78,7 @@ def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int
     """Name the first value that is not finite. A pass has usually shown that there is one."""
     if place := find_not_finite(X):
         row, column = place
-        raise ValueError(
-            f"X has {'a missing value (NaN)' if np.isnan(X[place]) else 'an infinite value'} in "
-            f"row {first_row + row}, column {repr(names[column]) if names else column}. "
-            "Drop that row or fill in the value."
-        )
+        is_gap = np.isnan(X[place])
+        fault = "a missing value (NaN)" if is_gap else "an infinite value"
+        where = f", column {repr(names[column]) if names else column}"
+        raise RowError(f"X has {fault} in row", first_row + row, where, DROP_OR_FILL, is_gap)

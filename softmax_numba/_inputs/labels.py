@@ -1,12 +1,14 @@
 """What a row has beside its features: its label or counts, its weight and its offset."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.targets import Targets
-from .._errors import listing, warn
+from .._errors import DROP_OR_FILL, RowError, listing, warn
 from .._types import Array
 from .arguments import (
     as_array,
@@ -22,6 +24,9 @@ from .arrays import as_matrix
 from .frames import as_column, as_frame
 
 MAX_CLASSES = 100_000
+_MOST_FRACTIONS = 3  # so many values from 0 to 1 may be labels, as 0, 0.5 and 1 are
+# A light row still counts if the heavy ones are fitted to every digit, but no lighter than this.
+_NEGLIGIBLE_WEIGHT = np.finfo(float).eps ** 2
 
 
 class Labels(NamedTuple):
@@ -61,11 +66,13 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     if sample_weight is not None:
         weights = non_negative("sample_weight", sample_weight, first_row)
         require_length("sample_weight", weights, n_rows)
+        zero_negligible(weights, _NEGLIGIBLE_WEIGHT)
     y = as_indexable("y", y.toarray() if is_sparse(y) else y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
     if y.ndim != 2:
-        classes, labels = factorise("y", y, n_rows, first_row)
+        classes, labels = factorise_labels("y", y, n_rows, first_row)
+        refuse_shares(y, classes)
         return Labels(classes, Targets.of_labels(labels, len(classes)), weights)
     if len(y) != n_rows:
         raise ValueError(f"y has {len(y):,} rows, but X has {n_rows:,}. They must match.")
@@ -95,18 +102,18 @@ def _as_labels(name: str, values: Any) -> Array:
 def factorise(name: str, values: Any, n_rows: int, first_row: int = 0) -> tuple[Array, Array]:
     """The distinct values, sorted or in a categorical's order, and each row's position in them."""
     values = values if type(values) is np.ndarray else as_column(values)
-    if getattr(getattr(values, "dtype", None), "name", "") == "category":
+    if is_categorical(values):
         categorical = getattr(values, "array", values)
         distinct, codes = categorical.categories.to_numpy(copy=True), categorical.codes
         require_length(name, codes, n_rows)
-        _require_present(name, codes < 0, first_row)
+        require_present(name, codes < 0, first_row)
         return distinct, codes.astype(np.intp)
     array = _as_labels(name, values)
     require_length(name, array, n_rows)
     if array.dtype.kind == "O":
         return _factorise_objects(name, array, first_row)
     if array.dtype.kind in "fcmM":
-        _require_present(name, ~np.isfinite(array), first_row)
+        require_present(name, ~np.isfinite(array), first_row)
     if array.dtype.kind == "i" and n_rows and array.min() >= 0 and array.max() <= n_rows:
         is_present = np.bincount(array) > 0  # much faster than sorting
         return np.flatnonzero(is_present).astype(array.dtype), (is_present.cumsum() - 1)[array]
@@ -126,16 +133,60 @@ def _factorise_objects(name: str, array: Array, first_row: int) -> tuple[Array, 
             f"{name} holds values that cannot be sorted, of types {kinds}. Convert them to one "
             "type of number or text."
         ) from error
-    _require_present(name, codes < 0, first_row)
+    require_present(name, codes < 0, first_row)
     return distinct[order], np.argsort(order)[codes]
 
 
-def _require_present(name: str, is_missing: Array, first_row: int) -> None:
+def require_present(name: str, is_missing: Array, first_row: int = 0) -> None:
     if is_missing.any():
-        raise ValueError(
-            f"{name} has a missing or infinite value in row {first_row + is_missing.argmax()}. "
-            "Drop that row or fill in the value."
+        row = first_row + is_missing.argmax()
+        raise RowError(
+            f"{name} has a missing or infinite value in row", row, "", DROP_OR_FILL, True
         )
+
+
+def is_blank(values: Array) -> Array:
+    """Which values are text with nothing but spaces. Stata's files mark their gaps so."""
+    if values.dtype.kind not in "OSU":
+        return np.zeros(len(values), bool)
+    return np.array([isinstance(v, str | bytes) and not v.strip() for v in values.tolist()], bool)
+
+
+def factorise_labels(
+    name: str, values: Any, n_rows: int, first_row: int = 0
+) -> tuple[Array, Array]:
+    """`factorise`, where blank text is a missing value too."""
+    distinct, codes = factorise(name, values, n_rows, first_row)
+    if (blanks := is_blank(distinct)).any() and blanks[codes].any():
+        row = first_row + blanks[codes].argmax()
+        raise RowError(
+            f"{name} has a missing value (blank text) in row", row, "", DROP_OR_FILL, True
+        )
+    return distinct, codes
+
+
+def refuse_shares(y: Any, classes: Array) -> None:
+    """Refuse a column of proportions, each of which would become a class of its own."""
+    if len(classes) <= _MOST_FRACTIONS or is_categorical(y) or classes.dtype.kind not in "fO":
+        return
+    if all(
+        isinstance(label, Real | Decimal) and 0 <= float(label) <= 1 for label in classes.tolist()
+    ):
+        raise ValueError(
+            f"y has {len(classes):,} different values from 0 to 1 ({listing(classes, 4)}), so it "
+            "looks continuous, like shares. Give shares as two columns, "
+            "numpy.column_stack([1 - y, y]), with any numbers of trials as sample_weight. "
+            "If the values are classes, pass pandas.Categorical(y)."
+        )
+
+
+def is_categorical(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "name", "") == "category"
+
+
+def zero_negligible(weights: Array, share: float) -> None:
+    """Zero the weights that are below this share of the largest. SAS writes zero as 5.4e-79."""
+    weights[weights < share * weights.max(initial=0)] = 0
 
 
 def choose_classes(
@@ -199,10 +250,10 @@ def read_offset(
         )
     if not np.isfinite(values).all():
         row, k = np.argwhere(~np.isfinite(values))[0]
-        raise ValueError(
-            f"offset is {values[row, k]} in row {first_row + row}, for class "
-            f"{listing(classes[k : k + 1])}. Every value must be finite."
-        )
+        wrong = values[row, k]
+        where = f", for class {listing(classes[k : k + 1])}"
+        remedy = "Every value must be finite."
+        raise RowError(f"offset is {wrong} in row", first_row + row, where, remedy, np.isnan(wrong))
     return np.require(values, float, ["C", "A"])
 
 

@@ -5,13 +5,14 @@ The first release's pickles look for `Schema` and `Column` here.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from .._errors import listing
+from .._errors import DROP_OR_FILL, RowError, listing
+from .._lazy import cached_property
 from .._types import Array, Matrix, Unseen
 from .arguments import is_pandas, positions_in, require_length
 from .arrays import as_matrix
@@ -27,6 +28,15 @@ class Schema:
     @classmethod
     def of(cls, columns: list[Column]) -> "Schema":
         return cls(sum(column.width for column in columns), tuple(columns))
+
+    def of_columns(self, is_kept: Array) -> "Schema":
+        """The schema of some of the columns. The latest is kept, with its tables of levels."""
+        key = is_kept.tobytes()
+        latest = vars(self).get("_latest_subset")
+        if latest is None or latest[0] != key:
+            latest = key, Schema.of(list(compress(self.columns or (), is_kept)))
+            vars(self)["_latest_subset"] = latest
+        return latest[1]
 
     def named(self, names: Any) -> "Schema":
         """An array's schema with the user's `feature_names`, if any."""
@@ -53,6 +63,14 @@ class Schema:
     @property
     def given_names(self) -> list[str] | None:
         return None if self.columns is None else self.feature_names
+
+    @property
+    def is_level(self) -> Array:
+        """For each feature, whether it is one level of a factor."""
+        if self.columns is None:
+            return np.zeros(self.n_features, bool)
+        is_factor = np.array([column.levels is not None for column in self.columns], bool)
+        return is_factor.repeat(np.diff(self._starts))
 
     def columns_of(self, features: Array) -> Array:
         """The position of the column that each of these features comes from."""
@@ -196,11 +214,13 @@ def _codes(name: Any, levels: dict[Any, int], values: Any, first_row: int, unsee
 
     codes, seen = pd.factorize(values)
     if (codes < 0).any():
-        raise ValueError(
-            f"X has a missing value in row {first_row + codes.argmin()}, column {name!r}. "
-            "Drop that row or fill in the value."
+        row = first_row + codes.argmin()
+        raise RowError(
+            "X has a missing value in row", row, f", column {name!r}", DROP_OR_FILL, True
         )
     places = np.array([levels.get(level, -1) for level in seen.tolist()], np.intp)
+    if (places < 0).any():
+        _require_same_type(name, seen[places < 0].tolist(), levels)
     if unseen == "error" and (places < 0).any():
         raise ValueError(
             f"Column {name!r} has levels that the model was not fitted on: "
@@ -208,3 +228,23 @@ def _codes(name: Any, levels: dict[Any, int], values: Any, first_row: int, unsee
             f"({listing(levels)}), or predict with unseen='ignore'."
         )
     return places[codes]
+
+
+def _require_same_type(name: Any, new_levels: list[Any], levels: dict[Any, int]) -> None:
+    """The text "1" is not a new level beside the number 1. To ignore it would lose the column."""
+    strangers = {_type_in_words(level): level for level in new_levels}
+    for level in levels:
+        strangers.pop(_type_in_words(level), None)
+        if not strangers:
+            return
+    kind, stranger = strangers.popitem()
+    raise ValueError(
+        f"Column {name!r} now holds {kind}, such as {stranger!r}, but the model was fitted on "
+        f"levels of another type: {listing(levels, 4)}. Convert it with astype."
+    )
+
+
+def _type_in_words(level: Any) -> str:
+    if isinstance(level, Number | np.bool_):
+        return "numbers"
+    return "text" if isinstance(level, str) else f"values of type {type(level).__name__}"
