@@ -38,7 +38,7 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         )
     if not np.isfinite(state.theta).all():
         raise ValueError("Cannot save a model whose coefficients are not all finite. Fit it again.")
-    state = state.padded()
+    state = state.compacted()
     columns, has_objects = state.schema.columns, state.classes.dtype == object
     header = {
         "format": _FORMAT,

@@ -1,15 +1,16 @@
 """A fitted model."""
 
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.batches import batches
 from .._data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES, predict
 from .._errors import listing, require_memory
-from .._inputs.arguments import choice, is_dask, positions_in, require_same_index
+from .._inputs.arguments import choice, is_dask, is_sparse, positions_in, require_same_index
 from .._inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
 from .._inputs.frames import is_table
 from .._inputs.labels import read_offset
@@ -37,7 +38,10 @@ class Model:
     """
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._stored = state
+        self._intercept: Array | None = None  # as handed out
+        self._may_be_edited = False  # once the user holds our arrays, nothing derived is kept
+        self._derived: dict[str, State] = {}
 
     @property
     def classes(self) -> Array:
@@ -59,13 +63,26 @@ class Model:
 
     @property
     def coef(self) -> Array:
-        """Coefficients, (classes, features), in the units of X. A wide model builds them anew."""
-        return self._state.full_theta()[:-1].T
+        """Coefficients, (classes, features), in the units of X. Predictions follow any edit."""
+        self._may_be_edited = True
+        self._stored = self._state.expanded()
+        return self._stored.theta[:-1].T
+
+    @coef.setter
+    def coef(self, values: ArrayLike) -> None:
+        self.coef[...] = values
 
     @property
     def intercept(self) -> Array:
-        """One value a class."""
-        return self._state.theta[-1]
+        """One value a class. Predictions follow any edit."""
+        self._may_be_edited = True
+        if self._intercept is None:  # a copy, since reading `coef` may replace theta
+            self._intercept = self._stored.theta[-1].copy()
+        return self._intercept
+
+    @intercept.setter
+    def intercept(self, values: ArrayLike) -> None:
+        self.intercept[...] = values
 
     @property
     def objective(self) -> float:
@@ -141,7 +158,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, but for a formula, so that a pickle outlives changes to private modules."""
-        fields, schema = self._state._asdict(), self._schema
+        fields, schema = self._state.compacted()._asdict(), self._schema
         if type(schema) is Schema:
             fields["schema"] = schema.n_features, schema.columns and [*map(tuple, schema.columns)]
         return fields
@@ -150,19 +167,32 @@ class Model:
         if isinstance(schema := fields["schema"], tuple):
             n_features, columns = schema
             schema = Schema(n_features, columns and tuple(Column(*column) for column in columns))
-        self._state = State(**fields | {"schema": schema})
+        Model.__init__(self, State(**fields | {"schema": schema}))
+
+    @property
+    def _state(self) -> State:
+        """With any edits."""
+        theta = self._stored.theta
+        if self._intercept is not None and not np.array_equal(theta[-1], self._intercept):
+            theta[-1] = self._intercept
+        return self._stored
 
     @property
     def _schema(self) -> Schema:
-        return self._state.schema
+        return self._stored.schema
 
-    @cached_property
-    def _padded(self) -> State:
-        return self._state.padded()
-
-    @cached_property
-    def _narrowed(self) -> State:
-        return self._state.narrowed().padded()
+    def _state_for(self, X: Any) -> State:
+        """The form of the state that predicts from this kind of X at least cost."""
+        if self._may_be_edited:
+            self._derived.clear()
+            if is_sparse(X):  # its zeros cost nothing, and finding them would
+                return self._state
+        kind = "table" if is_table(X) else "array"
+        state = self._derived.get(kind)
+        if state is None:
+            state = self._state.narrowed() if kind == "table" else self._state
+            state = self._derived[kind] = state.compacted()
+        return state
 
     def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
@@ -180,7 +210,7 @@ class Model:
         if offset is not None:
             X, named = take_columns(X, offset=offset)
             require_same_index(X=X, **named)
-        state = self._narrowed if is_table(X) else self._padded
+        state = self._state_for(X)
         matrix = state.schema.encode(X, 0, unseen)
         n = matrix.shape[0]
         if offset is not None:
@@ -210,6 +240,8 @@ def _predict(state: State, X: Matrix, kind: int, offset: Array | None, first_row
         result = score(some_columns(X, state.features), state.theta, kind, offset)
     if result is None:
         require_finite(X, state.schema.given_names, first_row)
+        if not np.isfinite(state.theta).all():
+            raise ValueError("The model's coef or intercept was edited to NaN or infinity.")
         raise ValueError("X has values so large that the scores overflow. Check its units.")
     return result
 

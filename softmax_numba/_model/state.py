@@ -1,6 +1,5 @@
 """All that a model is."""
 
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +42,21 @@ class State(NamedTuple):
         theta[self.features], theta[-1] = self.theta[:-1], self.theta[-1]
         return theta
 
-    def padded(self) -> "State":
-        """The state with every feature, unless nearly all of them would be zeros."""
-        if self.schema.n_features > _MOST_PADDING * max(len(self.theta), _FEW_FEATURES):
-            return self
+    def expanded(self) -> "State":
+        """The state with a row of theta for every feature."""
         return self._replace(theta=self.full_theta(), features=None)
+
+    def compacted(self) -> "State":
+        """The state with only its nonzero features if those are very few, or else with all."""
+        if self.schema.n_features <= _MOST_PADDING * _FEW_FEATURES:
+            return self.expanded()
+        features = self.nonzero
+        if self.schema.n_features <= _MOST_PADDING * (len(features) + 1):
+            return self.expanded()
+        return self._replace(theta=self._nonzero_theta(), features=features)
+
+    def _nonzero_theta(self) -> Array:
+        return self.theta[np.append(self.theta[:-1].any(axis=1), True)]
 
     def narrowed(self) -> "State":
         """The state of a model fitted on the selected columns alone, if those have names."""
@@ -58,6 +67,5 @@ class State(NamedTuple):
         if is_kept.all():
             return self
         places = np.repeat(is_kept, [column.width for column in columns]).cumsum() - 1
-        theta = self.theta[np.append(self.theta[:-1].any(axis=1), True)]
-        schema = Schema.of(list(compress(columns, is_kept)))
-        return self._replace(theta=theta, schema=schema, features=places[features])
+        schema = self.schema.of_columns(is_kept)
+        return self._replace(theta=self._nonzero_theta(), schema=schema, features=places[features])
