@@ -115,7 +115,7 @@ def test_sums_that_are_always_in_float64(shape, storage, several_calls):
         Q = P * np.maximum(1 + moves - (P * moves).sum(axis=1, keepdims=True), 0.1)
         Q /= Q.sum(axis=1, keepdims=True)
         residuals = np.empty(P.shape)
-        divergence, (gradient, sizes) = rows.dual_gradient(basis, theta, step, True, residuals)
+        divergence, (gradient, sizes), _ = rows.dual_gradient(basis, theta, step, True, residuals)
         assert_allclose(divergence, np.sum(w * (Q - P) ** 2 / P), atol=1e-10)
         assert_allclose(residuals, w * (Q - T), atol=1e-13)
         assert_allclose(gradient, Z.T @ residuals, atol=1e-10)

@@ -136,18 +136,20 @@ def fit_cv(
             "fit_cv does not take Dask data. Choose the penalty on a sample that fits in memory, "
             "or score the models of fit_path on rows that you hold out."
         )
-    X, per_row = take_columns(
+    features, per_row = take_columns(
         X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, folds=folds
     )
-    require_same_index(X=X, **per_row)
+    require_same_index(X=features, **per_row)
     folds, groups = per_row.pop("folds"), per_row.pop("groups")
     with using_threads(options.n_threads):
-        problem = read_problem(X, class_weight=class_weight, feature_names=feature_names, **per_row)
+        problem = read_problem(
+            features, class_weight=class_weight, feature_names=feature_names, **per_row
+        )
         assert isinstance(problem.data, Rows)
         n, K = len(problem.data.weights), len(problem.classes)
         job = f"Holding out {n:,} rows of {K:,} classes"
         require_memory(16 * n * K, job, "Choose the penalty on a sample of the rows.")
-        splits = read_folds(folds, groups, seed, problem.data)
+        splits = read_folds(folds, X, per_row["y"], groups, seed, problem.data)
         if rule == "1se" and len(splits) < 2:
             raise ValueError("rule='1se' needs at least two splits in folds for a standard error.")
         with Progress(progress, (len(splits) + 1) * grid.size) as bar:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from .._data.rows import Rows
 from .._errors import SeparationWarning, warn
 from .._inputs.options import Options, read_penalty_factors
 from .._inputs.problem import Problem
+from .._lazy import cached_property
 from .._model.model import Model, aligned_theta
 from .._model.state import State
 from .._solver.driver import Outcome, PathSolver, solve
@@ -25,6 +25,7 @@ _WIDEST_SCALES = 2.0**30  # times the median scale
 _SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
 _SOLVED_SLACK = 1 + 1e-5  # the same for the solver's error, where the free terms have no formula
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
+_LAST_LASSO = 1e-3  # of the penalty at which the first feature enters
 _LAST_RIDGE = 1e-4  # the smallest ridge, as a share of one typical row's curvature
 
 
@@ -86,6 +87,24 @@ class Fitter:
         slack = _SOLVED_SLACK if self._free_fit_needs_solver else _SLACK
         return float(largest) * slack * self._weight_unit or 1.0
 
+    def smallest_lasso(self) -> float:
+        """Where a lasso has let in nearly every feature that it will, whatever their units.
+
+        That is a small share of the first penalty of the standardised problem, taken to the units
+        of the feature with the least spread.
+        """
+        largest = self.largest_penalty()
+        deviations = self._deviations
+        is_counted = ~self._unit.is_free[: len(deviations)] & (self._problem.summary.spread > 0)
+        if self._options.standardize or not is_counted.any():
+            return _LAST_LASSO * largest
+        is_dust = deviations < np.median(deviations[is_counted]) / _WIDEST_SCALES
+        counted = np.flatnonzero(is_counted & ~is_dust)
+        slopes = self._unit.sizes(self._free_fit.gradient[counted]).max(axis=1)
+        critical_penalties = slopes / self._unit.lasso[counted, 0] * self._weight_unit
+        standardised_first = (critical_penalties / deviations[counted]).max()
+        return _LAST_LASSO * min(largest, standardised_first * deviations[counted].min() or largest)
+
     def smallest_ridge(self) -> float:
         """Where a ridge barely acts on tall data, and wide data is nearly interpolated.
 
@@ -95,6 +114,19 @@ class Fitter:
         varying = curvatures[curvatures > 0]
         row = np.median(varying) * len(varying) if len(varying) else 1.0  # robust to columns' units
         return float(_LAST_RIDGE * row * self._weight_unit)
+
+    @cached_property
+    def _deviations(self) -> Array:
+        """What standardising divides each feature by.
+
+        A factor's levels stay as they are. Scaled up, a rare one would be barely penalised.
+        """
+        problem = self._problem
+        deviations = np.sqrt(problem.summary.spread / problem.summary.weight)
+        is_level = problem.schema.is_level
+        if problem.features is not None:
+            is_level = is_level[problem.features]
+        return np.where(is_level | (deviations == 0), 1.0, deviations)
 
     @property
     def _free_fit_needs_solver(self) -> bool:
@@ -128,8 +160,7 @@ class Fitter:
         options, summary, basis = self._options, self._problem.summary, self._loss.basis
         units, (ridge, lasso) = basis.scale, np.zeros((2, basis.n_terms, 1))
         if options.standardize:
-            deviation = np.sqrt(summary.spread / summary.weight)
-            units = units * np.where(deviation > 0, deviation, 1.0)
+            units = units * self._deviations
         ridge[: len(units), 0] = (1 - options.l1_ratio) * factors * units**2
         lasso[: len(units), 0] = options.l1_ratio * factors * units
         if options.grouped and len(summary.class_weights) == 2:

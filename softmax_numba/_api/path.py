@@ -19,8 +19,6 @@ from .fit import completed_from, fit
 from .fitter import Fitter
 from .progress import Progress
 
-_LASSO_MIN_RATIO = 1e-3  # by then a lasso has let in nearly every feature that it will
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path:
@@ -69,9 +67,10 @@ class Grid:
         if self._given is not None:
             return self._given
         largest = fitter.largest_penalty()
-        if self._ratio is None and options.l1_ratio == 0:
-            return np.geomspace(largest, fitter.smallest_ridge(), self.size)
-        return largest * np.geomspace(1, self._ratio or _LASSO_MIN_RATIO, self.size)
+        if self._ratio is not None:
+            return largest * np.geomspace(1, self._ratio, self.size)
+        smallest = fitter.smallest_ridge() if options.l1_ratio == 0 else fitter.smallest_lasso()
+        return np.geomspace(largest, smallest, self.size)
 
     def follow(self, fitter: Fitter, penalties: Array, init: Model | None) -> Path:
         models: list[Model] = []
@@ -121,8 +120,9 @@ def fit_path(
         n_penalties: How many to choose if none are given, evenly spaced on a log scale. They
             start from the smallest penalty that zeroes every coefficient or, for a ridge, from
             nearly the intercept-only model.
-        min_ratio: The last chosen penalty over the first. By default 1e-3, except that a ridge
-            goes on until the penalty barely acts or the rows are fitted almost exactly.
+        min_ratio: The last chosen penalty over the first. By default a lasso's is 1e-3, or less
+            if the column of least spread needs that to enter. A ridge goes on until the penalty
+            barely acts or the rows are fitted almost exactly.
         max_features: End the path before the first fit with more nonzero features than this.
         init: A model for the first fit to start from.
     """

@@ -27,6 +27,7 @@ class Summary(NamedTuple):
     n_bytes: int = 0  # the first release's pickles give only eight fields
     is_sparse: bool = False
     has_offset: bool = False
+    has_soft_labels: bool = False
 
     @property
     def weight(self) -> float:
@@ -52,6 +53,7 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
         n_bytes=X.nbytes if is_dense else 12 * X.nnz,
         is_sparse=not is_dense,
         has_offset=rows.offset is not None,
+        has_soft_labels=rows.targets.is_soft,
     )
 
 
@@ -97,4 +99,5 @@ def merge(left: Summary, right: Summary) -> Summary:
         n_bytes=left.n_bytes + right.n_bytes,
         is_sparse=left.is_sparse and right.is_sparse,
         has_offset=left.has_offset,
+        has_soft_labels=left.has_soft_labels,
     )

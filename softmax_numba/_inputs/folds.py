@@ -22,12 +22,16 @@ Folds: TypeAlias = int | PerRow | Splitter | Iterable[tuple[ArrayLike, ArrayLike
 Split: TypeAlias = tuple[Array, Array]  # the positions of the training rows, and of those held out
 
 
-def read_folds(folds: Any, groups: PerRow | None, seed: int, rows: Rows) -> list[Split]:
-    n, seed = len(rows.weights), integer("seed", seed, 0)
+def read_folds(
+    folds: Any, X: Any, y: Any, groups: PerRow | None, seed: int, rows: Rows
+) -> list[Split]:
+    """X, y and groups are the user's own, for a splitter to read."""
+    n = len(rows.weights)
+    seed = integer("seed", seed, 0)
     labels = rows.targets.labels()
     members = None if groups is None else factorise("groups", groups, n)[1]
     if hasattr(folds, "get_n_splits"):  # a scikit-learn splitter
-        folds = folds.split(np.empty((n, 0)), labels, members)
+        folds = folds.split(X, labels if _needs_class_numbers(folds) else y, groups)
     elif not isinstance(folds, Iterable):
         return _deal(integer("folds", folds, 2), labels, members, rows.weights > 0, seed)
     elif groups is not None:
@@ -39,6 +43,12 @@ def read_folds(folds: Any, groups: PerRow | None, seed: int, rows: Rows) -> list
     if not splits:
         raise ValueError("folds holds no splits. Pass (train, test) pairs, or a number of folds.")
     return splits
+
+
+def _needs_class_numbers(splitter: Any) -> bool:
+    """scikit-learn's stratified splitters cannot read counts, nor labels such as 0.5 or a date."""
+    kind = type(splitter)
+    return kind.__module__.startswith("sklearn.") and "Stratified" in kind.__name__
 
 
 def _has_one_label_a_row(folds: Any) -> bool:
@@ -56,17 +66,42 @@ def _split_by(fold_of: Array, used: Array) -> list[Split]:
 def _deal(
     n_folds: int, labels: Array, members: Array | None, has_weight: Array, seed: int
 ) -> list[Split]:
-    """Deal groups out like cards, in order of class and size, so that the folds are alike."""
-    used, unit = np.flatnonzero(has_weight), "rows" if members is None else "groups"
-    _, first, group_of, sizes = np.unique(
-        used if members is None else members[used], True, True, return_counts=True
-    )
-    if len(sizes) < n_folds:
-        raise ValueError(f"folds is {n_folds}, but there are only {len(sizes)} {unit}. Lower it.")
-    order = np.lexsort(
-        [np.random.default_rng(seed).random(len(sizes)), -sizes, labels[used][first]]
-    )
-    return _split_by((np.argsort(order) % n_folds)[group_of], used)
+    """Make folds that are alike in their shares of every class."""
+    used = np.flatnonzero(has_weight)
+    group_of = np.unique(used if members is None else members[used], return_inverse=True)[1]
+    n_groups = group_of.max() + 1
+    if n_groups < n_folds:
+        unit = "rows" if members is None else "groups"
+        raise ValueError(f"folds is {n_folds}, but there are only {n_groups} {unit}. Lower it.")
+    lots = np.random.default_rng(seed).random(n_groups)
+    if n_groups == len(used):  # single rows are dealt out like cards, in order of class
+        order = np.lexsort([lots[group_of], labels[used]])
+        return _split_by(np.argsort(order) % n_folds, used)
+    return _split_by(_balance_groups(n_folds, labels[used], group_of, lots)[group_of], used)
+
+
+def _balance_groups(n_folds: int, labels: Array, group_of: Array, lots: Array) -> Array:
+    """Return each group's fold: the one that so far has least of the group's classes.
+
+    Groups with a large share of some class go first, while there is still room to part them.
+    """
+    from scipy import sparse
+
+    shares = sparse.csr_array((np.ones(len(labels)), (group_of, labels)))
+    shares.data /= np.bincount(labels)[shares.indices]
+    largest_shares = np.maximum.reduceat(shares.data, shares.indptr[:-1])
+    held = np.zeros((shares.shape[1], n_folds))  # each fold's share of each class
+    sizes = np.zeros(n_folds)
+    fold_of = np.empty(len(lots), np.intp)
+    for group in np.lexsort([lots, -largest_shares]):
+        own = slice(shares.indptr[group], shares.indptr[group + 1])
+        classes = shares.indices[own]
+        overlaps = shares.data[own] @ held[classes]
+        fold = np.lexsort([sizes, overlaps])[0]
+        fold_of[group] = fold
+        held[classes, fold] += shares.data[own]
+        sizes[fold] += shares.data[own].sum()
+    return fold_of
 
 
 def _read_split(name: str, split: Any, weights: Array) -> Split:

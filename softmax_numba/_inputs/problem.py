@@ -1,7 +1,6 @@
 """Rows that are ready to fit, and what their columns and classes are called."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from .._data.rows import Data, Rows
 from .._data.summary import Summary, merge, summarise
 from .._errors import require_memory
+from .._lazy import cached_property
 from .._types import Array
 from .arrays import require_finite
 from .labels import Labels

@@ -284,5 +284,7 @@ METHODS = (  # in order of preference; the last always applies
     ),
     Method("shared axes", partial(_quasi_newton, SharedAxes), _has_axes, _axes_work),
     Method("bordered diagonal", partial(_quasi_newton, Bordered), _has_border, _border_work),
-    Method("diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work, _proximal_work),
+    Method(
+        "diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work, _proximal_work
+    ),
 )

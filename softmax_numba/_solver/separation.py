@@ -70,6 +70,13 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
     if whiten.shape[1] <= objective.basis.has_intercept:
         return None
     noise = 1e-15 * size * (whiten**2).sum(axis=0).max() + 1e-10  # in the whitened Hessian
+    possible = np.eye(whiten.shape[1] * (objective.shape[1] - 1))
+    if objective.summary.has_soft_labels:
+        # A separating direction keeps each row's own classes tied. That often leaves none.
+        own_classes = replace(objective, data=objective.data.map(_among_own_classes))
+        possible = _flat_directions(own_classes, whiten, noise)
+        if not possible.size:
+            return None
     for attempt in range(2):
         if attempt:  # with exact curvature at any cost, as partial curvature stalls on separation
             point = _near_optimum(objective, point.theta, 1e-12, exactly=True)
@@ -83,12 +90,10 @@ def find_separation(objective: Objective, point: Point) -> Separation | None:
             return None
     # A separating direction should keep each row tied with the classes that the fit has not beaten.
     ties = objective.data.map(_with_ties, objective.basis, point.theta, math.log(min(flat, 1)) / 2)
-    hessian = _whitened_hessian(replace(objective, data=ties), 0 * point.theta, whiten)
-    firm, idle = _whitening(hessian, noise)
-    space = np.linalg.qr(idle - firm @ (firm.T @ (hessian @ idle)))[0]
+    space = _flat_directions(replace(objective, data=ties), whiten, noise)
     heading = ((point.theta[:, 1:] - point.theta[:, :1]).T @ gram @ whiten).ravel()
     search = partial(_search, objective, whiten * math.sqrt(objective.summary.weight), heading)
-    return search(space) or search(np.eye(len(space)))
+    return search(space) or search(possible)
 
 
 def find_separating_columns(objective: Objective) -> Separation | None:
@@ -158,6 +163,19 @@ def _whitening(matrix: Array, tol: float) -> tuple[Array, Array]:
     rank *= matrix.max() > tol  # LAPACK takes the first pivot, however small
     kept, others = np.hsplit(np.eye(len(matrix))[:, pivots - 1], [rank])
     return solve_triangular(upper[:rank, :rank], kept.T, "T").T if rank else kept, others
+
+
+def _flat_directions(objective: Objective, whiten: Array, noise: float) -> Array:
+    """An orthonormal basis of the directions without curvature at theta = 0, in whitened terms."""
+    hessian = _whitened_hessian(objective, np.zeros(objective.shape), whiten)
+    firm, idle = _whitening(hessian, noise)
+    return np.linalg.qr(idle - firm @ (firm.T @ (hessian @ idle)))[0]
+
+
+def _among_own_classes(rows: Rows) -> Rows:
+    """An offset leaves no curvature for a class that has no share of the row's label."""
+    is_foreign = rows.targets.probabilities() == 0
+    return replace(rows, offset=np.ascontiguousarray(-100.0 * is_foreign))
 
 
 def _with_ties(rows: Rows, basis: Basis, theta: Array, least: float) -> Rows:
