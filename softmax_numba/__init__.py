@@ -2,17 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from . import _old_pickles  # noqa: F401
-from ._api.cv import CrossValidation, fit_cv
-from ._api.fit import fit
-from ._api.infer import infer
-from ._api.path import Path, fit_path
-from ._api.tutorial import cost, gradient, gradient_descent, h_theta
-from ._errors import ConvergenceWarning, SeparationError, SeparationWarning
-from ._model.model import Model, load
+from ._internal import old_pickles  # noqa: F401
+from ._internal.api.cv import fit_cv
+from ._internal.api.fit import fit
+from ._internal.api.infer import infer
+from ._internal.api.path import fit_path
+from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
+from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
+from .model import Model, load
+from .paths import CrossValidation, Path
 
 if TYPE_CHECKING:
-    from ._inference.result import Inference
+    from .inference import Inference
 
 __version__ = "0.3.0"
 __all__ = [
@@ -38,6 +39,6 @@ __all__ = [
 def __getattr__(name: str) -> type:
     if name != "Inference":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ._inference.result import Inference  # only when asked for, because it loads pandas
+    from .inference import Inference  # only when asked for, because it loads pandas
 
     return Inference

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ._api.scikit import fit_models, row_weights, unpatched, with_our_solver
-from ._types import Array, ClassWeight, Features
+from ._internal.api.scikit import fit_models, row_weights, unpatched, with_our_solver
+from ._internal.types import Array, ClassWeight, Features
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from softmax_numba._solver import decide, minimise
+from softmax_numba._internal.solver import decide, minimise
 
 ROOT = Path(__file__).parents[1]
 
@@ -82,6 +83,15 @@ def assert_same_model(left, right, atol=1e-5):
     np.testing.assert_allclose(left.objective, right.objective, rtol=1e-7)
     np.testing.assert_allclose(left.coef, right.coef, atol=atol)
     np.testing.assert_allclose(left.intercept, right.intercept, atol=100 * atol)
+
+
+def peak_bytes(function):
+    function()  # compile first
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def start_python(*args, **environment):

@@ -16,7 +16,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
-from softmax_numba._api.held_out import HeldOut
+from softmax_numba._internal.api.held_out import HeldOut
 
 from .helpers import make_data
 

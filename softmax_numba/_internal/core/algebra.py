@@ -1,0 +1,136 @@
+"""The arithmetic on model-sized arrays between two passes. A part is a run of whole rows."""
+
+import numpy as np
+
+from ..machine.compile import Doubles, Reals, inlined, kernel
+from ..machine.simd import (
+    MAX_LANES,
+    at,
+    lanes,
+    least,
+    load,
+    load_some,
+    store,
+    store_some,
+    total,
+    zeros,
+)
+from ..machine.threads import thread_count
+from ..machine.tiles import clear, dot
+from ..types import Array
+
+RUN = 1 << 14  # values in a part: a few arrays' worth stay in cache
+
+
+def runs(n_rows: int, length: int = 1) -> dict[str, int]:
+    """The parts and threads for a kernel here. Only the size decides the parts."""
+    if n_rows * length <= RUN:
+        return {}
+    n_parts = -(-n_rows // ((RUN + length - 1) // length))
+    return {"n_parts": n_parts, "n_threads": thread_count(50 * n_rows * length)}
+
+
+@inlined
+def first_of_run(part: int, n_rows: int, length: int) -> int:
+    return least(part * ((RUN + length - 1) // length), n_rows)
+
+
+@kernel
+def clear_parts(part: int, _: int, sums: Reals, size: int) -> None:
+    """Here a part is one row, of whole vectors."""
+    clear(at(sums, part * size), size)
+
+
+@kernel
+def add_parts(
+    part: int, _: int, sums: Reals, count: int, width: int, n_rows: int, K: int, out: Reals
+) -> None:
+    """out, (n_rows, K), is the sum of `count` matrices whose rows are padded to `width`."""
+    for j in range(first_of_run(part, n_rows, K), first_of_run(part + 1, n_rows, K)):
+        for k in range(0, K, lanes(out)):
+            value = zeros(out)
+            for i in range(count):
+                value += load(at(sums, (i * n_rows + j) * width + k))
+            store_some(at(out, j * K + k), K - k, value)
+
+
+@kernel
+def _combine(
+    part: int, _: int, first: Reals, rest: Reals, count: int, size: int, mix: Doubles, out: Reals
+) -> None:
+    stop = first_of_run(part + 1, size, 1)
+    for j in range(part * RUN, stop, lanes(out)):
+        value = load_some(at(first, j), stop - j, out) * mix[0]
+        for i in range(count):
+            value += load_some(at(rest, i * size + j), stop - j, out) * mix[i + 1]
+        store_some(at(out, j), stop - j, value)
+
+
+@kernel
+def _products(
+    part: int, _: int, vector: Reals, rows: Reals, count: int, size: int, out: Doubles
+) -> None:
+    start, length = part * RUN, least(RUN, size - part * RUN)
+    for i in range(count):
+        out[part * count + i] = dot(at(vector, start), at(rows, i * size + start), length)
+
+
+def combine(mix: Array, first: Array, rest: Array) -> Array:
+    """mix[0] * first + mix[1:] @ rest, whose rows are flat."""
+    first, out = np.ascontiguousarray(first, rest.dtype), np.empty(first.shape, rest.dtype)
+    _combine(first, rest, *rest.shape, mix, out, **runs(first.size))
+    return out
+
+
+def plus(a: Array, factor: float, b: Array, out: Array | None = None) -> Array:
+    """a + factor * b"""
+    if a.size <= RUN or not a.dtype == b.dtype == (a if out is None else out).dtype:
+        return np.add(a, b if factor == 1 else factor * b, out)
+    out = np.empty_like(a) if out is None else out
+    _combine(a, b, 1, a.size, np.array([1.0, factor]), out, **runs(a.size))
+    return out
+
+
+def products(rows: Array, vector: Array) -> Array:
+    """rows @ vector, flattened, in float64."""
+    parts = runs(vector.size)
+    out = np.empty((parts.get("n_parts", 1), len(rows)))
+    _products(np.ascontiguousarray(vector, rows.dtype), rows, len(rows), vector.size, out, **parts)
+    return out.sum(axis=0) if parts else out[0]
+
+
+def inner(a: Array, b: Array) -> float:
+    is_numpys = a.size <= RUN or a.dtype != b.dtype
+    return float(np.vdot(a, b) if is_numpys else products(a[None], b)[0])
+
+
+@kernel
+def solve_diagonal(
+    part: int,
+    _: int,
+    gradient: Reals,
+    n_terms: int,
+    K: int,
+    means: Reals,
+    inverse: Reals,
+    sums: Reals,
+    out: Reals,
+) -> None:
+    """out = (gradient - means * its last row) * inverse, with each row then centred.
+
+    sums[part, k] gains sum_j means[j, k] out[j, k], before the centring. Its rows are padded.
+    """
+    last, own = at(gradient, (n_terms - 1) * K), at(sums, part * (K + MAX_LANES))
+    for j in range(first_of_run(part, n_terms, K) * K, first_of_run(part + 1, n_terms, K) * K, K):
+        row_sum = zeros(out)
+        for k in range(0, K, lanes(out)):
+            mean, left = load_some(at(means, j + k), K - k, out), K - k
+            shared = mean * load_some(at(last, k), left, out)
+            value = load_some(at(gradient, j + k), left, out) - shared
+            value = value * load_some(at(inverse, j + k), left, out)
+            store(at(own, k), load(at(own, k)) + mean * value)
+            store_some(at(out, j + k), left, value)
+            row_sum += value
+        centre = total(row_sum) / K
+        for k in range(0, K, lanes(out)):
+            store_some(at(out, j + k), K - k, load_some(at(out, j + k), K - k, out) - centre)

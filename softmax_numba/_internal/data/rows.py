@@ -1,0 +1,116 @@
+"""Labelled rows in memory, and the sums over them that the solvers need."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from ..core import softmax, sums
+from ..types import Array, Matrix
+from .basis import Basis
+from .batches import batches
+from .passes import NO_ROWS, Passes
+from .targets import Targets
+
+T = TypeVar("T")
+
+_SLAB_VALUES = 1 << 19
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two results, which may be tuples."""
+    return tuple(map(operator.add, left, right)) if type(left) is tuple else left + right
+
+
+class Slab(NamedTuple):
+    terms: Array  # (rows, terms)
+    scores: Array  # (rows, K)
+    targets: Array  # (rows, K)
+    weights: Array
+
+
+class Data(Protocol):
+    """All that the layers above know of where rows live."""
+
+    is_in_memory: ClassVar[bool]  # or else each `total` reads the rows again
+
+    def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        """Combine `job(rows, *args)` over every in-memory piece, in a fixed order."""
+
+    def columns(self, columns: Array) -> "Data":
+        """The same rows with only these columns."""
+
+    def map(self, change: Callable[..., "Rows"], *args: Any) -> "Data":
+        """The data with each in-memory piece replaced by `change(rows, *args)`."""
+
+
+@dataclass
+class Rows:
+    is_in_memory: ClassVar[bool] = True
+    X: Matrix
+    targets: Targets
+    weights: Array
+    first_row: int = 0  # where these rows start in the user's data, for error messages
+    offset: Array | None = None  # (n, K), C-ordered float64: a known part of the scores
+    _passes: Passes | None = field(default=None, init=False, repr=False, compare=False)
+
+    def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
+        return job(self, *args)
+
+    def columns(self, columns: Array) -> Self:
+        is_by_row = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
+        X = self.X.take(columns, axis=1) if is_by_row else self.X[:, columns]
+        return replace(self, X=_contiguous(X))
+
+    def map(self, change: Callable[..., "Rows"], *args: Any) -> "Rows":
+        return change(self, *args)
+
+    def take(self, rows: Any) -> Self:
+        X, offset = _contiguous(self.X[rows]), None if self.offset is None else self.offset[rows]
+        return type(self)(X, self.targets.take(rows), self.weights[rows], offset=offset)
+
+    def slabs(self, basis: Basis, theta: Array, width: int) -> Iterator["Slab"]:
+        """The rows a few at a time, for NumPy sums that need `width` values a row."""
+        for start, stop in batches(len(self.weights), _SLAB_VALUES / width):
+            part = self.take(slice(start, stop))
+            terms = basis.terms(part.X)
+            scores = terms @ theta if part.offset is None else terms @ theta + part.offset
+            yield Slab(terms, scores, part.targets.probabilities(), part.weights)
+
+    def passes(self, basis: Basis) -> Passes:
+        """Kept for the latest basis, since for sparse rows it holds a scaled copy of the values."""
+        passes = self._passes
+        if passes is None or passes.basis is not basis:
+            labels = self.targets.n_classes, self.targets.values, self.weights, self.offset
+            passes = self._passes = Passes(self.X, basis, *labels)
+        return passes
+
+    def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
+        passes = self.passes(basis)
+        out = passes.new_sums(len(theta) * passes.width)
+        loss = passes.run(softmax.gradient, passes.pad(theta), out)
+        return loss, passes.add_parts(out, len(theta))[0]
+
+    def dual_gradient(
+        self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
+    ) -> tuple[float, Array, int]:
+        """A bound on the divergence; the gradient, then any sizes; and `Passes.longest_sum`."""
+        passes = self.passes(basis)
+        out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
+        arguments = passes.pad(step), len(step), residuals, len(residuals)
+        divergence = passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
+        return divergence, passes.add_parts(out, len(theta)), passes.longest_sum(out)
+
+    def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
+        """terms.T @ factors, and with two powers also (terms^2).T @ factors."""
+        passes = Passes(self.X, basis, factors.shape[1])
+        out = passes.new_sums(n_powers * basis.n_terms * passes.width)
+        shape_only: Array = np.empty((basis.n_terms, 0), basis.precision)
+        passes.run(sums.weighted_rows, shape_only, out, factors)
+        return passes.add_parts(out, basis.n_terms)
+
+
+def _contiguous(X: Matrix) -> Matrix:
+    return np.ascontiguousarray(X) if isinstance(X, np.ndarray) and not X.flags.forc else X

@@ -1,0 +1,122 @@
+"""Compiles a function for one signature, and keeps the machine code on disk.
+
+Numba's own cache would not do. It watches only the file that a function is in, so an edit to a
+callee leaves stale code. It trusts what it reads, so a damaged entry aborts the process. And it
+ignores a folder that it cannot write to, such as a container's.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import llvmlite
+import numba
+from numba import config
+
+from .simd import CPU, Typed
+from .unstable import (
+    BARE,
+    AppDirs,
+    CFunc,
+    NullCache,
+    dumps,
+    rebuild_compiled,
+    reduce_compiled,
+    set_cache,
+)
+
+# Full fastmath would assume that nothing is NaN, and NaN is how bad input is noticed.
+OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", **BARE}
+
+_CHECKSUM_BYTES = 32
+
+
+@cache
+def _environment() -> str:
+    """All that decides the machine code, apart from the function and its signature."""
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("core/*.py"), *package.glob("machine/*.py")])
+    sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+    return f"{sources} {versions} {sys.platform} {CPU} {config.BOUNDSCHECK}"
+
+
+def unique_name(function: Callable[..., Any], signature: Typed) -> str:
+    """A name for the function's symbol and file, which no other machine code shares."""
+    identity = f"{_environment()} {function.__module__} {signature}"
+    return f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def cache_folders() -> list[Path]:
+    """Where machine code is looked for. It is written to the first that allows it."""
+    if config.CACHE_DIR:
+        return [Path(config.CACHE_DIR, "softmax_numba")]
+    users_own = AppDirs(appname="numba", appauthor=False).user_cache_dir
+    return [Path(__file__).parent / "__pycache__", Path(users_own, "softmax_numba")]
+
+
+class _CacheEntry(NullCache):
+    """One function's file: a checksum, then its pickled machine code. Numba calls the methods."""
+
+    def __init__(self, name: str) -> None:
+        self._files = [folder / f"{name}.nbc" for folder in cache_folders()]
+
+    def load_overload(self, signature: Typed, context: Typed) -> Typed:
+        """Return the compiled function, or None if it must be compiled."""
+        context.refresh()
+        for file in self._files:
+            with suppress(OSError):
+                stored = file.read_bytes()
+                content = stored[_CHECKSUM_BYTES:]
+                if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES]:
+                    return rebuild_compiled(context, *pickle.loads(content))
+        return None
+
+    def save_overload(self, signature: Typed, compiled: Typed) -> None:
+        assert not compiled.library.has_dynamic_globals, "it holds an address of this process"
+        content = dumps(reduce_compiled(compiled))
+        for file in self._files:
+            with suppress(OSError):
+                _write_whole(file, hashlib.sha256(content).digest() + content)
+                return
+
+
+def _write_whole(file: Path, content: bytes) -> None:
+    """Another process sees all of the file or none of it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    temporary = file.with_suffix(f".{os.urandom(8).hex()}.tmp")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(file)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@cache
+def native(function: Callable[..., Any], signature: Typed) -> Typed:
+    """Compile a function with C's calling convention, to last as long as the process."""
+    if config.DISABLE_JIT:
+        raise RuntimeError(
+            "softmax_numba cannot run with NUMBA_DISABLE_JIT set: its kernels use vector "
+            "instructions that Python cannot interpret. Unset the variable."
+        )
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = unique_name(function, signature)
+    compiled = CFunc(twin, (signature.args, signature.return_type), {}, OPTIONS)
+    set_cache(compiled, _CacheEntry(twin.__qualname__))
+    compiled.compile()
+    return compiled
+
+
+def load(jitted: Typed, signature: Typed) -> None:
+    """Compile an `njit` function in place."""
+    jitted.py_func.__qualname__ = unique_name(jitted.py_func, signature)
+    set_cache(jitted, _CacheEntry(jitted.py_func.__qualname__))
+    jitted.compile(signature)

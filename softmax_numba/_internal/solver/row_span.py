@@ -1,0 +1,114 @@
+"""A wide ridge, solved in the span of its rows: with a column for each row, not each feature.
+
+Let T be the penalised terms, each over the root of its ridge, and T T^T = L L^T. A plain ridge on L
+has the same optimum. A model is then finished and proven on X itself. Cross-validation's folds,
+which need only scores, stay on L.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.batches import batches
+from ..data.rows import Rows
+from ..data.summary import summarise
+from ..machine.threads import for_each, interruptibly
+from ..types import Array
+from . import tuning
+from .objective import Objective
+from .penalty import Penalty
+
+_CHUNK_VALUES = 1 << 18  # of T at a time, to stay in cache
+_GRAM_PARTS = 4
+_WELL_CONDITIONED = 1e-3  # L's least pivot over its longest row; a worse one loses too much
+
+
+def span_cost(loss: Objective, unit: Penalty) -> float:
+    """The work of setting up the span and fitting in it once, in passes over X."""
+    rows, (d, K) = loss.data, loss.shape
+    n = loss.summary.n_rows
+    if (
+        not (unit.is_smooth and isinstance(rows, Rows))
+        or n > tuning.MAX_FACTOR_SIZE
+        or np.count_nonzero(unit.ridge) < 1.5 * n
+    ):
+        return np.inf
+    if not isinstance(rows.X, np.ndarray) and n * d > tuning.DENSE_VALUES:
+        return np.inf
+    return n * n * (d / 2 + n / 3 + tuning.WIDE_RIDGE_PASSES * K) / loss.summary.pass_work
+
+
+class RowSpan:
+    """`loss` and `unit` are the smaller problem's."""
+
+    def __init__(self, loss: Objective, unit: Penalty) -> None:
+        rows, basis, d = loss.data, loss.basis, loss.basis.n_columns
+        assert isinstance(rows, Rows)
+        self._rows, self._free = rows, np.flatnonzero(unit.is_free[:d])
+        self._weights = np.where(unit.is_free, np.inf, unit.ridge[:, 0])[:, None] ** -0.5
+        self._basis = basis._replace(scale=basis.scale * self._weights[:d, 0])
+        self._axes: Array | None = None
+        self._factor = interruptibly(self._by_cholesky)
+        pivots = self._factor.diagonal()
+        longest = np.linalg.norm(self._factor, axis=1).max()
+        self._is_precise = pivots.min() > _WELL_CONDITIONED * longest
+        if not self._is_precise and (len(pivots) * d <= tuning.DENSE_VALUES or not pivots.all()):
+            self._factor, self._is_precise = interruptibly(self._by_qr), True
+        free = basis.select(self._free).terms(rows.X[:, self._free])[:, : len(self._free)]
+        reduced = replace(rows, X=np.hstack([self._factor, free]))
+        summary = summarise(reduced, loss.shape[1])
+        self.loss = Objective.unpenalised(reduced, summary, basis.has_intercept)
+        ridge = np.zeros((self.loss.shape[0], 1))
+        ridge[: len(pivots), 0] = self.loss.basis.scale[: len(pivots)] ** 2
+        self.unit = Penalty.of(ridge)
+
+    @property
+    def stand_in(self) -> Array | None:
+        """L, if a plain ridge on any of its rows predicts the others just as one on X would."""
+        return self._factor if self._is_precise and not len(self._free) else None
+
+    def expand(self, theta: Array) -> Array:
+        """The theta of the whole problem that gives the same scores."""
+        from scipy.linalg import solve_triangular
+
+        small, n, d = self.loss.to_user_units(theta), len(self._factor), self._basis.n_columns
+        if self._axes is None:
+            mix = solve_triangular(self._factor.T, small[:n], check_finite=False)
+            whole = self._rows.weighted_sums(self._basis, np.ascontiguousarray(mix))[0]
+            small[-1] += self._constant * mix.sum(axis=0)
+        else:
+            whole = np.zeros((self._basis.n_terms, theta.shape[1]))
+            whole[:d] = self._axes @ small[:n]
+        whole *= self._weights
+        whole[self._free], whole[d:] = small[n:-1], small[-1]
+        return whole
+
+    def _terms(self, columns: slice) -> Array:
+        part = self._basis._replace(has_intercept=False).select(columns)
+        return part.terms(self._rows.X[:, columns])
+
+    def _by_cholesky(self) -> Array:
+        n, d = self._rows.X.shape
+        chunks = [slice(*chunk) for chunk in batches(d, max(_CHUNK_VALUES / n, 256))]
+        grams = np.zeros((min(_GRAM_PARTS, len(chunks)), n, n))
+
+        def add_part(part: int) -> None:
+            for columns in chunks[part :: len(grams)]:
+                terms = self._terms(columns)
+                grams[part] += terms @ terms.T
+
+        for_each(add_part, range(len(grams)), n * n * d / 2)
+        gram = grams.sum(axis=0)
+        # Centred rows are dependent. A constant column mends that, and the intercept makes it idle.
+        self._constant = self._basis.has_intercept * gram.trace() / n**2
+        try:
+            return np.linalg.cholesky(gram + self._constant)
+        except np.linalg.LinAlgError:
+            return np.zeros((n, n))
+
+    def _by_qr(self) -> Array:
+        terms = self._terms(slice(None)).T
+        order = np.argsort(-np.abs(terms).max(axis=1))  # largest first keeps the small ones' digits
+        axes, upper = np.linalg.qr(terms[order])
+        self._axes = axes[np.argsort(order)]
+        return upper.T

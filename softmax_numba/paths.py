@@ -1,0 +1,93 @@
+"""What `fit_path` and `fit_cv` return."""
+
+from __future__ import annotations  # so that help() shows the types by name
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ._internal.model.plots import mark_choices, plot_path, plot_scores
+from ._internal.types import Array, Axes, DataFrame
+from .model import Model
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path:
+    """The result of `fit_path`: `models[i]` is the fit at `penalties[i]`."""
+
+    penalties: Array
+    models: Sequence[Model]
+
+    def table(self) -> DataFrame:
+        """By penalty: the number of features with a nonzero coefficient, and the objective."""
+        import pandas as pd
+
+        columns = {
+            "features": [model._state.n_nonzero for model in self.models],
+            "objective": [model.objective for model in self.models],
+        }
+        return pd.DataFrame(columns, index=pd.Index(self.penalties, name="penalty"))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the largest coefficients against the penalty. Takes and returns an Axes."""
+        return plot_path(self.penalties, [model._state for model in self.models], ax)
+
+    def __repr__(self) -> str:
+        first, last = self.penalties[[0, -1]]
+        return f"<Path: {len(self.penalties)} penalties from {first:.4g} to {last:.4g}>"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation:
+    """The result of `fit_cv`.
+
+    Attributes:
+        model: The fit on all rows at `penalty`.
+        penalty: The one that `rule` chose.
+        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se. Both
+            measures are weighted by `sample_weight` and `class_weight`.
+        best: For the rules "min" and "1se", the penalty, features, log_loss and accuracy.
+        path: The fits on all rows, at every penalty of `scores`.
+        held_out: (rows, classes) probabilities at `penalty`, each from a fold that did not train
+            on the row. NaN for a row that no scored fold holds out.
+    """
+
+    model: Model
+    penalty: float
+    scores: DataFrame
+    best: DataFrame
+    path: Path
+    held_out: Array
+    _measure: str = "log_loss"  # older pickles lack these, and the first release's all but three
+    _is_weighted: bool = False
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the held-out measure and the number of features against the penalty.
+
+        Takes and returns a matplotlib Axes.
+        """
+        name, loss, errors = _measured(self.scores, self._measure)
+        name = f"held-out {'weighted ' * self._is_weighted}{name}"
+        ax = plot_scores(self.scores.index.to_numpy(), name, loss, errors, ax)
+        if hasattr(self, "path"):
+            mark_choices(ax, self.path.table()["features"], self.best)
+        else:
+            ax.axvline(self.penalty, color="black", linestyle=":")
+        return ax
+
+    def __repr__(self) -> str:
+        chosen, kind = self.scores.loc[self.penalty], "weighted " * self._is_weighted
+        text = (
+            f"<CrossValidation: penalty {self.penalty:.4g}, held-out {kind}log-loss "
+            f"{chosen['log_loss']:.4g}, {kind}accuracy {chosen['accuracy']:.1%}>"
+        )
+        if not hasattr(self, "best"):
+            return text
+        best = self.best.rename(columns={name: kind + name for name in ("log_loss", "accuracy")})
+        return f"{text}\n{best.to_string(float_format='{:.4g}'.format, index_names=False)}"
+
+
+def _measured(scores: DataFrame, measure: str) -> tuple[str, Array, Array]:
+    """The measure's name in words, its values and their standard errors."""
+    if measure == "error":
+        return "error rate", 1 - scores["accuracy"].to_numpy(), scores["accuracy_se"].to_numpy()
+    return "log-loss", scores["log_loss"].to_numpy(), scores["log_loss_se"].to_numpy()

@@ -1,0 +1,107 @@
+"""Lasso and elastic net."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import reference
+import softmax_numba as sn
+
+from ..helpers import make_data, make_table, only_method, with_ones
+
+
+def assert_optimality(model, X, y, penalty, ratio, grouped, loss_gradient=None):
+    """Each condition holds to a thousandth of its threshold, or to rounding in X's units."""
+    if loss_gradient is None:
+        theta = np.column_stack([model.coef, model.intercept])
+        loss_gradient = len(y) * reference.gradient(theta, with_ones(X), y)
+    assert_allclose(loss_gradient[:, -1], 0, atol=1e-4)
+    gradient = loss_gradient[:, :-1] + penalty * (1 - ratio) * model.coef
+    size = (lambda a: np.linalg.norm(a, axis=0) + 0 * a) if grouped else np.abs
+    sizes, threshold = size(model.coef), penalty * ratio
+    pull = threshold * model.coef / np.where(sizes > 0, sizes, 1)
+    violation = np.where(sizes > 0, np.abs(gradient + pull), size(gradient) - threshold)
+    assert (violation <= 1e-3 * threshold + 1e-5 * np.abs(X).max(axis=0)).all()
+
+
+@given(
+    st.sampled_from([(40, 5), (12, 30)]),
+    st.integers(2, 5),
+    st.sampled_from(["plain", "unscaled", "collinear"]),
+    st.sampled_from([0.01, 0.3, 3]),
+    st.sampled_from([0.3, 1]),
+    st.booleans(),
+)
+def test_optimality_conditions(shape, K, kind, penalty, ratio, grouped):
+    X, y = make_data(*shape, K, seed=K)
+    if kind == "unscaled":
+        X = (X + 3) * np.geomspace(1e-3, 1e3, X.shape[1])
+    if kind == "collinear":
+        X[:, 1], X[:, 2] = X[:, 0], X[:, 0] + 1e-4 * X[:, 2]
+    model = sn.fit(X, y, penalty=penalty, l1_ratio=ratio, grouped=grouped, tol=1e-10)
+    assert_optimality(model, X, y, penalty, ratio, grouped)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("kind", ["exact Hessian", "class blocks", "diagonal"])
+def test_a_working_set_ends_optimal_on_every_feature(kind, grouped):
+    X, y = make_data(150, 1500, 3, signal=20)
+    X[np.abs(X) < 1] = 0
+    with only_method(kind):
+        path = sn.fit_path(
+            sparse.csr_array(X), y, l1_ratio=1, grouped=grouped, penalties=[12, 5, 2]
+        )
+    for model, penalty in zip(path.models, path.penalties, strict=True):
+        gradient = (model.predict_proba(X) - np.eye(3)[y]).T @ with_ones(X)
+        assert_optimality(model, X, y, penalty, 1, grouped, gradient)
+    assert 0 < np.count_nonzero(model.coef.any(axis=0)) < 400
+    assert len(pickle.dumps(path)) < model.coef.nbytes * 2
+
+
+@pytest.mark.parametrize(
+    "ratio, grouped, strength, objective, n_zeros",
+    [
+        (1, False, 0.1, 0.6266754052, 10),
+        (1, False, 0.01, 0.2118932512, 8),
+        (1, False, 0.001, 0.0736271399, 6),
+        (0.5, False, 0.1, 0.5777000266, 9),
+        (0.5, False, 0.01, 0.2295272012, 4),
+        (0.5, False, 0.001, 0.0889537711, 3),
+        (1, True, 0.1, 0.5397566997, 9),
+        (1, True, 0.01, 0.1823185525, 3),
+        (1, True, 0.001, 0.0668546014, 0),
+    ],
+)
+def test_iris_matches_glmnet(iris, ratio, grouped, strength, objective, n_zeros):
+    """The numbers are those of R's glmnet 4.1-6, unstandardised and tightly converged."""
+    model = sn.fit(*iris, penalty=150 * strength, l1_ratio=ratio, grouped=grouped)
+    assert model.objective == pytest.approx(150 * objective, rel=1e-6)
+    assert np.count_nonzero(model.coef == 0) == n_zeros
+
+
+def test_penalty_factor():
+    X, y = make_data()
+    scaled = sn.fit(X / [1, 2, 4, 1], y, l1_ratio=1, penalty=3)
+    assert sn.fit(
+        X, y, l1_ratio=1, penalty=3, penalty_factor=[1, 2, 4, 1]
+    ).objective == pytest.approx(scaled.objective)
+    X, y = make_table()
+    model = sn.fit(X, y, l1_ratio=1, penalty=1e6, penalty_factor={"city": 0})
+    assert model.coef.any(axis=0).tolist() == ["city" in name for name in model.feature_names]
+    assert model.objective == pytest.approx(-sn.infer(X[["city"]], y).loglik)
+
+
+@pytest.mark.parametrize("ratio, power", [(0, 2), (1, 1)])
+def test_a_penalty_factor_or_standardising_is_a_change_of_units(ratio, power):
+    X, y = make_data(signal=2)
+    options, units = {"l1_ratio": ratio, "penalty": 10}, np.array([1, 3, 0.2, 10])
+    factored = sn.fit(X, y, penalty_factor=units**power, **options)
+    assert_allclose(factored.coef * units, sn.fit(X / units, y, **options).coef, atol=1e-4)
+    X = X * units
+    standard = sn.fit(X, y, standardize=True, **options)
+    assert_allclose(standard.coef * X.std(0), sn.fit(X / X.std(0), y, **options).coef, atol=1e-4)

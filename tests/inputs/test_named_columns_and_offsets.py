@@ -1,0 +1,130 @@
+"""Arguments that name columns of X, and offsets."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import softmax_numba as sn
+from softmax_numba._internal.inputs.reading import read_problem, take_columns
+
+from ..helpers import assert_same_model, make_table
+
+X, Y = make_table(90)
+WEIGHTS = 1.0 + np.arange(90) % 3
+CLASSES = ["bus", "car", "walk"]
+OFFSET = np.random.default_rng(0).normal(size=(90, 3))
+NAMED = pd.DataFrame(OFFSET, columns=CLASSES)
+KINDS = [lambda table: table, lambda table: dd.from_pandas(table, 3)]
+
+
+def offset_read(X, y, offset, **options):
+    data = read_problem(X, y, None, offset=offset, **options).data
+    pieces = data.total(lambda rows: [rows.offset])
+    assert all(piece.flags.c_contiguous and piece.dtype == float for piece in pieces)
+    return np.concatenate(pieces)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_named_columns_are_not_features(kind):
+    table = X.assign(mode=Y, w=WEIGHTS)
+    model = sn.fit(kind(table), "mode", sample_weight="w")
+    assert_same_model(model, sn.fit(X, Y, sample_weight=WEIGHTS))
+    assert list(table.columns) == [*X.columns, "mode", "w"]
+
+
+def test_only_text_names_a_column():
+    table = pd.DataFrame({0: [1.0, 2.0], 5: [3.0, 4.0], "g": ["a", "b"]})
+    rest, per_row = take_columns(table, folds=5, y=["g", "g"], groups="g", cluster="g")
+    assert (list(rest.columns), per_row["folds"], per_row["y"]) == ([0, 5], 5, ["g", "g"])
+    assert per_row["groups"].tolist() == per_row["cluster"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "table, message",
+    [
+        (X, "y names 'mode'.*'age'"),
+        (pd.concat([X, Y.rename("mode"), Y.rename("mode")], axis=1), "exactly one"),
+        (OFFSET, "y is 'mode', but X is not a table"),
+    ],
+)
+def test_bad_names(table, message):
+    with pytest.raises(ValueError, match=message):
+        sn.fit(table, "mode")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_offset_follows_the_classes(kind):
+    for offset in (np.asfortranarray(OFFSET), OFFSET.tolist(), NAMED.iloc[:, ::-1]):
+        assert_array_equal(offset_read(kind(X), Y, offset), OFFSET)
+        assert_array_equal(offset_read(kind(X), Y, offset, class_weight={"bus": 0}), OFFSET[:, 1:])
+    assert_array_equal(offset_read(kind(X.join(NAMED)), Y, CLASSES[::-1]), OFFSET)
+    assert_array_equal(
+        offset_read(kind(X.join(NAMED.add_prefix("o"))), Y, ["obus", "ocar", "owalk"]), OFFSET
+    )
+
+
+def test_an_offset_for_numbered_classes():
+    y = np.arange(90) % 3 + 1
+    assert_array_equal(offset_read(X, y, pd.DataFrame(OFFSET), class_weight={3: 0}), OFFSET[:, :2])
+    assert_array_equal(offset_read(X, y, NAMED.set_axis(list("321"), axis=1)), OFFSET[:, ::-1])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "offset, message",
+    [
+        (OFFSET[:, :2], "a column for each class"),
+        (OFFSET[:, 0], "a column for each class"),
+        (OFFSET[1:], "offset.*89"),
+        (np.where(np.arange(90)[:, None] == 70, [0, np.inf, 0], 0), "row 70, for class 'car'"),
+        (NAMED.rename(columns={"car": "Car"}), "Name one column after each class"),
+        (NAMED[::-1], "different indexes"),
+    ],
+)
+def test_bad_offsets(kind, offset, message):
+    with pytest.raises(ValueError, match=message):
+        offset_read(kind(X), Y, offset)
+
+
+COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(3, (90, 3)), columns=CLASSES[::-1])
+FITS = [
+    sn.fit,
+    lambda *data: sn.fit_path(*data, penalties=[1]).models[0],
+    lambda *data: sn.fit_cv(*data, penalties=[1]).model,
+    lambda *data: sn.infer(*data).model,
+]
+CASES = [(sn.fit, KINDS[1]), (FITS[3], KINDS[1]), *[(fit, KINDS[0]) for fit in FITS]]
+
+
+@pytest.mark.parametrize("fit, kind", [*CASES, (sn.fit, pl.from_pandas), (FITS[3], pa.table)])
+def test_y_may_list_columns_of_counts(fit, kind):
+    table = kind(COUNTS.join(X[["age", "city"]]))
+    assert_same_model(fit(table, CLASSES), fit(X[["age", "city"]], COUNTS[CLASSES]))
+
+
+@pytest.mark.parametrize("names", [tuple, np.array, pd.Index])
+def test_a_list_of_names_is_told_from_labels(names):
+    table = COUNTS.assign(age=X["age"])
+    for rows in (table, table[:3]):
+        assert sn.fit(rows, names(CLASSES)).feature_names == ["age"]
+    for labels in (["bus", "car", "bus"], ["bus", "car", "tram"]):
+        assert sn.fit(table[:3], names(labels)).feature_names == list(table)
+    with pytest.raises(ValueError, match="y names 'tram'"):
+        sn.fit(table, names(["bus", "car", "tram"]))
+    assert_same_model(sn.fit(X.assign(mode=Y), names(["mode"])), sn.fit(X, Y))
+
+
+@pytest.mark.parametrize("fit, kind", CASES)
+def test_an_empty_column_of_counts_is_reported(fit, kind):
+    with pytest.warns(UserWarning, match="zero in every row.*'car'") as caught:
+        assert fit(kind(X), COUNTS.assign(car=0)).classes.tolist() == ["walk", "bus"]
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_class_that_is_left_out_on_purpose_is_not_reported():
+    assert sn.fit(X, COUNTS, class_weight={"car": 0}).classes.tolist() == ["walk", "bus"]

@@ -1,0 +1,69 @@
+"""The kernels for model-sized arrays, against NumPy, on either side of a part's end."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from softmax_numba._internal.core import algebra, hessian
+from softmax_numba._internal.core.algebra import RUN, runs
+from softmax_numba._internal.machine.simd import MAX_LANES
+from softmax_numba._internal.machine.threads import using_threads
+
+SHAPES = [(1, 2), (7, 3), (RUN // 2, 2), (RUN // 3 + 1, 3), (9001, 19), (2, RUN + 5)]
+pytestmark = pytest.mark.parametrize("dtype, tol", [(np.float32, 1e-4), (np.float64, 1e-12)])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sums_and_products(shape, dtype, tol):
+    rng = np.random.default_rng(0)
+    a, b, *rest = rng.normal(size=(5, *shape)).astype(dtype)
+    rest, mix, results = np.reshape(rest, (3, -1)), rng.normal(size=4), []
+    for n_threads in (1, 2):
+        with using_threads(n_threads):
+            sums = algebra.plus(a, -0.3, b), algebra.combine(mix, a, rest)
+            results.append((*sums, algebra.inner(a, b), algebra.products(rest, a)))
+    a = a.astype(float)
+    mixed = mix[0] * a + (mix[1:] @ rest).reshape(shape)
+    expected = a - 0.3 * b, mixed, np.vdot(a, b), rest @ a.ravel()
+    for one, two, right in zip(*results, expected, strict=True):
+        assert_array_equal(one, two)
+        assert_allclose(one, right, rtol=tol, atol=10 * tol)
+
+
+def test_a_difference_is_taken_before_it_is_narrowed(dtype, tol):
+    a = np.ones(2 * RUN)
+    assert_allclose(algebra.plus(a + 2.0**-40, -1, a, np.empty(a.shape, dtype)), 2.0**-40, tol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_parts_are_added_without_their_padding(shape, dtype, tol):
+    (d, K), width = shape, -(-shape[1] // MAX_LANES) * MAX_LANES
+    sums, out = np.random.default_rng(0).random((3, d, width), dtype), np.zeros((d + 1, K), dtype)
+    algebra.add_parts(sums, 3, width, d, K, out, **runs(d, K))
+    assert_allclose(out[:d], sums.sum(axis=0)[:, :K], tol)
+    assert not out[d].any()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_diagonal_solve(shape, dtype, tol):
+    gradient, means, inverse, out = np.random.default_rng(0).random((4, *shape), dtype)
+    parts, K = runs(*shape), shape[1]
+    sums = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), dtype)
+    algebra.solve_diagonal(gradient, *shape, means, inverse, sums, out, **parts)
+    step = (gradient - means * gradient[-1].astype(float)) * inverse
+    assert_allclose(out, step - step.mean(axis=1, keepdims=True), atol=tol)
+    assert_allclose(sums.sum(axis=0)[:K], (means * step).sum(axis=0), atol=30 * tol)
+
+
+@pytest.mark.parametrize("n_wanted", [20, 50_000])
+def test_rows_are_drawn_as_often_as_their_chances_say(n_wanted, dtype, tol):
+    """Twenty is fewer than one for each part."""
+    n = 60 * RUN
+    *h, norms = np.random.default_rng(0).random((3, n), dtype)
+    h, rates, out = np.array(h), np.array([1.0, 3.0]) * n_wanted / n, np.empty(n)
+    norms[5] = 1e9
+    hessian.draw_rows(h, 2, n, norms, rates, out, **runs(n))
+    chances = np.minimum(rates @ h * norms, 1)
+    assert_allclose(out[out > 0], chances[out > 0], tol)
+    assert out[5] == 1
+    assert abs(np.count_nonzero(out) - chances.sum()) < 8

@@ -1,0 +1,87 @@
+"""What keeps the steps few where a penalty is weak: counted in iterations, never timed."""
+
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import softmax_numba as sn
+from softmax_numba._internal.inputs.reading import read_problem
+from softmax_numba._internal.solver import minimise
+from softmax_numba._internal.solver.active_set import ActiveSet
+from softmax_numba._internal.solver.curvature import ClassBlocks, CrossedBlocks
+from softmax_numba._internal.solver.line_search import Move, Step, line_search
+from softmax_numba._internal.solver.objective import Objective
+from softmax_numba._internal.solver.penalty import Penalty
+from softmax_numba._internal.solver.predictor import Predictor
+
+from ..helpers import make_data, only_method
+
+
+def rare_levels(n_rows, n_levels, n_classes):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(n_levels, size=(n_rows, 2)), columns=["a", "b"])
+    return table.astype("category"), (table["a"] + rng.integers(3, size=n_rows)) % n_classes
+
+
+def test_a_step_across_a_flat_stretch_reaches_the_wall():
+    """The ridge pulls the slope from 300 to zero, and the loss stops it near 286."""
+    problem = read_problem([[-1.0], [1.0]], [0, 1], None, offset=270 * (1 - np.eye(2)))
+    loss = Objective.unpenalised(problem.data, problem.summary, fit_intercept=False)
+    ridge = loss.with_penalty(Penalty.of(np.array([[1e-9]])))
+    start = ridge.evaluate(np.array([[-150.0, 150.0]]))
+    step = line_search(ridge, start, Move.along(-start.theta, ridge, start))
+    assert 280 < np.ptp(step.point.theta) < 290
+
+
+@pytest.mark.parametrize("spacing", [np.linspace(0, 1, 30), np.linspace(0, 1, 30) ** 1.5])
+def test_a_ridge_path_follows_the_parabola_through_its_last_fits(spacing):
+    def iterations():
+        with only_method("class blocks"):
+            path = sn.fit_path(*make_data(100, 20, 6), penalties=10 * 1e-3**spacing)
+        return sum(model.n_iter for model in path.models)
+
+    with mock.patch.object(Predictor, "remember"):
+        without = iterations()
+    assert iterations() < 0.8 * without
+
+
+def test_crossed_blocks_see_a_rare_levels_classes_shift_together():
+    X, y = rare_levels(1500, 120, 8)
+    with only_method("crossed blocks"):
+        crossed = sn.fit(X, y, penalty=1e-5)
+        with mock.patch.object(CrossedBlocks, "solve", ClassBlocks.solve):
+            plain = sn.fit(X, y, penalty=1e-5)
+    assert crossed.n_iter < plain.n_iter / 2
+    assert crossed.objective == pytest.approx(plain.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio):
+    first, refused = [], []
+
+    def search(objective, point, move, trials=30):
+        first[:] = first or [objective.penalty]
+        if objective.penalty is first[0] or refused:
+            return line_search(objective, point, move, trials)
+        refused.append(move)
+        return Step(None, 0.0, 1)
+
+    with mock.patch.object(minimise, "line_search", search):
+        path = sn.fit_path(*make_data(600, 30, 4), penalties=[10, 1], l1_ratio=ratio)
+    assert refused
+    assert path.models[1].converged
+
+
+def test_a_growing_support_leaves_the_exact_hessian():
+    """Its directions cost far more than a pass, and must not pay for the next."""
+    sizes, build = [], ActiveSet.__init__
+
+    def spy(self, site, *args):
+        sizes.append(len(site.support.cells))
+        build(self, site, *args)
+
+    with mock.patch.object(ActiveSet, "__init__", spy):
+        model = sn.fit(*rare_levels(2000, 100, 20), l1_ratio=1, grouped=True, penalty=2)
+    assert max(sizes) < np.count_nonzero(model.coef) / 2
