@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import _fit_context
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from ._internal.api.scikit import fit_models, row_weights, unpatched, with_our_solver
+from ._internal.api.scikit import check_labels, fit_models, row_weights, unpatched, with_our_solver
 from ._internal.types import Array, ClassWeight, Features
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
@@ -120,7 +119,7 @@ class SoftmaxClassifier(LogisticRegression):
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model to X and the labels y, and return self."""
         matrix, labels = validate_data(self, X, y, accept_sparse="csr", dtype=[float, np.float32])
-        check_classification_targets(labels)
+        check_labels(labels)
         classes, start = np.unique(labels), None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([self.densify().coef_, self.intercept_])

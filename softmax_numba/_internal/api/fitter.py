@@ -19,13 +19,13 @@ from ..solver.penalty import Penalty
 from ..solver.row_span import RowSpan, span_cost
 from ..types import Array
 from .progress import Progress
+from .scales import FeatureScales
 
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
 _WIDEST_SCALES = 2.0**30  # times the median scale
 _SLACK = 1 + 1e-9  # keeps rounding error from letting a term in at the largest penalty
 _SOLVED_SLACK = 1 + 1e-5  # the same for the solver's error, where the free terms have no formula
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
-_LAST_LASSO = 1e-3  # of the penalty at which the first feature enters
 _LAST_RIDGE = 1e-4  # the smallest ridge, as a share of one typical row's curvature
 
 
@@ -45,6 +45,7 @@ class Fitter:
         self._loss = Objective.unpenalised(problem.data, problem.summary, options.fit_intercept)
         if not options.standardize and np.min(factors, initial=1) > 0:
             self._loss = _with_bounded_scale(self._loss)
+        self._factors = factors
         self._unit = self._unit_penalty(factors)
         self._has_free_columns = bool(self._unit.is_free[: self._loss.basis.n_columns].any())
         self._span: RowSpan | None = None
@@ -87,23 +88,27 @@ class Fitter:
         slack = _SOLVED_SLACK if self._free_fit_needs_solver else _SLACK
         return float(largest) * slack * self._weight_unit or 1.0
 
-    def smallest_lasso(self) -> float:
-        """Where a lasso has let in nearly every feature that it will, whatever their units.
-
-        That is a small share of the first penalty of the standardised problem, taken to the units
-        of the feature with the least spread.
-        """
-        largest = self.largest_penalty()
-        deviations = self._deviations
-        is_counted = ~self._unit.is_free[: len(deviations)] & (self._problem.summary.spread > 0)
-        if self._options.standardize or not is_counted.any():
-            return _LAST_LASSO * largest
-        is_dust = deviations < np.median(deviations[is_counted]) / _WIDEST_SCALES
-        counted = np.flatnonzero(is_counted & ~is_dust)
-        slopes = self._unit.sizes(self._free_fit.gradient[counted]).max(axis=1)
-        critical_penalties = slopes / self._unit.lasso[counted, 0] * self._weight_unit
-        standardised_first = (critical_penalties / deviations[counted]).max()
-        return _LAST_LASSO * min(largest, standardised_first * deviations[counted].min() or largest)
+    def feature_scales(self) -> FeatureScales:
+        """What decides where a default grid ends."""
+        problem, summary = self._problem, self._problem.summary
+        factors = np.broadcast_to(self._factors, summary.spread.shape)
+        kept = np.flatnonzero((factors > 0) & (summary.spread > 0))
+        features = kept if problem.features is None else problem.features[kept]
+        critical_penalties = np.zeros(len(kept))
+        if not self._unit.is_smooth:
+            slopes = self._unit.sizes(self._free_fit.gradient[kept]).max(axis=1)
+            critical_penalties = slopes / self._unit.lasso[kept, 0] * self._weight_unit
+        return FeatureScales(
+            options=self._options,
+            summary=summary,
+            weight_unit=self._weight_unit,
+            columns=problem.schema.columns_of(features),
+            is_level=problem.schema.is_level[features],
+            spreads=summary.spread[kept],
+            deviations=self._deviations[kept],
+            factors=factors[kept],
+            critical_penalties=critical_penalties,
+        )
 
     def smallest_ridge(self) -> float:
         """Where a ridge barely acts on tall data, and wide data is nearly interpolated.

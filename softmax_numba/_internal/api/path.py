@@ -40,8 +40,9 @@ class Grid:
         largest = fitter.largest_penalty()
         if self._ratio is not None:
             return largest * np.geomspace(1, self._ratio, self.size)
-        smallest = fitter.smallest_ridge() if options.l1_ratio == 0 else fitter.smallest_lasso()
-        return np.geomspace(largest, smallest, self.size)
+        scales = fitter.feature_scales()
+        smallest = fitter.smallest_ridge() if options.l1_ratio == 0 else scales.last_lasso(largest)
+        return np.geomspace(largest, min(smallest, scales.last_ridge()), self.size)
 
     def follow(self, fitter: Fitter, penalties: Array, init: Model | None) -> Path:
         models: list[Model] = []
@@ -92,8 +93,8 @@ def fit_path(
             start from the smallest penalty that zeroes every coefficient or, for a ridge, from
             nearly the intercept-only model.
         min_ratio: The last chosen penalty over the first. By default a lasso's is 1e-3, or less
-            if the column of least spread needs that to enter. A ridge goes on until the penalty
-            barely acts or the rows are fitted almost exactly.
+            if the column of least spread needs that to enter. A ridge goes on until it barely
+            acts on any column, or the rows are fitted almost exactly.
         max_features: End the path before the first fit with more nonzero features than this.
         init: A model for the first fit to start from.
     """

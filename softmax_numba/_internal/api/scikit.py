@@ -24,7 +24,7 @@ from sklearn.utils.validation import _check_sample_weight
 from ...model import Model
 from ..errors import ConvergenceWarning, SeparationWarning, listing
 from ..inputs.arguments import non_negative
-from ..inputs.labels import class_factors, is_blank, require_present
+from ..inputs.labels import NEGLIGIBLE_WEIGHT, class_factors, factorise_labels, zero_negligible
 from ..inputs.schema import Schema
 from ..model.state import State
 from ..types import Array, ClassWeight, Matrix
@@ -59,10 +59,18 @@ def _class_weights(
     return class_factors(classes, totals, class_weight)
 
 
+def check_labels(y: Array) -> None:
+    """Stands in for `check_classification_targets`, which takes blank text for a class."""
+    _logistic.check_classification_targets(y)
+    if y.dtype.kind in "OSU":
+        factorise_labels("y", y, len(y))
+
+
 def row_weights(
     X: Matrix, y: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
 ) -> Array:
     weights = non_negative("sample_weight", _check_sample_weight(sample_weight, X, dtype=float))
+    zero_negligible(weights, NEGLIGIBLE_WEIGHT)
     if class_weight is None:
         return weights
     classes, labels = np.unique(y, return_inverse=True)
@@ -128,7 +136,6 @@ def _solve_for_alphas(
     X: Matrix, y: Array, *, classes: Array, alphas: Any, Cs: Any, **given: Any
 ) -> tuple[Array, Array | None, Array | None, Array]:
     """The same from 1.10, where y is numbered and weighted already, and alphas may replace Cs."""
-    require_present("y", is_blank(classes)[y.astype(int)])
     given |= {"classes": np.arange(len(classes)), "class_weight": None}
     if Cs is not None:
         coefs, Cs, n_iter = _solve_for_Cs(X, y.astype(int), Cs=Cs, **given)
@@ -210,6 +217,7 @@ _HAS_ALPHAS = "alphas" in inspect.signature(_logistic._logistic_regression_path)
 _names = vars(_logistic) | {
     "_logistic_regression_path": _solve_for_alphas if _HAS_ALPHAS else _solve_for_Cs,
     "_check_solver": _check_solver,
+    "check_classification_targets": check_labels,
     "compute_class_weight": _class_weights,
     "delayed": _delayed,
     "LogisticRegression": unpatched("LogisticRegression"),

@@ -1,7 +1,8 @@
-"""Cross-validation splits."""
+"""The `folds` argument, in any of its forms, turned into training rows and held-out rows."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, TypeAlias
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from ..data.rows import Rows
 from ..types import Array, PerRow
 from .arguments import as_array, integer
 from .labels import factorise
+from .stratify import deal_groups, deal_rows
 
 
 class Splitter(Protocol):
@@ -19,36 +21,49 @@ class Splitter(Protocol):
 
 
 Folds: TypeAlias = int | PerRow | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
-Split: TypeAlias = tuple[Array, Array]  # the positions of the training rows, and of those held out
+
+
+class Split(NamedTuple):
+    """One fold, as positions of rows."""
+
+    train: Array
+    test: Array
 
 
 def read_folds(
     folds: Any, X: Any, y: Any, groups: PerRow | None, seed: int, rows: Rows
 ) -> list[Split]:
     """X, y and groups are the user's own, for a splitter to read."""
-    n = len(rows.weights)
+    n_rows = len(rows.weights)
     seed = integer("seed", seed, 0)
-    labels = rows.targets.labels()
-    members = None if groups is None else factorise("groups", groups, n)[1]
-    if hasattr(folds, "get_n_splits"):  # a scikit-learn splitter
-        folds = folds.split(X, labels if _needs_class_numbers(folds) else y, groups)
+    members = None if groups is None else factorise("groups", groups, n_rows)[1]
+    if hasattr(folds, "split"):
+        folds = _ask_splitter(folds, X, y, groups, rows.targets.labels())
     elif not isinstance(folds, Iterable):
-        return _deal(integer("folds", folds, 2), labels, members, rows.weights > 0, seed)
+        return _stratified_splits(integer("folds", folds, 2), rows, members, seed)
     elif groups is not None:
         raise ValueError("groups has no effect on splits given as folds. Pass only one of them.")
     elif _has_one_label_a_row(folds):
         used = np.flatnonzero(rows.weights)
-        return _split_by(factorise("folds", folds, n)[1][used], used)
+        return _split_by(factorise("folds", folds, n_rows)[1][used], used)
     splits = [_read_split(f"folds[{i}]", split, rows.weights) for i, split in enumerate(folds)]
     if not splits:
         raise ValueError("folds holds no splits. Pass (train, test) pairs, or a number of folds.")
     return splits
 
 
-def _needs_class_numbers(splitter: Any) -> bool:
-    """scikit-learn's stratified splitters cannot read counts, nor labels such as 0.5 or a date."""
+def _ask_splitter(splitter: Splitter, X: Any, y: Any, groups: Any, labels: Array) -> list[Any]:
+    """Give the splitter the user's y, or class numbers if it is one that cannot read that.
+
+    scikit-learn's stratified splitters cannot read counts, gaps, or labels such as 0.5.
+    """
     kind = type(splitter)
-    return kind.__module__.startswith("sklearn.") and "Stratified" in kind.__name__
+    if not (kind.__module__.startswith("sklearn.") and "Stratified" in kind.__name__):
+        return list(splitter.split(X, y, groups))
+    if np.ndim(y) == 1:
+        with suppress(ValueError, TypeError):
+            return list(splitter.split(X, y, groups))
+    return list(splitter.split(X, labels, groups))
 
 
 def _has_one_label_a_row(folds: Any) -> bool:
@@ -58,63 +73,41 @@ def _has_one_label_a_row(folds: Any) -> bool:
 
 
 def _split_by(fold_of: Array, used: Array) -> list[Split]:
+    """Hold out each fold in turn. `fold_of` has an entry for each of the `used` rows."""
     if fold_of.min() == fold_of.max():
         raise ValueError("folds puts every row in the same fold. At least two are needed.")
-    return [(used[fold_of != fold], used[fold_of == fold]) for fold in np.unique(fold_of)]
+    return [Split(used[fold_of != fold], used[fold_of == fold]) for fold in np.unique(fold_of)]
 
 
-def _deal(
-    n_folds: int, labels: Array, members: Array | None, has_weight: Array, seed: int
-) -> list[Split]:
-    """Make folds that are alike in their shares of every class."""
-    used = np.flatnonzero(has_weight)
+def _stratified_splits(n_folds: int, rows: Rows, members: Array | None, seed: int) -> list[Split]:
+    """Make folds that are alike in their shares of every class. `members` numbers the groups."""
+    used = np.flatnonzero(rows.weights)
     group_of = np.unique(used if members is None else members[used], return_inverse=True)[1]
     n_groups = group_of.max() + 1
     if n_groups < n_folds:
         unit = "rows" if members is None else "groups"
         raise ValueError(f"folds is {n_folds}, but there are only {n_groups} {unit}. Lower it.")
     lots = np.random.default_rng(seed).random(n_groups)
-    if n_groups == len(used):  # single rows are dealt out like cards, in order of class
-        order = np.lexsort([lots[group_of], labels[used]])
-        return _split_by(np.argsort(order) % n_folds, used)
-    return _split_by(_balance_groups(n_folds, labels[used], group_of, lots)[group_of], used)
-
-
-def _balance_groups(n_folds: int, labels: Array, group_of: Array, lots: Array) -> Array:
-    """Return each group's fold: the one that so far has least of the group's classes.
-
-    Groups with a large share of some class go first, while there is still room to part them.
-    """
-    from scipy import sparse
-
-    shares = sparse.csr_array((np.ones(len(labels)), (group_of, labels)))
-    shares.data /= np.bincount(labels)[shares.indices]
-    largest_shares = np.maximum.reduceat(shares.data, shares.indptr[:-1])
-    held = np.zeros((shares.shape[1], n_folds))  # each fold's share of each class
-    sizes = np.zeros(n_folds)
-    fold_of = np.empty(len(lots), np.intp)
-    for group in np.lexsort([lots, -largest_shares]):
-        own = slice(shares.indptr[group], shares.indptr[group + 1])
-        classes = shares.indices[own]
-        overlaps = shares.data[own] @ held[classes]
-        fold = np.lexsort([sizes, overlaps])[0]
-        fold_of[group] = fold
-        held[classes, fold] += shares.data[own]
-        sizes[fold] += shares.data[own].sum()
-    return fold_of
+    targets = rows.targets.take(used)
+    if members is None:
+        return _split_by(deal_rows(n_folds, targets.labels(), lots), used)
+    fold_of_group = deal_groups(n_folds, targets, rows.weights[used], group_of, lots)
+    return _split_by(fold_of_group[group_of], used)
 
 
 def _read_split(name: str, split: Any, weights: Array) -> Split:
-    if not isinstance(split, Iterable) or len(split := list(split)) != 2:
+    sides = list(split) if isinstance(split, Iterable) else []
+    if len(sides) != 2:
         raise ValueError(f"{name} must be a pair: (training rows, held-out rows).")
-    train, test = (_read_positions(name, part, weights) for part in split)
+    train, test = (_read_positions(name, side, weights) for side in sides)
     if np.isin(test, train).any():
         raise ValueError(f"{name} has rows that are both trained on and held out. Keep them apart.")
-    return train, test
+    return Split(train, test)
 
 
-def _read_positions(name: str, part: Any, weights: Array) -> Array:
-    positions, n = as_array(name, part), len(weights)
+def _read_positions(name: str, side: Any, weights: Array) -> Array:
+    positions = as_array(name, side)
+    n = len(weights)
     if positions.dtype == bool and positions.shape == (n,):
         positions = np.flatnonzero(positions)
     is_index = positions.ndim == 1 and positions.dtype.kind in "iu"

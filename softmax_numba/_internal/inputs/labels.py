@@ -26,7 +26,7 @@ from .frames import as_column, as_frame
 MAX_CLASSES = 100_000
 _MOST_FRACTIONS = 3  # so many values from 0 to 1 may be labels, as 0, 0.5 and 1 are
 # A light row still counts if the heavy ones are fitted to every digit, but no lighter than this.
-_NEGLIGIBLE_WEIGHT = np.finfo(float).eps ** 2
+NEGLIGIBLE_WEIGHT = np.finfo(float).eps ** 2
 
 
 class Labels(NamedTuple):
@@ -62,11 +62,12 @@ def _from_counts(counts: Array, weights: Array) -> tuple[Targets, Array]:
 
 
 def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> Labels:
+    """Read y, as a label for each row or a matrix of counts, and each row's weight."""
     weights = np.ones(n_rows)
     if sample_weight is not None:
         weights = non_negative("sample_weight", sample_weight, first_row)
         require_length("sample_weight", weights, n_rows)
-        zero_negligible(weights, _NEGLIGIBLE_WEIGHT)
+        zero_negligible(weights, NEGLIGIBLE_WEIGHT)
     y = as_indexable("y", y.toarray() if is_sparse(y) else y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
@@ -80,7 +81,9 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     if len(set(classes)) < len(classes):
         raise ValueError("y has duplicate column names. Each column must be a different class.")
     counts = non_negative("y, a matrix of counts,", y, first_row)
-    return Labels(classes, *_from_counts(counts.T, weights))
+    targets, weights = _from_counts(counts.T, weights)
+    zero_negligible(weights, NEGLIGIBLE_WEIGHT)
+    return Labels(classes, targets, weights)
 
 
 def as_indexable(name: str, values: Any) -> Any:

@@ -1,9 +1,9 @@
 """Dask collections as partitions, each read or predicted by the code for data in memory."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
 from itertools import compress, pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -19,10 +19,17 @@ from ..types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse, require_same_index
 from .columns import Survey, settle_columns, survey_table
 from .frames import as_column, as_frame, named_columns
-from .labels import MAX_CLASSES, choose_classes, factorise, read_labels, read_offset
+from .labels import (
+    MAX_CLASSES,
+    NEGLIGIBLE_WEIGHT,
+    choose_classes,
+    factorise,
+    is_categorical,
+    read_labels,
+    read_offset,
+    refuse_shares,
+)
 from .schema import Schema, read_features
-
-Tally: TypeAlias = tuple[Array, Array, bool]  # classes, their weights, and whether y is a matrix
 
 
 def read_partitions(
@@ -44,9 +51,11 @@ def read_partitions(
     weights = cut("sample_weight", sample_weight, spans)
     labels = list(zip(cut("y", y, spans), weights, spans, strict=True))
     tallies = dask.compute(*[delayed(_tally)(*pieces) for pieces in labels])
-    all_classes, totals, is_matrix = _merge_tallies(tallies)
-    classes, factors = choose_classes(all_classes, totals, edges[-1], class_weight, is_matrix)
-    read = partial(_read_rows, schema, classes, all_classes, factors)
+    tally = _merge_tallies(tallies)
+    classes, factors = choose_classes(
+        tally.classes, tally.totals, edges[-1], class_weight, tally.is_matrix
+    )
+    read = _Reader(schema, tally, classes, factors)
     offsets = cut("offset", offset, spans)
     inputs = [(p, o, *pieces) for p, o, pieces in zip(parts, offsets, labels, strict=True)]
     return PartitionedRows(read, inputs), schema, classes
@@ -168,39 +177,68 @@ def _rows_between(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
+class Tally(NamedTuple):
+    """What some partitions show of y and the weights."""
+
+    classes: Array
+    totals: Array  # the weight of each class
+    heaviest_row: float
+    is_matrix: bool
+    is_categorical: bool
+
+
 def _tally(y: Any, sample_weight: Any, span: tuple[int, int]) -> Tally:
-    labels = read_labels(y, sample_weight, span[1] - span[0], span[0])
+    start, stop = span
+    labels = read_labels(y, sample_weight, stop - start, start)
     totals = labels.totals()
     # Past the limit y is refused anyway, and a continuous y would be gathered whole.
     kept = np.sort(np.argsort(totals == 0, kind="stable")[: MAX_CLASSES + 1])
-    return labels.classes[kept], totals[kept], labels.targets.is_soft
+    return Tally(
+        classes=labels.classes[kept],
+        totals=totals[kept],
+        heaviest_row=labels.weights.max(),
+        is_matrix=labels.targets.is_soft,
+        is_categorical=is_categorical(y.iloc[:, 0] if is_pandas(y, "DataFrame") else y),
+    )
 
 
 def _merge_tallies(tallies: Sequence[Tally]) -> Tally:
-    classes, totals, are_matrices = zip(*tallies, strict=True)
-    if all(np.array_equal(some, classes[0]) for some in classes):  # keeps a categorical's order
-        return classes[0], np.sum(totals, axis=0), are_matrices[0]
-    every = np.concatenate(classes)
-    distinct, codes = factorise("y", every, len(every))
-    return distinct, np.bincount(codes, np.concatenate(totals)), are_matrices[0]
+    """Add the tallies up, and make the checks that one partition alone cannot."""
+    first = tallies[0]
+    if all(np.array_equal(tally.classes, first.classes) for tally in tallies):
+        classes = first.classes  # keeps a categorical's order
+        totals = np.sum([tally.totals for tally in tallies], axis=0)
+    else:
+        every = np.concatenate([tally.classes for tally in tallies])
+        classes, codes = factorise("y", every, len(every))
+        totals = np.bincount(codes, np.concatenate([tally.totals for tally in tallies]))
+    if not (first.is_matrix or first.is_categorical):
+        refuse_shares(classes, classes)
+    heaviest_row = max(tally.heaviest_row for tally in tallies)
+    totals[totals < NEGLIGIBLE_WEIGHT * heaviest_row] = 0
+    return first._replace(classes=classes, totals=totals, heaviest_row=heaviest_row)
 
 
-def _read_rows(
-    schema: Schema,
-    classes: Array,
-    all_classes: Array,
-    factors: Array,
-    X: Any,
-    offset: Any,
-    y: Any,
-    sample_weight: Any,
-    span: tuple[int, int],
-) -> Rows:
-    start, stop = span
-    if X.shape[0] != stop - start:
-        raise ValueError(UNSTEADY)
-    require_same_index(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    matrix = schema.encode(X, start)
-    labels = read_labels(y, sample_weight, matrix.shape[0], start)
-    offset = read_offset(offset, matrix.shape[0], classes, all_classes, start)
-    return Rows(matrix, *labels.encode(classes, factors), start, offset)
+@dataclass(frozen=True)
+class _Reader:
+    """What a task must know of all the partitions to read its own."""
+
+    schema: Schema
+    tally: Tally
+    classes: Array  # those of the tally that have any weight
+    class_factors: Array
+
+    def __call__(
+        self, X: Any, offset: Any, y: Any, sample_weight: Any, span: tuple[int, int]
+    ) -> Rows:
+        start, stop = span
+        n_rows = stop - start
+        if X.shape[0] != n_rows:
+            raise ValueError(UNSTEADY)
+        require_same_index(X=X, y=y, sample_weight=sample_weight, offset=offset)
+        matrix = self.schema.encode(X, start)
+        labels = read_labels(y, sample_weight, n_rows, start)
+        labels.weights[labels.weights < NEGLIGIBLE_WEIGHT * self.tally.heaviest_row] = 0
+        targets, weights = labels.encode(self.classes, self.class_factors)
+        offset = read_offset(offset, n_rows, self.classes, self.tally.classes, start)
+        return Rows(matrix, targets, weights, start, offset)

@@ -6,18 +6,18 @@ The first release's pickles look for `Schema` and `Column` here.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from ..errors import DROP_OR_FILL, RowError, listing
+from ..errors import listing
 from ..lazy import cached_property
 from ..types import Array, Matrix, Unseen
 from .arguments import is_pandas, positions_in, require_length
 from .arrays import as_matrix
 from .columns import NUMBER_KINDS, Column, kind_of, require_unique, settle_columns, survey_table
 from .frames import as_frame, cells_of, is_table
+from .levels import Levels
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ class Schema:
         return np.cumsum([0, *(column.width for column in self.columns or ())])
 
     @cached_property
-    def _levels(self) -> dict[int, dict[Any, int]]:
-        """For each factor's position, each level's. Kept, so that a row costs the same in any."""
+    def _levels(self) -> dict[int, Levels]:
+        """By each factor's position. They are kept, so that a row costs nothing for each level."""
         return {
-            j: {level: place for place, level in enumerate(column.levels)}
+            j: Levels(column.name, column.levels)
             for j, column in enumerate(self.columns or ())
             if column.levels is not None
         }
@@ -134,7 +134,7 @@ class Schema:
         for j, (_, series) in enumerate(table.items()):
             cells, features = cells_of(series, needs_levels=False), self._starts[j]
             if j in self._levels:
-                codes = _codes(columns[j].name, self._levels[j], cells, first_row, unseen)
+                codes = self._levels[j].codes(cells, first_row, unseen)
                 numbers, features = codes >= 0, features + np.maximum(codes, 0)
             else:
                 numbers = _numbers(columns[j].name, cells)
@@ -206,45 +206,3 @@ def _numbers(name: Any, values: Any) -> Array:
             f"{values.dtype}. Convert it with pandas.to_numeric."
         )
     return pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
-
-
-def _codes(name: Any, levels: dict[Any, int], values: Any, first_row: int, unseen: Unseen) -> Array:
-    """Each row's position in the levels, or -1 for an ignored level."""
-    import pandas as pd
-
-    codes, seen = pd.factorize(values)
-    if (codes < 0).any():
-        row = first_row + codes.argmin()
-        raise RowError(
-            "X has a missing value in row", row, f", column {name!r}", DROP_OR_FILL, True
-        )
-    places = np.array([levels.get(level, -1) for level in seen.tolist()], np.intp)
-    if (places < 0).any():
-        _require_same_type(name, seen[places < 0].tolist(), levels)
-    if unseen == "error" and (places < 0).any():
-        raise ValueError(
-            f"Column {name!r} has levels that the model was not fitted on: "
-            f"{listing(seen[places < 0])}. Map them to a known level "
-            f"({listing(levels)}), or predict with unseen='ignore'."
-        )
-    return places[codes]
-
-
-def _require_same_type(name: Any, new_levels: list[Any], levels: dict[Any, int]) -> None:
-    """The text "1" is not a new level beside the number 1. To ignore it would lose the column."""
-    strangers = {_type_in_words(level): level for level in new_levels}
-    for level in levels:
-        strangers.pop(_type_in_words(level), None)
-        if not strangers:
-            return
-    kind, stranger = strangers.popitem()
-    raise ValueError(
-        f"Column {name!r} now holds {kind}, such as {stranger!r}, but the model was fitted on "
-        f"levels of another type: {listing(levels, 4)}. Convert it with astype."
-    )
-
-
-def _type_in_words(level: Any) -> str:
-    if isinstance(level, Number | np.bool_):
-        return "numbers"
-    return "text" if isinstance(level, str) else f"values of type {type(level).__name__}"
