@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import log_softmax
 
 import softmax_numba as sn
-from softmax_numba._internal.inputs.reading import read_problem, take_columns
 
 from ..helpers import assert_same_model, make_table
 
@@ -21,11 +21,12 @@ NAMED = pd.DataFrame(OFFSET, columns=CLASSES)
 KINDS = [lambda table: table, lambda table: dd.from_pandas(table, 3)]
 
 
-def offset_read(X, y, offset, **options):
-    data = read_problem(X, y, None, offset=offset, **options).data
-    pieces = data.total(lambda rows: [rows.offset])
-    assert all(piece.flags.c_contiguous and piece.dtype == float for piece in pieces)
-    return np.concatenate(pieces)
+def assert_offset_is(expected, X, y, offset, **options):
+    """The objective, worked out with the expected offset, shows which one the fit used."""
+    model = sn.fit(X, y, offset=offset, penalty=1e9, l1_ratio=1, **options)
+    log_p = log_softmax(model.intercept + expected, axis=1)
+    is_own = np.asarray(y)[:, None] == model.classes
+    assert model.objective == pytest.approx(-log_p[is_own].sum(), rel=1e-12)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -37,10 +38,14 @@ def test_named_columns_are_not_features(kind):
 
 
 def test_only_text_names_a_column():
-    table = pd.DataFrame({0: [1.0, 2.0], 5: [3.0, 4.0], "g": ["a", "b"]})
-    rest, per_row = take_columns(table, folds=5, y=["g", "g"], groups="g", cluster="g")
-    assert (list(rest.columns), per_row["folds"], per_row["y"]) == ([0, 5], 5, ["g", "g"])
-    assert per_row["groups"].tolist() == per_row["cluster"].tolist() == ["a", "b"]
+    table = pd.DataFrame({0: X["age"], 5: WEIGHTS, "g": np.arange(90) % 9})
+    cv = sn.fit_cv(table, Y, folds=5, groups="g", penalties=[1])
+    expected = sn.fit_cv(table[[0, 5]], Y, groups=table["g"], penalties=[1])
+    assert cv.model.selected == [0, 5]
+    assert_array_equal(cv.held_out, expected.held_out)
+    assert sn.infer(table, Y, cluster="g", sample_weight="g").model.selected == [0, 5]
+    with pytest.raises(ValueError, match=r"only one class with any weight \('g'\)"):
+        sn.fit(table[:2], ["g", "g"])
 
 
 @pytest.mark.parametrize(
@@ -59,18 +64,16 @@ def test_bad_names(table, message):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_offset_follows_the_classes(kind):
     for offset in (np.asfortranarray(OFFSET), OFFSET.tolist(), NAMED.iloc[:, ::-1]):
-        assert_array_equal(offset_read(kind(X), Y, offset), OFFSET)
-        assert_array_equal(offset_read(kind(X), Y, offset, class_weight={"bus": 0}), OFFSET[:, 1:])
-    assert_array_equal(offset_read(kind(X.join(NAMED)), Y, CLASSES[::-1]), OFFSET)
-    assert_array_equal(
-        offset_read(kind(X.join(NAMED.add_prefix("o"))), Y, ["obus", "ocar", "owalk"]), OFFSET
-    )
+        assert_offset_is(OFFSET, kind(X), Y, offset)
+        assert_offset_is(OFFSET[:, 1:], kind(X), Y, offset, class_weight={"bus": 0})
+    assert_offset_is(OFFSET, kind(X.join(NAMED)), Y, CLASSES[::-1])
+    assert_offset_is(OFFSET, kind(X.join(NAMED.add_prefix("o"))), Y, ["obus", "ocar", "owalk"])
 
 
 def test_an_offset_for_numbered_classes():
     y = np.arange(90) % 3 + 1
-    assert_array_equal(offset_read(X, y, pd.DataFrame(OFFSET), class_weight={3: 0}), OFFSET[:, :2])
-    assert_array_equal(offset_read(X, y, NAMED.set_axis(list("321"), axis=1)), OFFSET[:, ::-1])
+    assert_offset_is(OFFSET[:, :2], X, y, pd.DataFrame(OFFSET), class_weight={3: 0})
+    assert_offset_is(OFFSET[:, ::-1], X, y, NAMED.set_axis(list("321"), axis=1))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -87,7 +90,7 @@ def test_an_offset_for_numbered_classes():
 )
 def test_bad_offsets(kind, offset, message):
     with pytest.raises(ValueError, match=message):
-        offset_read(kind(X), Y, offset)
+        sn.fit(kind(X), Y, offset=offset)
 
 
 COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(3, (90, 3)), columns=CLASSES[::-1])

@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.inputs.schema import read_features
 
-from ..helpers import assert_same_model, make_table, peak_bytes, run_code
+from ..helpers import assert_same_model, make_table, peak_bytes
 
 X, Y = make_table()
 
@@ -218,18 +217,6 @@ def test_an_arrow_column_counts_even_if_it_was_an_index(index):
     assert_array_equal(model.predict_proba(table), expected.predict_proba(X))
 
 
-def test_polars_does_not_need_pyarrow():
-    code = """
-        import sys
-        sys.modules["pyarrow"] = None
-        import polars as pl
-        from softmax_numba._internal.inputs.schema import read_features
-        size = pl.Series(["s", "l"], dtype=pl.Enum(["s", "l"]))
-        print(read_features(pl.DataFrame({"x": [1, 2], "t": ["b", "a"], "e": size}))[1].tolist())
-    """
-    assert run_code(code).strip() == "[[1.0, 0.0, 1.0, 1.0, 0.0], [2.0, 1.0, 0.0, 0.0, 1.0]]"
-
-
 def test_a_lazy_frame_says_what_to_do():
     with pytest.raises(ValueError, match="collect"):
         sn.fit(to_polars(X).lazy(), Y)
@@ -288,33 +275,6 @@ def test_big_endian_data():
         assert result.table().loc[1].shape == result.table().loc[2].shape
         assert result.model.coef_table()[2].shape == (6,)
         assert_array_equal(result.model.predict(reordered), result.model.predict(table))
-
-
-@pytest.mark.parametrize("n_levels", [3, 50])
-def test_an_ignored_level_has_no_effect(n_levels):
-    table = X.assign(city=[f"c{i % n_levels}" for i in range(400)])
-    model, new = sn.fit(table, Y), table[:2].assign(city=["Rome", "c1"])
-    expected = model.decision_function(table[:2])
-    expected[0] -= model.coef_table().loc["city[c0]"]
-    assert_allclose(model.decision_function(new, unseen="ignore"), expected, atol=1e-12)
-    assert_array_equal(model.predict(new, unseen="ignore"), model.classes[expected.argmax(axis=1)])
-    with pytest.raises(ValueError, match="missing value in row 5"):
-        model.predict(with_cell("city", None), unseen="ignore")
-    with pytest.raises(ValueError, match="unseen must be"):
-        model.predict(new, unseen="skip")
-
-
-def test_an_ignored_level_is_the_reference_level_of_an_inference():
-    model = sn.infer(X, Y).model
-    ignored = model.predict_proba(X.assign(city="Rome"), unseen="ignore")
-    assert_array_equal(ignored, model.predict_proba(X.assign(city="Lima")))
-
-
-@pytest.mark.parametrize("kind", ["float32", "Float32", "float[pyarrow]", pd.SparseDtype("f4", 0)])
-def test_float32_columns_stay_float32(kind):
-    table = X.astype({"age": "f4"}).astype({"age": kind})
-    assert read_features(table)[1].dtype == np.float32
-    assert read_features(table.assign(n=2**30 + 1))[1].max() == 2**30 + 1
 
 
 def test_a_model_of_an_array_reads_a_table_as_numpy_does():

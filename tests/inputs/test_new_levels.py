@@ -1,0 +1,84 @@
+"""Levels that a model was not fitted on, and codes that have changed type."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import softmax_numba as sn
+
+from ..helpers import make_table
+
+X, Y = make_table()
+DAYS = pd.date_range("2020", periods=2)
+
+
+@pytest.mark.parametrize("n_levels", [3, 50])
+def test_an_ignored_level_has_no_effect(n_levels):
+    table = X.assign(city=[f"c{i % n_levels}" for i in range(400)])
+    model, new = sn.fit(table, Y), table[:2].assign(city=["Rome", "c1"])
+    expected = model.decision_function(table[:2])
+    expected[0] -= model.coef_table().loc["city[c0]"]
+    assert_allclose(model.decision_function(new, unseen="ignore"), expected, atol=1e-12)
+    assert_array_equal(model.predict(new, unseen="ignore"), model.classes[expected.argmax(axis=1)])
+    with pytest.raises(ValueError, match="missing value in row 5"):
+        model.predict(X.assign(city=X["city"].mask(X.index == 5)), unseen="ignore")
+    with pytest.raises(ValueError, match="unseen must be"):
+        model.predict(new, unseen="skip")
+
+
+def test_an_ignored_level_is_the_reference_level_of_an_inference():
+    model = sn.infer(X, Y).model
+    ignored = model.predict_proba(X.assign(city="Rome"), unseen="ignore")
+    assert_array_equal(ignored, model.predict_proba(X.assign(city="Lima")))
+
+
+def model_of(levels):
+    codes = np.arange(60) % len(levels)
+    return sn.fit(pd.DataFrame({"code": pd.Categorical.from_codes(codes, levels)}), codes == 0)
+
+
+@pytest.mark.parametrize("unseen", ["error", "ignore"])
+@pytest.mark.parametrize(
+    "levels, sent",
+    [
+        ([10, 20], ["10"]),
+        ([10, 20], [10, "20"]),
+        ([10, 20], [True]),
+        (["10", "20"], [10]),
+        (["10", "20"], [10.0]),
+        (["a", "b"], [b"a"]),
+        ([False, True], ["True"]),
+        ([10, 20, "other"], ["10"]),
+        (np.float32([0.1, 0.2]), [0.1]),
+        (DAYS, ["2020-01-01"]),
+        (DAYS, DAYS.date),
+        (DAYS, DAYS.tz_localize("UTC")),
+    ],
+)
+def test_codes_of_another_type_are_refused(levels, sent, unseen):
+    with pytest.raises(ValueError, match=r"'code' now holds.*another type.*astype"):
+        model_of(levels).predict(pd.DataFrame({"code": sent}), unseen=unseen)
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame, pa.table])
+def test_codes_of_another_type_in_other_tables(kind):
+    with pytest.raises(ValueError, match="'code' now holds text"):
+        model_of([10, 20]).predict(kind({"code": ["10"]}), unseen="ignore")
+
+
+@pytest.mark.parametrize(
+    "levels, known, new",
+    [
+        ([10, 20], 10.0, 30.0),
+        ([0.1, 0.2], 0.1, 0.3),
+        ([10, "other"], 10, "rest"),
+        (DAYS, DAYS[0], DAYS[0] - DAYS.freq),
+    ],
+)
+def test_new_codes_of_the_same_type_are_ignored(levels, known, new):
+    model = model_of(levels)
+    scores = model.decision_function(pd.DataFrame({"code": [known, new]}), unseen="ignore")
+    assert_allclose(scores, [model.intercept + model.coef[:, 0], model.intercept])
