@@ -55,7 +55,7 @@ def _survey_column(name: Any, values: Any) -> tuple[Column, bool]:
     import pandas as pd
 
     if is_pandas(values.dtype, "CategoricalDtype"):
-        return Column(name, tuple(values.dtype.categories.tolist())), False
+        return Column(name, tuple(values.dtype.categories.tolist()) or None), False
     kind = kind_of(name, values)
     if kind in NUMBER_KINDS:
         return Column(name, None, kind == "boolean"), False
@@ -64,7 +64,7 @@ def _survey_column(name: Any, values: Any) -> tuple[Column, bool]:
             f"Column {name!r} is neither all real numbers nor all text ({kind}). Convert it with "
             "pandas.to_numeric, or with astype('category') if its values are categories."
         )
-    column = Column(name, tuple(sorted(pd.factorize(values)[1])))
+    column = Column(name, tuple(sorted(pd.factorize(values)[1])) or None)
     if len(column.levels or ()) > _MOST_GATHERED:
         _refuse_numbers_as_text(column)
     return column, True

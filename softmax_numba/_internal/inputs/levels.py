@@ -10,6 +10,7 @@ from ..lazy import cached_property
 from ..types import Array, Unseen
 
 UNSEEN = -1  # the code of a level that the model was not fitted on
+GAP = -2  # the code of a missing value
 
 
 class Levels:
@@ -19,19 +20,15 @@ class Levels:
         self._name = name
         self._places = {level: place for place, level in enumerate(levels)}
 
-    def codes(self, values: Any, first_row: int, unseen: Unseen) -> Array:
-        """Return each value's position among the levels, or UNSEEN."""
+    def codes(self, values: Any, unseen: Unseen) -> Array:
+        """Return each value's position among the levels, or UNSEEN, or GAP."""
         import pandas as pd
 
         codes, distinct = pd.factorize(values)
-        if (codes < 0).any():
-            row = first_row + codes.argmin()
-            where = f", column {self._name!r}"
-            raise RowError("X has a missing value in row", row, where, DROP_OR_FILL, is_gap=True)
-        places = np.array([self._places.get(level, UNSEEN) for level in distinct.tolist()], np.intp)
-        if (places == UNSEEN).any():
-            self._check_new_levels(distinct[places == UNSEEN].tolist(), unseen)
-        return places[codes]
+        places = [self._places.get(level, UNSEEN) for level in distinct.tolist()]
+        if UNSEEN in places:
+            self._check_new_levels(distinct[np.equal(places, UNSEEN)].tolist(), unseen)
+        return np.array([*places, GAP], np.intp)[codes]  # pandas codes a gap as -1, the last
 
     def _check_new_levels(self, new_levels: list[Any], unseen: Unseen) -> None:
         for level in new_levels:

@@ -110,6 +110,11 @@ def partitions(values: Any) -> list[Any]:
     return [delayed(_join)(list(row), 1) for row in blocks.reshape(len(blocks), -1)]
 
 
+def on_each_partition(job: Callable[[str, Any], Any], name: str, values: Any) -> tuple[Any, ...]:
+    """Compute `job(name, partition)` for each partition of the argument called `name`."""
+    return dask.compute(*[delayed(job)(name, part) for part in partitions(values)])
+
+
 def _join(pieces: list[Any], axis: int) -> Any:
     if len(pieces) == 1:
         return pieces[0]

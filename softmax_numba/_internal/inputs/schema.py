@@ -16,12 +16,14 @@ from ..types import Array, Matrix, Unseen
 from .arguments import is_pandas, positions_in, require_length
 from .arrays import as_matrix
 from .columns import NUMBER_KINDS, Column, kind_of, require_unique, settle_columns, survey_table
-from .frames import as_frame, cells_of, is_table
-from .levels import Levels
+from .encoding import Rules, TableEncoder
+from .frames import as_frame, is_table
 
 
 @dataclass(frozen=True)
 class Schema:
+    """X's columns. Each becomes one feature or, if it is a factor, one for each level."""
+
     n_features: int
     columns: tuple[Column, ...] | None = None  # None for an array, whose columns have no names
 
@@ -32,11 +34,16 @@ class Schema:
     def of_columns(self, is_kept: Array) -> "Schema":
         """The schema of some of the columns. The latest is kept, with its tables of levels."""
         key = is_kept.tobytes()
-        latest = vars(self).get("_latest_subset")
-        if latest is None or latest[0] != key:
-            latest = key, Schema.of(list(compress(self.columns or (), is_kept)))
-            vars(self)["_latest_subset"] = latest
-        return latest[1]
+        latest_key, subset = vars(self).get("_latest_subset", (None, None))
+        if key != latest_key:
+            subset = Schema.of(list(compress(self.columns or (), is_kept)))
+            vars(self)["_latest_subset"] = key, subset
+        return subset
+
+    @property
+    def n_plain_features(self) -> int:
+        """How many features are X's own numbers and levels. Any others follow them."""
+        return self.n_features
 
     def named(self, names: Any) -> "Schema":
         """An array's schema with the user's `feature_names`, if any."""
@@ -88,27 +95,22 @@ class Schema:
         return np.cumsum([0, *(column.width for column in self.columns or ())])
 
     @cached_property
-    def _levels(self) -> dict[int, Levels]:
-        """By each factor's position. They are kept, so that a row costs nothing for each level."""
-        return {
-            j: Levels(column.name, column.levels)
-            for j, column in enumerate(self.columns or ())
-            if column.levels is not None
-        }
+    def _encoder(self) -> TableEncoder:
+        return TableEncoder(self.columns or ())
 
     def encode(self, X: Any, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
         """X's features. Columns are matched by name if both X and the schema have names."""
-        if is_table(X):
-            if self.columns is not None:
-                names = [column.name for column in self.columns]
-                table = _select(as_frame(X, names, needs_levels=False), names)
-                return self._encode_table(table, table.dtypes.tolist(), first_row, unseen)
-            X = as_frame(X)
-            if any(is_pandas(t, "SparseDtype") for t in set(X.dtypes)):  # NumPy would fill in zeros
-                X = Schema.of([*map(Column, X.columns)]).encode(X)
-        if self._levels:
+        return self.encode_by(X, Rules(first_row, unseen))
+
+    def encode_by(self, X: Any, rules: Rules) -> Matrix:
+        """`encode`, with every choice in `rules`."""
+        if is_table(X) and self.columns is not None:
+            names = [column.name for column in self.columns]
+            table = _select(as_frame(X, names, needs_levels=False), names)
+            return self._encoder.encode(table, table.dtypes.tolist(), rules)
+        if self._encoder.has_factors:
             raise ValueError("X must be a DataFrame: the model has text or categorical columns.")
-        matrix = as_matrix(X)
+        matrix = _by_position(as_frame(X)) if is_table(X) else as_matrix(X)
         if matrix.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {matrix.shape[1]:,} columns, but the model was fitted on "
@@ -116,93 +118,33 @@ class Schema:
             )
         return matrix
 
-    def _encode_table(self, table: Any, types: list[Any], first_row: int, unseen: Unseen) -> Matrix:
-        """Dense if the factors are narrow and no column is sparse, else CSR."""
-        columns, n = self.columns or (), len(table)
-        numeric = {t for c, t in zip(columns, types, strict=True) if c.levels is None}
-        kinds = {getattr(t, "numpy_dtype", t).type for t in numeric if t.kind != "b"}
-        dtype = np.float32 if kinds == {np.float32} else np.float64
-        if all(isinstance(t, np.dtype) and t.kind in "biuf" for t in numeric):
-            if not self._levels:
-                return as_matrix(table.to_numpy(dtype))  # a view, if the table is one block
-        elif any(is_sparse := [_is_sparse(table, *p) for p in zip(columns, types, strict=True)]):
-            return self._encode_sparse(table, np.array(is_sparse), dtype, first_row, unseen)
-        is_dense = self.n_features <= 2 * len(columns) + 16
-        values = np.zeros((n, self.n_features if is_dense else len(columns)), dtype, order="F")
-        index_type = np.int32 if values.size < 2**31 else np.int64
-        indices = np.empty((0 if is_dense else n, len(columns)), index_type)
-        for j, (_, series) in enumerate(table.items()):
-            cells, features = cells_of(series, needs_levels=False), self._starts[j]
-            if j in self._levels:
-                codes = self._levels[j].codes(cells, first_row, unseen)
-                numbers, features = codes >= 0, features + np.maximum(codes, 0)
-            else:
-                numbers = _numbers(columns[j].name, cells)
-            if is_dense:
-                values[np.arange(n) if j in self._levels else slice(None), features] = numbers
-            else:
-                values[:, j], indices[:, j] = numbers, features
-        if is_dense:
-            return values
-        from scipy import sparse
 
-        parts = values.ravel(), indices.ravel(), np.arange(n + 1, dtype=index_type) * len(columns)
-        return sparse.csr_array(parts, shape=(n, self.n_features))
-
-    def _encode_sparse(
-        self, table: Any, is_sparse: Array, dtype: type, first_row: int, unseen: Unseen
-    ) -> Matrix:
-        from pandas import SparseDtype
-        from scipy import sparse
-
-        others = Schema.of(list(compress(self.columns or (), ~is_sparse)))
-        rest = others.encode(table, first_row, unseen)
-        stored = table.loc[:, is_sparse].astype(SparseDtype(dtype, 0)).sparse.to_coo()
-        features = np.argsort(np.repeat(is_sparse, np.diff(self._starts)), kind="stable")
-        return as_matrix(sparse.hstack([rest, stored], "csr", dtype)[:, np.argsort(features)])
-
-
-def read_features(X: Any) -> tuple[Schema, Matrix]:
-    if is_table(X):
-        X = X if is_pandas(X, "DataFrame") else as_frame(X)
-        types = X.dtypes.tolist()  # a large part of the cost of a small table
-        schema = Schema.of(settle_columns({0: survey_table(X, types)}))
-        return schema, schema._encode_table(X, types, 0, "error")
-    matrix = as_matrix(X)
-    return Schema(matrix.shape[1]), matrix
+def read_features(X: Any, keeps_gaps: bool = False) -> tuple[Schema, Matrix]:
+    """Return the schema of training data, and its features. `Rules` explains `keeps_gaps`."""
+    if not is_table(X):
+        matrix = as_matrix(X)
+        return Schema(matrix.shape[1]), matrix
+    table = X if is_pandas(X, "DataFrame") else as_frame(X)
+    types = table.dtypes.tolist()  # a large part of the cost of a small table
+    schema = Schema.of(settle_columns({0: survey_table(table, types)}))
+    return schema, schema._encoder.encode(table, types, Rules(keeps_gaps=keeps_gaps))
 
 
 def _select(table: Any, names: list[Any]) -> Any:
+    """The table's columns of these names, in this order."""
     present = table.columns.tolist()
     if present == names:
         return table
-    places, wanted = positions_in(present, names), set(names)
-    if missing := list(compress(names, places < 0)):
-        raise ValueError(f"X lacks columns that the model needs: {listing(missing)}. Add them.")
+    places = positions_in(present, names)
+    if lacking := list(compress(names, places < 0)):
+        raise ValueError(f"X lacks columns that the model needs: {listing(lacking)}. Add them.")
+    wanted = set(names)
     require_unique([name for name in present if name in wanted])
     return table.take(places, axis=1)
 
 
-def _is_sparse(table: Any, column: Column, dtype: Any) -> bool:
-    """Whether a column holds numbers and leaves out its zeros."""
-    if column.levels is not None or not is_pandas(dtype, "SparseDtype") or dtype.kind not in "biuf":
-        return False
-    if dtype.fill_value not in {0} and (is_missing := table[column.name].isna()).any():
-        raise ValueError(
-            f"X has a missing value in sparse column {column.name!r}, first at index "
-            f"{is_missing.idxmax()}. If the values left out are zeros, pass X.fillna(0)."
-        )
-    return dtype.fill_value in {0}
-
-
-def _numbers(name: Any, values: Any) -> Array:
-    import pandas as pd
-
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return values
-    if values.dtype.kind not in "biuf" and kind_of(name, values) not in NUMBER_KINDS:
-        raise ValueError(
-            f"Column {name!r} held numbers when the model was fitted, but is now "
-            f"{values.dtype}. Convert it with pandas.to_numeric."
-        )
-    return pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
+def _by_position(table: Any) -> Matrix:
+    """A table read as NumPy would read it, except that sparse columns stay sparse."""
+    if any(is_pandas(dtype, "SparseDtype") for dtype in set(table.dtypes)):
+        return Schema.of([Column(name) for name in table.columns]).encode(table)
+    return as_matrix(table)
