@@ -1,18 +1,14 @@
 """The rows that count. The others are dropped before they are read, so they may hold anything."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import RowError
-from ..inputs.arguments import is_pandas, is_sparse, require_length
+from ..inputs.arguments import is_pandas, require_length
+from ..inputs.gaps import blank_cells, rows_with_gaps
 from ..inputs.labels import as_indexable, is_blank
 from ..types import Array
-
-_GAP_REMEDY = "Fill it in, or pass missing='drop' to leave out rows with gaps."
 
 
 def choose_rows(
@@ -35,7 +31,7 @@ def choose_rows(
         reasons["outside the subset"] = ~_read_subset(subset, y.shape[0])
     reasons["with weight zero"] = is_empty | (weights is not None and weights == 0)
     if drops_gaps:
-        reasons["with missing values"] = np.any([*map(_has_gap, inputs.values())], axis=0)
+        reasons["with missing values"] = rows_with_gaps(inputs)
     is_kept, counts = np.full(y.shape[0], True), {}
     for reason, is_out in reasons.items():
         counts[reason] = int(np.count_nonzero(is_kept & is_out))
@@ -50,29 +46,12 @@ def describe_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
-def take(name: str, values: Any, rows: Array | None) -> Any:
-    if rows is None or values is None:
-        return values
-    values = as_indexable(name, values)
-    return getattr(values, "iloc", values)[rows]
-
-
-@contextmanager
-def as_the_user_sees(rows: Array | None) -> Iterator[None]:
-    """The readers know neither the kept rows' own numbers nor `infer`'s remedy for a gap."""
-    try:
-        yield
-    except RowError as error:
-        row = error.row if rows is None else rows[error.row]
-        raise error.restated(row, _GAP_REMEDY if error.is_gap else error.remedy) from None
-
-
 def blanks_as_gaps(table: Any) -> Any:
     """The table with its blank text missing. Anything but a pandas DataFrame stays as it is."""
     if not is_pandas(table, "DataFrame"):
         return table
     for j, dtype in enumerate(table.dtypes.tolist()):
-        if dtype.kind in "OU" and (blanks := _blank_cells(table.iloc[:, j])).any():
+        if dtype.kind in "OU" and (blanks := blank_cells(table.iloc[:, j])).any():
             column = table.iloc[:, j].mask(blanks)
             if is_pandas(dtype, "CategoricalDtype"):
                 blank_levels = dtype.categories[is_blank(dtype.categories.to_numpy())]
@@ -80,14 +59,6 @@ def blanks_as_gaps(table: Any) -> Any:
             table = table.copy(deep=False)
             table.isetitem(j, column)
     return table
-
-
-def _blank_cells(values: Any) -> Array:
-    try:
-        codes, distinct = pd.factorize(values)
-    except (TypeError, NotImplementedError):  # such as lists, which are refused when they are read
-        return np.zeros(len(values), bool)
-    return np.append(is_blank(np.asarray(distinct)), False)[codes]
 
 
 def _read_subset(subset: Any, n_rows: int) -> Array:
@@ -99,12 +70,3 @@ def _read_subset(subset: Any, n_rows: int) -> Array:
             f"{is_wrong.argmax()}. Pass a comparison, such as (X['age'] > 65).fillna(False)."
         )
     return values.astype(bool)
-
-
-def _has_gap(values: Any) -> Array:
-    if is_sparse(values):
-        return np.isnan(abs(values) @ np.ones(values.shape[1]))
-    has_gap: Any = np.asarray(pd.isna(values)).reshape(len(values), -1).any(axis=1)
-    if values.shape[1:] in ((), (1,)):  # labels
-        has_gap |= _blank_cells(np.asarray(values).ravel())
-    return has_gap

@@ -6,18 +6,20 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from ..data.rows import Rows
 from ..errors import RowError, listing, warn
 from ..inputs.arguments import is_dask, non_negative, require_length, require_same_index
 from ..inputs.frames import as_frame, is_table
-from ..inputs.labels import factorise, factorise_labels, is_blank, refuse_shares, zero_negligible
+from ..inputs.gaps import as_the_user_sees, take_labels, take_rows
+from ..inputs.labels import factorise_labels, is_blank, zero_negligible
 from ..inputs.problem import Problem
 from ..inputs.reading import read_problem, take_columns
 from ..types import Array, Features, Names, PerRow
 from .groups import GivenRows, spare_columns
-from .selection import as_the_user_sees, blanks_as_gaps, choose_rows, take
+from .selection import blanks_as_gaps, choose_rows
+
+_GAP_ADVICE = "Fill them in, or pass missing='drop' to leave out rows with gaps."
 
 
 class Sampling(NamedTuple):
@@ -119,19 +121,21 @@ def _read_in_memory(
     inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
     kept, left_out = choose_rows(inputs, per_row["subset"], weights, drops_gaps)
     groups = spare_columns(X, set(features.columns), kept) if is_table(X) else {}
-    if offset is not None and kept is not None:  # it may have a column for a class that goes
-        y = _with_declared_classes(y, np.shape(X)[0], kept)
-    features, weights = take("X", features, kept), take(weight_name, weights, kept)
-    y, offset = take("y", y, kept), deepcopy(take("offset", offset, kept))
+    features, weights = take_rows("X", features, kept), take_rows(weight_name, weights, kept)
+    y = take_rows("y", y, kept) if offset is None or kept is None else take_labels(y, kept)
+    offset = deepcopy(take_rows("offset", offset, kept))
     if weight_name == "sampling_weight" and len(weights):
         weights /= weights.mean()
     schema = table = None
-    with as_the_user_sees(kept):
+    kept_inputs = {"X": features, "y": y} | ({} if offset is None else {"offset": offset})
+    try:
         if formula is not None and len(features):
             schema, table, features = parsed.fit(features)
         problem = read_problem(features, y, weights, None, offset, names)
         problem = replace(problem, schema=schema or problem.schema)
         n_rows = problem.summary.n_rows + sum(left_out.values())  # the summary checks X's values
+    except RowError as error:
+        raise as_the_user_sees(error, kept, kept_inputs, _GAP_ADVICE) from None
     each_once, sampling = 1 if weights is None else weights, None
     if is_survey and (
         has_frequencies or not np.allclose(cast(Rows, problem.data).weights, each_once)
@@ -146,16 +150,6 @@ def _read_in_memory(
     return Study(problem, sampling, offset is not None, table, groups, left_out, given_rows)
 
 
-def _with_declared_classes(y: Any, n_rows: int, kept: Array) -> Any:
-    """Labels as a categorical, which remembers the classes of the rows that are left out."""
-    try:
-        classes, codes = factorise("y", y, n_rows)
-    except ValueError:  # counts, or gaps
-        return y
-    refuse_shares(y, classes[np.unique(codes[kept])])
-    return pd.Categorical.from_codes(codes, classes)
-
-
 def _read_sampling(
     cluster: PerRow | None, strata: PerRow | None, n: int, kept: Array | None, is_survey: bool
 ) -> Sampling:
@@ -168,7 +162,7 @@ def _read_sampling(
     nested = layers * (units.max() + 1) + units  # surveys often number each stratum's units afresh
     _, first_rows, units = np.unique(nested, return_index=True, return_inverse=True)
     sizes = np.bincount(layers[first_rows])  # the units of rows that are left out were drawn too
-    units, layers = take("cluster", units, kept), take("strata", layers, kept)
+    units, layers = take_rows("cluster", units, kept), take_rows("strata", layers, kept)
     n_units, n_strata = len(np.unique(units)), len(np.unique(layers))
     sizes = sizes if is_survey else np.array([n_units])
     lonely = np.unique(layers[sizes[layers] == 1])

@@ -62,7 +62,7 @@ class TableEncoder:
         return self._as_csr(table, precision, rules)
 
     def _as_dense(self, table: Any, precision: type, rules: Rules) -> Array:
-        matrix = np.zeros((len(table), self._n_features), precision, order="F")
+        matrix: Array = np.zeros((len(table), self._n_features), precision, order="F")
         for j, (_, series) in enumerate(table.items()):
             features, values = self._entries(j, series, rules)
             rows = np.arange(len(table)) if j in self._levels else slice(None)
@@ -74,7 +74,7 @@ class TableEncoder:
         from scipy import sparse
 
         n_rows, n_columns = len(table), len(self._columns)
-        values = np.zeros((n_rows, n_columns), precision, order="F")
+        values: Array = np.zeros((n_rows, n_columns), precision, order="F")
         index_type = np.int32 if values.size < 2**31 else np.int64
         indices = np.empty((n_rows, n_columns), index_type)
         for j, (_, series) in enumerate(table.items()):

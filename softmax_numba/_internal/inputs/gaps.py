@@ -4,17 +4,24 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.batches import batches
-from ..errors import listing
+from ..errors import RowError, listing
 from ..types import Array
-from .arguments import is_dask, is_pandas, is_sparse
+from .arguments import is_dask, is_pandas, is_sparse, positions_in
 from .frames import cells_of
-from .labels import as_indexable, is_blank
+from .labels import (
+    as_indexable,
+    factorise,
+    factorise_labels,
+    is_blank,
+    is_categorical,
+    refuse_shares,
+)
 
 _MOST_LISTED = 1000  # columns; a message about more would bury its own remedy
 _VALUES_AT_ONCE = 1 << 20
@@ -36,17 +43,18 @@ def rows_with_gaps(inputs: Mapping[str, Any]) -> Array:
     return np.any(list(in_rows.values()), axis=0)
 
 
-def describe_gaps(inputs: Mapping[str, Any], feature_names: Sequence[Any] | None = None) -> str:
+def describe_gaps(inputs: Mapping[str, Any], feature_names: Any = None) -> str:
     """Return a sentence that lists every column with gaps and counts them, or "" if none has any.
 
     `feature_names` are for an X that is an array.
     """
+    labels = {} if feature_names is None else dict(enumerate(feature_names))
     entries = []
     for name, values in inputs.items():
         counts = _count_gaps(name, values)
         if name == "X":
             for column, count in counts.items():
-                label = column if feature_names is None else feature_names[column]
+                label = labels.get(column, column)
                 entries.append(f"column {listing([label])} ({count:,})")
         elif counts:
             is_named = is_pandas(values, "Series") and values.name is not None
@@ -55,6 +63,43 @@ def describe_gaps(inputs: Mapping[str, Any], feature_names: Sequence[Any] | None
     if len(entries) > _MOST_LISTED:
         entries[_MOST_LISTED:] = [f"and {len(entries) - _MOST_LISTED:,} more"]
     return f"Missing values, and how many: {', '.join(entries)}." if entries else ""
+
+
+def as_the_user_sees(
+    error: RowError,
+    kept: Array | None,
+    inputs: Mapping[str, Any],
+    advice: str,
+    feature_names: Any = None,
+) -> RowError:
+    """Restate a reader's error. Readers see only the `kept` rows, and stop at the first gap.
+
+    The error gets the user's own row number. One about a gap lists them all, and gives `advice`.
+    """
+    row = error.row if kept is None else kept[error.row]
+    listed = describe_gaps(inputs, feature_names) if error.is_gap else ""
+    return error.restated(row, f"{listed} {advice}" if listed else error.remedy)
+
+
+def take_labels(y: Any, kept: Array) -> Any:
+    """Return some rows of y, as a categorical that remembers the classes of the others.
+
+    An offset may have a column for a class whose rows are all left out.
+    """
+    import pandas as pd
+
+    labels = take_rows("y", y, kept)
+    if labels.ndim != 1 or is_categorical(labels):
+        return labels
+    labelled = take_rows("y", y, np.flatnonzero(~find_gaps("y", y).in_row))
+    try:
+        classes = factorise("y", labelled, len(labelled))[0]
+        kept_classes, codes = factorise_labels("y", labels, len(labels))
+    except ValueError:  # the reader will say what is wrong, if it is in a row that is kept
+        return labels
+    refuse_shares(labels, kept_classes)
+    places = positions_in(classes.tolist(), kept_classes.tolist())
+    return pd.Categorical.from_codes(places[codes], classes)
 
 
 def take_rows(name: str, values: Any, rows: Array | None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DROP_OR_FILL, RowError, listing
+from ..errors import listing
 from ..lazy import cached_property
 from ..types import Array, Unseen
 

@@ -15,7 +15,7 @@ from ..lazy import cached_property
 from ..types import Array, Matrix, Unseen
 from .arguments import is_pandas, positions_in, require_length
 from .arrays import as_matrix
-from .columns import NUMBER_KINDS, Column, kind_of, require_unique, settle_columns, survey_table
+from .columns import Column, require_unique, settle_columns, survey_table
 from .encoding import Rules, TableEncoder
 from .frames import as_frame, is_table
 
