@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from ._internal import old_pickles  # noqa: F401
 from ._internal.api.cv import fit_cv
 from ._internal.api.fit import fit
 from ._internal.api.infer import infer
 from ._internal.api.path import fit_path
 from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
+from ._internal.stored.old.names import restore_old_modules
 from .model import Model, load
 from .paths import CrossValidation, Path
 
@@ -34,6 +34,9 @@ __all__ = [
     "infer",
     "load",
 ]
+
+restore_old_modules()
+del restore_old_modules
 
 
 def __getattr__(name: str) -> type:

@@ -3,7 +3,8 @@
 from __future__ import annotations  # so that help() shows the names of types
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,12 @@ from ._internal.inputs.arguments import as_floats, choice, number
 from ._internal.lazy import cached_property
 from ._internal.machine.threads import using_threads
 from ._internal.model.plots import plot_probabilities
+from ._internal.stored.estimate import restore_estimate, store_estimate
+from ._internal.stored.versions import Plain, require_known_version, up_to_date, with_version
 from ._internal.types import Array, Axes, Features, Offset, Unseen
 from .model import Model, term_names
 
 Over: TypeAlias = Hashable | ArrayLike | Sequence[Hashable | ArrayLike]
-
-_DERIVED = ("_margins", "_model", "_coefficients")
 
 
 class LikelihoodRatio(NamedTuple):
@@ -34,10 +35,22 @@ class LikelihoodRatio(NamedTuple):
     df: int
     p: float
 
+    def __getstate__(self) -> Plain:
+        return with_version({})  # the fields travel as the tuple's values
+
+    def __setstate__(self, stored: Plain) -> None:
+        require_known_version(stored, "LikelihoodRatio")
+
 
 class Interval(NamedTuple):
     lower: Array
     upper: Array
+
+    def __getstate__(self) -> Plain:
+        return with_version({})  # the fields travel as the tuple's values
+
+    def __setstate__(self, stored: Plain) -> None:
+        require_known_version(stored, "Interval")
 
 
 class Inference:
@@ -70,14 +83,34 @@ class Inference:
         self.bic = -2 * self.loglik + float(np.log(self.n_obs)) * n_parameters
         self.pseudo_r2 = 1 - self.loglik / self.loglik_null
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
+    def __getstate__(self) -> Plain:
+        return self._as_plain_data(with_spare_columns=False)
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update({"_n_threads": None} | fields)
-        vars(self).pop("covariance", None)
-        self._estimate._ending = self.model.converged, self.model.n_iter, self.model.gap
-        vars(self).pop("_margins", None)  # the second release stored its own
+    def __setstate__(self, stored: Plain) -> None:
+        stored = up_to_date(stored, "Inference")
+        estimate = restore_estimate(stored["estimate"])
+        Inference.__init__(self, estimate, stored["baseline"], stored["n_threads"])
+        self.model = stored["model"]  # with any edits
+
+    # A copy stays in this process, so unlike a pickle it keeps the columns that `over` may name.
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(deepcopy(self._as_plain_data(with_spare_columns=True), memo))
+        return twin
+
+    def _as_plain_data(self, with_spare_columns: bool) -> Plain:
+        fields = {
+            "estimate": store_estimate(self._estimate, with_spare_columns),
+            "model": self.model,
+            "baseline": self._baseline,
+            "n_threads": self._n_threads,
+        }
+        return with_version(fields)
 
     @cached_property
     def _margins(self) -> Margins:

@@ -15,9 +15,11 @@ from ._internal.inputs.arrays import as_matrix, find_not_finite, require_finite,
 from ._internal.inputs.frames import is_table
 from ._internal.inputs.labels import read_offset
 from ._internal.inputs.reading import take_columns
-from ._internal.inputs.schema import Column, Schema
+from ._internal.inputs.schema import Schema
 from ._internal.model.file import read_state, write_state
 from ._internal.model.state import State
+from ._internal.stored.model import restore_state, store_state
+from ._internal.stored.versions import Plain, up_to_date, with_version
 from ._internal.types import Array, DataFrame, Features, Matrix, Offset, Unseen
 
 _SCORES_AT_ONCE = 1 << 22  # `predict` needs only each row's largest
@@ -102,7 +104,7 @@ class Model:
         """A proven bound on (objective - optimum) / objective.
 
         It is infinite where no proof is affordable: past 4,000 unpenalised parameters, or with
-        Firth's method. It is NaN for a model from a release without one.
+        Firth's method. It is NaN if a stored model did not record it.
         """
         return self._state.gap
 
@@ -156,18 +158,11 @@ class Model:
             f"{'converged' if self.converged else 'NOT converged'} after {self.n_iter} iterations>"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Plain data, but for a formula, so that a pickle outlives changes to private modules."""
-        fields, schema = self._state.compacted()._asdict(), self._schema
-        if type(schema) is Schema:
-            fields["schema"] = schema.n_features, schema.columns and [*map(tuple, schema.columns)]
-        return fields
+    def __getstate__(self) -> Plain:
+        return with_version(store_state(self._state.compacted()))
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        if isinstance(schema := fields["schema"], tuple):
-            n_features, columns = schema
-            schema = Schema(n_features, columns and tuple(Column(*column) for column in columns))
-        Model.__init__(self, State(**fields | {"schema": schema}))
+    def __setstate__(self, stored: Plain) -> None:
+        Model.__init__(self, restore_state(up_to_date(stored, "Model")))
 
     @property
     def _state(self) -> State:

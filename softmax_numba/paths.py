@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ._internal.model.plots import mark_choices, plot_path, plot_scores
+from ._internal.stored.tables import restore_table, store_table
+from ._internal.stored.versions import Plain, up_to_date, with_version
 from ._internal.types import Array, Axes, DataFrame
 from .model import Model
 
@@ -35,6 +37,13 @@ class Path:
         first, last = self.penalties[[0, -1]]
         return f"<Path: {len(self.penalties)} penalties from {first:.4g} to {last:.4g}>"
 
+    def __getstate__(self) -> Plain:
+        return with_version({"penalties": self.penalties, "models": list(self.models)})
+
+    def __setstate__(self, stored: Plain) -> None:
+        stored = up_to_date(stored, "Path")
+        Path.__init__(self, stored["penalties"], stored["models"])
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation:
@@ -57,8 +66,8 @@ class CrossValidation:
     best: DataFrame
     path: Path
     held_out: Array
-    _measure: str = "log_loss"  # older pickles lack these, and the first release's all but three
-    _is_weighted: bool = False
+    _measure: str
+    _is_weighted: bool
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the held-out measure and the number of features against the penalty.
@@ -68,10 +77,7 @@ class CrossValidation:
         name, loss, errors = _measured(self.scores, self._measure)
         name = f"held-out {'weighted ' * self._is_weighted}{name}"
         ax = plot_scores(self.scores.index.to_numpy(), name, loss, errors, ax)
-        if hasattr(self, "path"):
-            mark_choices(ax, self.path.table()["features"], self.best)
-        else:
-            ax.axvline(self.penalty, color="black", linestyle=":")
+        mark_choices(ax, self.path.table()["features"], self.best)
         return ax
 
     def __repr__(self) -> str:
@@ -80,10 +86,35 @@ class CrossValidation:
             f"<CrossValidation: penalty {self.penalty:.4g}, held-out {kind}log-loss "
             f"{chosen['log_loss']:.4g}, {kind}accuracy {chosen['accuracy']:.1%}>"
         )
-        if not hasattr(self, "best"):
-            return text
         best = self.best.rename(columns={name: kind + name for name in ("log_loss", "accuracy")})
         return f"{text}\n{best.to_string(float_format='{:.4g}'.format, index_names=False)}"
+
+    def __getstate__(self) -> Plain:
+        fields = {
+            "model": self.model,
+            "penalty": self.penalty,
+            "scores": store_table(self.scores),
+            "best": store_table(self.best),
+            "path": self.path,
+            "held_out": self.held_out,
+            "measure": self._measure,
+            "is_weighted": self._is_weighted,
+        }
+        return with_version(fields)
+
+    def __setstate__(self, stored: Plain) -> None:
+        stored = up_to_date(stored, "CrossValidation")
+        CrossValidation.__init__(
+            self,
+            model=stored["model"],
+            penalty=stored["penalty"],
+            scores=restore_table(stored["scores"]),
+            best=restore_table(stored["best"]),
+            path=stored["path"],
+            held_out=stored["held_out"],
+            _measure=stored["measure"],
+            _is_weighted=stored["is_weighted"],
+        )
 
 
 def _measured(scores: DataFrame, measure: str) -> tuple[str, Array, Array]:

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from ._internal.api.scikit import check_labels, fit_models, row_weights, unpatched, with_our_solver
+from ._internal.stored.versions import Plain, require_known_version, with_version
 from ._internal.types import Array, ClassWeight, Features
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
@@ -52,6 +53,17 @@ class LogisticRegression(_Single):
 
     def __sklearn_tags__(self) -> Tags:
         return _for_any_solver(super().__sklearn_tags__())
+
+    # A user's subclass gets no version, since it may have an attribute of that name.
+    def __getstate__(self) -> Plain:
+        attributes = super().__getstate__()
+        return with_version(attributes) if type(self).__module__ == __name__ else attributes
+
+    def __setstate__(self, stored: Plain) -> None:
+        if type(self).__module__ == __name__:
+            require_known_version(stored, type(self).__name__)
+            stored = {name: value for name, value in stored.items() if name != "version"}
+        super().__setstate__(stored)
 
 
 class LogisticRegressionCV(_CrossValidated, LogisticRegression):

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import re
 
 import pytest
 from matplotlib.figure import Figure
@@ -78,18 +77,33 @@ def test_the_estimators_of_the_second_release():
     assert_allclose(found, [0.37353734522757565] * 2 + [0.37353734522785337], rtol=1e-13)
 
 
+def test_a_cross_validation_of_the_first_release_has_only_the_chosen_model():
+    cv = unpickle("cv-v1.pickle")
+    assert cv.path.penalties.tolist() == [cv.penalty]
+    assert cv.path.models == [cv.model]
+    assert cv.best.loc["min"].tolist()[:3] == [cv.penalty, 7, 0.877047102496252]
+    assert cv.held_out.shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    "module, name",
+    [
+        ("_errors", "SeparationError"),
+        ("_api.fit", "fit"),
+        ("_tutorial", "cost"),
+        ("_model", "load"),
+    ],
+)
+def test_functions_and_errors_are_found_where_they_were(module, name):
+    assert pickle.loads(f"csoftmax_numba.{module}\n{name}\n.".encode()) is getattr(sn, name)
+
+
+@pytest.mark.slow
 def test_a_pickle_opens_before_the_library_is_imported():
-    code = "import pickle; print(pickle.load(open('tests/data/path-v1.pickle', 'rb')))"
-    assert "<Path: 4 penalties" in run_code(code)
-
-
-@pytest.mark.parametrize("protocol", [0, pickle.HIGHEST_PROTOCOL])
-def test_a_new_pickle_names_only_public_classes(protocol):
-    X, y = make_table()
-    cv = sn.fit_cv(X, y, penalties=[1])
-    expected, content = cv.model.predict_proba(X), pickle.dumps(cv, protocol)
-    # Today's pickles look in these modules. If one moves, `_old_pickles` must stand in for it.
-    modules = re.findall(rb"softmax_numba\.([\w.]*)", content)
-    assert set(modules) == {b"_api.cv", b"_api.path", b"_model.model"}
-    assert_allclose(pickle.loads(content).model.predict_proba(X), expected, rtol=0)
-    assert pickle.loads(content).model._schema == cv.model._schema
+    code = """
+        import pickle, sys
+        print(pickle.load(open("tests/data/path-v1.pickle", "rb")), "pandas" in sys.modules)
+    """
+    output = run_code(code)
+    assert "<Path: 4 penalties" in output
+    assert output.split()[-1] == "False"

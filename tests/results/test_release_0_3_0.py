@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import softmax_numba as sn
 
 from ..helpers import ROOT
-from ..releases import MODELS, numbers_of
+from ..releases import MODELS, PEOPLE, Y, numbers_of
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
@@ -41,3 +41,16 @@ def test_a_pickle_gives_the_same_numbers(name):
 def test_a_model_file_gives_the_same_numbers(name, tmp_path):
     (tmp_path / "model").write_bytes(STORED[name]["file"])
     assert_same_numbers(sn.load(tmp_path / "model"), name)
+
+
+def test_an_old_pickle_keeps_its_spare_columns_until_it_is_pickled_again():
+    old = pickle.loads(STORED["formula design"]["fresh"])
+    with pytest.raises(ValueError, match="left out when this result was pickled"):
+        pickle.loads(pickle.dumps(old)).predictions(over="size")
+    assert old.predictions(over="size").index.unique("size").tolist() == ["S", "M", "L"]
+
+
+def test_exp10_keeps_the_meaning_that_it_was_fitted_with():
+    old = pickle.loads(STORED["exp10"]["fresh"])
+    powers = sn.infer(PEOPLE, Y, formula="I((age / 50) ** 10) + C(wave)")
+    assert_allclose(old.model.predict_proba(PEOPLE), powers.model.predict_proba(PEOPLE), 1e-6)

@@ -24,7 +24,7 @@ class Summary(NamedTuple):
     centre: Array  # the mean, or a typical value where outliers have dragged the mean away
     n_stored: Array  # the rows that store each column; only one that all do can be shifted
     pass_work: float
-    n_bytes: int = 0  # the first release's pickles give only eight fields
+    n_bytes: int = 0
     is_sparse: bool = False
     has_offset: bool = False
     has_soft_labels: bool = False

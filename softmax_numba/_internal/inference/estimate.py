@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.special import chdtrc, fdtrc
 
 from ...model import Model
-from ..data.rows import Rows
 from ..data.summary import merge, summarise
 from ..errors import SeparationError, warn
 from ..lazy import cached_property
@@ -26,7 +25,6 @@ from .conditioning import condition
 from .covariance import independent_meat, invert, sampled_meat
 from .firth import FirthObjective
 from .layout import plan_layout
-from .old_pickles import upgrade_estimate
 from .row_variance import Averaged, Influence, independent_sums, sampled_sums
 from .study import Study
 
@@ -40,7 +38,7 @@ class Estimate:
     """The maximum of the likelihood, or of Firth's.
 
     `theta` and `covariance` belong to the well-conditioned terms, and `mixing @ theta` to those of
-    `basis`. Its pickle holds nothing of the solver's.
+    `basis`. stored/estimate.py turns it into plain data and back.
     """
 
     def __init__(self, study: Study, robust: bool, firth: bool, report: Report) -> None:
@@ -91,20 +89,6 @@ class Estimate:
         if self.tests_by_ratio:  # found now, so that printing starts no fit
             self.likelihood_ratio(tuple(range(len(self.theta) - 1)))
 
-    def __getstate__(self) -> dict[str, Any]:
-        fields = {
-            k: v
-            for k, v in vars(self).items()
-            if k not in ("_loss", "_conditioned", "_inverse_information")
-        }
-        fields["data"] = replace(cast(Any, self.data))  # without what a pass cached
-        fields["groups"] = None  # the fit never used them, and they may name people
-        return fields
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(given_rows=None, has_frequencies=False)
-        vars(self).update(fields if "data" in fields else upgrade_estimate(fields))
-
     @property
     def is_survey(self) -> bool:
         return self.errors == "design-based"
@@ -130,7 +114,7 @@ class Estimate:
 
     def formula(self) -> tuple[Any, dict[Any, Array]]:
         """A formula's schema, and its variables' values."""
-        return cast(Any, self.layout.schema).with_rows(self.table, cast(Rows, self.data).X)
+        return self.layout.schema, cast(dict[Any, Array], self.table)
 
     def model(self, baseline: int) -> Model:
         """An ordinary model, with zeros for the baseline class and the reference levels."""

@@ -72,10 +72,6 @@ class FormulaSchema(Schema):
     def sources(self, features: Array) -> list[Any]:
         return [column.name for column, _ in self.variables.spans()]  # nothing is penalised
 
-    def with_rows(self, table: Table, X: Matrix) -> tuple["FormulaSchema", Table]:
-        """What expands the training rows. An old pickle must build that first."""
-        return self, table
-
     def expansion(self, table: Table, training: Table) -> "Expansion":
         return Expansion(self, table, training)
 

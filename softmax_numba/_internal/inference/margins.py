@@ -229,8 +229,8 @@ class Margins:
     def _used_values(self, values: Any) -> Any:
         if self._given_rows is None:
             raise ValueError(
-                "over takes only names here, because the rows are on Dask or were pickled by a "
-                "release before 0.4.0."
+                "over takes only names here, because this result is on Dask, or has no record "
+                "of which rows it left out."
             )
         return self._given_rows.used_values(values)
 
@@ -240,7 +240,7 @@ class Margins:
         if self._spare_columns is None:
             return ValueError(
                 f"over names {name!r}, which is none of the variables: {known}. X's other columns "
-                f"were left out when this result was pickled or copied. {remedy}"
+                f"were left out when this result was pickled. {remedy}"
             )
         return ValueError(
             f"over names {name!r}, which is none of the variables or of X's columns with a few "

@@ -1,7 +1,4 @@
-"""What a model remembers of X's columns, so that it reads new data the same way.
-
-The first release's pickles look for `Schema` and `Column` here.
-"""
+"""What a model remembers of X's columns, so that it reads new data the same way."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -66,7 +66,7 @@ def plot_scores(penalties: Array, name: str, loss: Array, errors: Array, ax: Axe
 
 def mark_choices(ax: Axes, counts: Any, best: DataFrame) -> None:
     """Add each rule's choice, and the numbers of features: `counts`, a Series by penalty."""
-    for row, style in zip(best.itertuples(), (":", "--"), strict=True):
+    for row, style in zip(best.itertuples(), cycle((":", "--"))):
         label = f"{row.Index}: penalty {row.penalty:.3g}, {row.features:,} features"
         ax.axvline(row.penalty, color="black", linestyle=style, linewidth=1, label=label)
     top, shown = ax.secondary_xaxis("top"), counts.iloc[:: -(-len(counts) // _MOST_COUNTS)]

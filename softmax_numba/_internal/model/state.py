@@ -12,7 +12,7 @@ _MOST_PADDING, _FEW_FEATURES = 8, 32
 
 
 class State(NamedTuple):
-    """Fields are only ever added at the end: the first release's pickles give the first six."""
+    """A model's coefficients, how it reads X, and how its fit ended."""
 
     theta: Array  # (features + 1, K) in the user's units, with the intercepts last
     classes: Array

@@ -1,0 +1,209 @@
+"""The fit behind an `Inference`, with its training rows, to and from plain data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..data.basis import Basis
+from ..data.rows import Rows
+from ..data.targets import Targets
+from ..errors import warn
+from ..inference.estimate import Estimate
+from ..inference.groups import GivenRows
+from ..inference.layout import Layout
+from ..inference.study import Sampling
+from ..types import Matrix
+from .model import restore_schema, store_schema
+from .versions import Plain
+
+_CHECKED_ROWS = 100
+
+
+def store_estimate(estimate: Estimate, with_spare_columns: bool) -> Plain:
+    """The spare columns are those of X that the fit never used. They may name people."""
+    converged, n_iter, gap = estimate._ending
+    return {
+        # The data.
+        "classes": estimate.classes,
+        "layout": _store_layout(estimate.layout),
+        "rows": _store_rows(estimate.data),
+        "variables": estimate.table,
+        "spare_columns": estimate.groups if with_spare_columns else None,
+        "given_rows": _store_given_rows(estimate.given_rows),
+        "left_out": estimate.left_out,
+        "sampling": _store_sampling(estimate.sampling),
+        "total_weight": estimate.weight,
+        "has_offset": estimate.has_offset,
+        "has_frequencies": estimate.has_frequencies,
+        # The terms that theta belongs to: [(X - shift) * scale, 1] @ mixing.
+        "shift": estimate.basis.shift,
+        "scale": estimate.basis.scale,
+        "mixing": estimate.mixing,
+        # The fit.
+        "firth": estimate.firth,
+        "theta": estimate.theta,
+        "least_objective": estimate._least,
+        "converged": converged,
+        "n_iter": n_iter,
+        "gap": gap,
+        "loglik": estimate.loglik,
+        "loglik_null": estimate.loglik_null,
+        # Its uncertainty.
+        "covariance": estimate.covariance,
+        "errors": estimate.errors,
+        "df": estimate.df,
+        "tests_by_ratio": estimate.tests_by_ratio,
+        "likelihood_ratios": list(estimate._ratios.items()),
+    }
+
+
+def restore_estimate(stored: Plain) -> Estimate:
+    estimate = object.__new__(Estimate)  # its constructor would fit it
+
+    estimate.classes = stored["classes"]
+    estimate.layout = _restore_layout(stored["layout"])
+    estimate.data = _restore_rows(stored["rows"], len(stored["classes"]))
+    estimate.table = stored["variables"]
+    estimate.groups = stored["spare_columns"]
+    estimate.given_rows = _restore_given_rows(stored["given_rows"])
+    estimate.left_out = stored["left_out"]
+    estimate.sampling = _restore_sampling(stored["sampling"])
+    estimate.weight = stored["total_weight"]
+    estimate.has_offset = stored["has_offset"]
+    estimate.has_frequencies = stored["has_frequencies"]
+
+    estimate.basis = Basis(shift=stored["shift"], scale=stored["scale"], has_intercept=True)
+    estimate.mixing = stored["mixing"]
+    estimate.units = estimate.basis.to_user_units(estimate.mixing)
+
+    estimate.firth = stored["firth"]
+    estimate.theta = stored["theta"]
+    estimate._least = stored["least_objective"]
+    estimate._ending = stored["converged"], stored["n_iter"], stored["gap"]
+    estimate.loglik = stored["loglik"]
+    estimate.loglik_null = stored["loglik_null"]
+
+    estimate.covariance = stored["covariance"]
+    estimate.errors = stored["errors"]
+    estimate.df = stored["df"]
+    estimate.tests_by_ratio = stored["tests_by_ratio"]
+    estimate._ratios = dict(stored["likelihood_ratios"])
+
+    if estimate.table is not None and not _formula_gives_its_rows(estimate):
+        warn(
+            "This result's formula no longer gives the columns that it was fitted on. Its "
+            "coefficients and tests stand, but not its predictions or effects. Fit it again."
+        )
+    return estimate
+
+
+def _formula_gives_its_rows(estimate: Any) -> bool:
+    """A formula runs formulaic's and NumPy's functions, which may have changed since the fit."""
+    n_rows = len(estimate.data.weights)
+    sample = np.arange(0, n_rows, max(1, n_rows // _CHECKED_ROWS))
+    variables = {name: values[sample] for name, values in estimate.table.items()}
+    try:
+        found = estimate.layout.schema.expand(variables, len(sample), 0, "error")
+    except ValueError:
+        return False
+    fitted = estimate.data.X[sample]
+    if found.shape != fitted.shape:
+        return False
+    difference = abs(sparse.csr_array(found) - sparse.csr_array(fitted))
+    return bool((difference.sum(axis=0) <= 1e-9 * abs(fitted).sum(axis=0)).all())
+
+
+def _store_layout(layout: Layout) -> Plain:
+    return {
+        "schema": store_schema(layout.schema),
+        "features": layout.features,
+        "sources": layout.sources,
+        "spans": [(span.start, span.stop) for _, span in layout.spans],
+    }
+
+
+def _restore_layout(stored: Plain) -> Layout:
+    schema = restore_schema(stored["schema"])
+    columns = [column for column, _ in schema.spans()]
+    spans = [range(start, stop) for start, stop in stored["spans"]]
+    return Layout(
+        schema=schema,
+        features=stored["features"],
+        sources=stored["sources"],
+        spans=list(zip(columns, spans, strict=True)),
+    )
+
+
+def _store_rows(data: Any) -> Plain:
+    if not data.is_in_memory:
+        # A task graph names our private functions, so only the same release can open it.
+        return {"on_dask": replace(data)}
+    return {
+        "X": _store_matrix(data.X),
+        "targets": data.targets.values,
+        "weights": data.weights,
+        "offset": data.offset,
+    }
+
+
+def _restore_rows(stored: Plain, n_classes: int) -> Any:
+    if "on_dask" in stored:
+        return stored["on_dask"]
+    return Rows(
+        X=_restore_matrix(stored["X"]),
+        targets=Targets(stored["targets"], n_classes),
+        weights=stored["weights"],
+        offset=stored["offset"],
+    )
+
+
+def _store_matrix(X: Matrix) -> Any:
+    """A sparse matrix is taken apart, because its own pickle names SciPy's private modules."""
+    if isinstance(X, np.ndarray):
+        return X
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape}
+
+
+def _restore_matrix(stored: Any) -> Matrix:
+    if not isinstance(stored, dict):
+        return stored
+    parts = stored["data"], stored["indices"], stored["indptr"]
+    return sparse.csr_array(parts, stored["shape"])
+
+
+def _store_given_rows(rows: GivenRows | None) -> Plain | None:
+    if rows is None:
+        return None
+    return {"is_used": rows.is_used, "index_digest": rows.index_digest}
+
+
+def _restore_given_rows(stored: Plain | None) -> GivenRows | None:
+    if stored is None:
+        return None
+    return GivenRows(is_used=stored["is_used"], index_digest=stored["index_digest"])
+
+
+def _store_sampling(sampling: Sampling | None) -> Plain | None:
+    if sampling is None:
+        return None
+    return {
+        "units": sampling.units,
+        "strata": sampling.strata,
+        "n_peers": sampling.n_peers,
+        "n_units": sampling.n_units,
+        "n_strata": sampling.n_strata,
+    }
+
+
+def _restore_sampling(stored: Plain | None) -> Sampling | None:
+    if stored is None:
+        return None
+    return Sampling(
+        units=stored["units"],
+        strata=stored["strata"],
+        n_peers=stored["n_peers"],
+        n_units=stored["n_units"],
+        n_strata=stored["n_strata"],
+    )

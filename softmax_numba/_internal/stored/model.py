@@ -1,0 +1,64 @@
+"""A model's state and its columns, to and from plain data."""
+
+from ..inputs.columns import Column
+from ..inputs.schema import Schema
+from ..model.state import State
+from .versions import Plain
+
+
+def store_state(state: State) -> Plain:
+    return {
+        "theta": state.theta,
+        "features": state.features,
+        "classes": state.classes,
+        "schema": store_schema(state.schema),
+        "needs_offset": state.needs_offset,
+        "objective": state.objective,
+        "converged": state.converged,
+        "n_iter": state.n_iter,
+        "gap": state.gap,
+    }
+
+
+def restore_state(stored: Plain) -> State:
+    return State(
+        theta=stored["theta"],
+        features=stored["features"],
+        classes=stored["classes"],
+        schema=restore_schema(stored["schema"]),
+        needs_offset=stored["needs_offset"],
+        objective=stored["objective"],
+        converged=stored["converged"],
+        n_iter=stored["n_iter"],
+        gap=stored["gap"],
+    )
+
+
+def store_schema(schema: Schema) -> Plain:
+    if type(schema) is not Schema:
+        from .formula import store_formula  # it loads pandas and formulaic
+
+        return {"formula": store_formula(schema)}
+    columns = None
+    if schema.columns is not None:
+        columns = [_store_column(column) for column in schema.columns]
+    return {"n_features": schema.n_features, "columns": columns}
+
+
+def restore_schema(stored: Plain) -> Schema:
+    if "formula" in stored:
+        from .formula import restore_formula  # it loads pandas and formulaic
+
+        return restore_formula(stored["formula"])
+    columns = None
+    if stored["columns"] is not None:
+        columns = tuple(_restore_column(column) for column in stored["columns"])
+    return Schema(stored["n_features"], columns)
+
+
+def _store_column(column: Column) -> Plain:
+    return {"name": column.name, "levels": column.levels, "is_boolean": column.is_boolean}
+
+
+def _restore_column(stored: Plain) -> Column:
+    return Column(name=stored["name"], levels=stored["levels"], is_boolean=stored["is_boolean"])
