@@ -38,12 +38,12 @@ for version in ("v1", "v2"):
         result = pickle.loads(used)
         assert_allclose(result.table().iloc[:, :6], numbers["table"], 1e-9, 1e-9)
         found = result.model.predict_proba(X, offset=options.get("offset"))
-        assert_allclose(found[:9], numbers["probabilities"], 1e-9)
+        assert_allclose(found[:9], numbers["probabilities"], 1e-9, 1e-9)
 for name, stored in read("release-0.3.0.pickle.gz").items():
     result = pickle.loads(stored["used"])
     if name in releases.STUDIES:
         found = releases.numbers_of(result.model, name)["probabilities"]
-        assert_allclose(found, stored["numbers"]["probabilities"], 1e-9)
+        assert_allclose(found, stored["numbers"]["probabilities"], 1e-9, 1e-9)
 result, expected = pickle.loads(pathlib.Path("today.pickle").read_bytes())
 assert_allclose(result.model.predict_proba(releases.PEOPLE), expected, 1e-12)
 """

@@ -15,7 +15,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import softmax_numba as sn
-from softmax_numba._internal.inputs.schema import Schema
 
 from ..helpers import ROOT, make_table, peak_bytes
 from .test_predictions import thin_model
@@ -151,16 +150,12 @@ def test_the_header_is_valid_json(gap, tmp_path):
     assert_array_equal(copy.gap, gap)
 
 
-class WithCode(Schema):
-    """As a formula's is."""
-
-
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     model = thin_model(3, [1])
     with pytest.raises(ValueError, match="not all finite"):
         changed(model, theta=model._state.theta * np.inf).save(tmp_path / "model")
     with pytest.raises(ValueError, match="is code"):
-        pickle.loads(pickle.dumps(changed(model, schema=WithCode(3)))).save(tmp_path / "model")
+        pickle.loads(pickle.dumps(sn.infer(X, Y, formula="age").model)).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 

@@ -104,9 +104,7 @@ def test_a_later_version_is_refused(name, monkeypatch):
     stored = result.__getstate__()
     later = stored | {"version": stored["version"] + 1}
     monkeypatch.setattr(type(result), "__getstate__", lambda self: later)
-    with pytest.raises(
-        ValueError, match=f"{type(result).__name__} was pickled by a later release"
-    ):
+    with pytest.raises(ValueError, match=f"{type(result).__name__} was pickled by a later release"):
         pickle.loads(pickle.dumps(result))
 
 

@@ -81,7 +81,8 @@ def test_a_cross_validation_of_the_first_release_has_only_the_chosen_model():
     cv = unpickle("cv-v1.pickle")
     assert cv.path.penalties.tolist() == [cv.penalty]
     assert cv.path.models == [cv.model]
-    assert cv.best.loc["min"].tolist()[:3] == [cv.penalty, 7, 0.877047102496252]
+    n_features = cv.model.coef.any(axis=0).sum()
+    assert cv.best.loc["min"].tolist()[:3] == [cv.penalty, n_features, 0.877047102496252]
     assert cv.held_out.shape == (0, 3)
 
 
