@@ -191,7 +191,7 @@ class Model:
 
     def _apply(self, kind: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         """`kind` is one of the kernel's results, or None for labels."""
-        state, d, K = self._state, self._schema.n_features, len(self.classes)
+        state, d, K = self._state, self._schema.n_plain_features, len(self.classes)
         choice("unseen", unseen, "error", "ignore")
         if offset is None and state.needs_offset:
             raise ValueError(
@@ -282,13 +282,5 @@ def aligned_theta(init: Model, schema: Schema, classes: Array) -> Array:
     if (old_classes < 0).all():
         raise ValueError(f"init has classes {listing(init.classes)}, but y has {listing(classes)}.")
     theta = np.where(old_classes < 0, 0.0, init._state.full_theta()[:, old_classes])
-    if names := schema.given_names:
-        old_rows = positions_in(init.feature_names, names)
-        if (old_rows >= 0).any():
-            return np.vstack([np.where(old_rows[:, None] < 0, 0.0, theta[old_rows]), theta[-1]])
-    if len(theta) - 1 != schema.n_features:
-        raise ValueError(
-            f"init has {len(theta) - 1:,} features, but X has {schema.n_features:,}, and they "
-            "share no names. Pass a model of the same columns, or no init."
-        )
-    return np.ascontiguousarray(theta)
+    old_rows = schema.places_in(init._schema)
+    return np.vstack([np.where(old_rows[:, None] < 0, 0.0, theta[old_rows]), theta[-1]])

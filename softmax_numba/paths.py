@@ -5,6 +5,7 @@ from __future__ import annotations  # so that help() shows the types by name
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ._internal.model.measures import ALWAYS_SCORED, MEASURES
 from ._internal.model.plots import mark_choices, plot_path, plot_scores
 from ._internal.stored.tables import restore_table, store_table
 from ._internal.stored.versions import Plain, up_to_date, with_version
@@ -14,7 +15,12 @@ from .model import Model
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path:
-    """The result of `fit_path`: `models[i]` is the fit at `penalties[i]`."""
+    """The result of `fit_path`: `models[i]` is the fit at `penalties[i]`.
+
+    Attributes:
+        penalties: Those that were fitted, in order.
+        models: A `Model` for each.
+    """
 
     penalties: Array
     models: Sequence[Model]
@@ -52,12 +58,13 @@ class CrossValidation:
     Attributes:
         model: The fit on all rows at `penalty`.
         penalty: The one that `rule` chose.
-        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se. Both
-            measures are weighted by `sample_weight` and `class_weight`.
-        best: For the rules "min" and "1se", the penalty, features, log_loss and accuracy.
+        scores: By penalty, the held-out log_loss, log_loss_se, accuracy and accuracy_se; and auc
+            and auc_se if that is the measure. All are weighted by `sample_weight` and
+            `class_weight`.
+        best: For the rules "min" and "1se", the penalty, the features and the measures.
         path: The fits on all rows, at every penalty of `scores`.
         held_out: (rows, classes) probabilities at `penalty`, each from a fold that did not train
-            on the row. NaN for a row that no scored fold holds out.
+            on the row. NaN for a row that is dropped, or that no scored fold holds out.
     """
 
     model: Model
@@ -74,20 +81,30 @@ class CrossValidation:
 
         Takes and returns a matplotlib Axes.
         """
-        name, loss, errors = _measured(self.scores, self._measure)
-        name = f"held-out {'weighted ' * self._is_weighted}{name}"
-        ax = plot_scores(self.scores.index.to_numpy(), name, loss, errors, ax)
+        measure = MEASURES[self._measure]
+        values, errors = measure.plotted(self.scores)
+        label = f"held-out {self._qualifier}{measure.label}"
+        ax = plot_scores(self.scores.index.to_numpy(), label, values, errors, ax)
         mark_choices(ax, self.path.table()["features"], self.best)
         return ax
 
     def __repr__(self) -> str:
-        chosen, kind = self.scores.loc[self.penalty], "weighted " * self._is_weighted
-        text = (
-            f"<CrossValidation: penalty {self.penalty:.4g}, held-out {kind}log-loss "
-            f"{chosen['log_loss']:.4g}, {kind}accuracy {chosen['accuracy']:.1%}>"
-        )
-        best = self.best.rename(columns={name: kind + name for name in ("log_loss", "accuracy")})
-        return f"{text}\n{best.to_string(float_format='{:.4g}'.format, index_names=False)}"
+        chosen = self.scores.loc[self.penalty]
+        figures = [f"log-loss {chosen['log_loss']:.4g}", f"accuracy {chosen['accuracy']:.1%}"]
+        if self._measure not in ALWAYS_SCORED:
+            measure = MEASURES[self._measure]
+            figures.append(f"{measure.label} {chosen[measure.column]:.4g}")
+        summary = ", ".join(self._qualifier + figure for figure in figures)
+        headings = {
+            measure.column: self._qualifier + measure.column for measure in MEASURES.values()
+        }
+        best = self.best.rename(columns=headings)
+        table = best.to_string(float_format="{:.4g}".format, index_names=False)
+        return f"<CrossValidation: penalty {self.penalty:.4g}, held-out {summary}>\n{table}"
+
+    @property
+    def _qualifier(self) -> str:
+        return "weighted " if self._is_weighted else ""
 
     def __getstate__(self) -> Plain:
         fields = {
@@ -115,10 +132,3 @@ class CrossValidation:
             _measure=stored["measure"],
             _is_weighted=stored["is_weighted"],
         )
-
-
-def _measured(scores: DataFrame, measure: str) -> tuple[str, Array, Array]:
-    """The measure's name in words, its values and their standard errors."""
-    if measure == "error":
-        return "error rate", 1 - scores["accuracy"].to_numpy(), scores["accuracy_se"].to_numpy()
-    return "log-loss", scores["log_loss"].to_numpy(), scores["log_loss_se"].to_numpy()

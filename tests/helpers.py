@@ -127,3 +127,15 @@ def only_method(name):
     usual = decide.choose
     with mock.patch.object(decide, "choose", choose), mock.patch.object(minimise, "choose", choose):
         yield
+
+
+def make_gappy_table(n=400, seed=0):
+    """`make_table` with an income, and gaps in all but `size`. A gap in `age` says much of y."""
+    table, y = make_table(n, seed)
+    rng = np.random.default_rng(seed)
+    table["income"] = rng.lognormal(size=n)
+    table["member"] = table["member"].astype("boolean")
+    shares = {"age": np.where(y == "bus", 0.4, 0.1), "city": 0.1, "member": 0.05, "income": 0.2}
+    for column, share in shares.items():
+        table[column] = table[column].mask(rng.random(n) < share)
+    return table, y

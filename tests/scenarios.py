@@ -16,7 +16,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
-from softmax_numba._internal.api.held_out import HeldOut
+from softmax_numba._internal.api.fold import Fold
 
 from .helpers import make_data
 
@@ -50,13 +50,13 @@ def folds():
     ]:
         results, seen = set(), set()
 
-        def note(*args, seen=seen, fit=HeldOut._fold):
+        def note(*args, seen=seen, fit=Fold.extend):
             seen.add(threading.get_ident())
             return fit(*args)
 
         for n_threads in (1, 2, 4):
             with (
-                mock.patch.object(HeldOut, "_fold", note),
+                mock.patch.object(Fold, "extend", note),
                 warnings.catch_warnings(action="ignore"),
             ):
                 search = sn.fit_cv(*data, **options, n_penalties=6, n_threads=n_threads)

@@ -96,10 +96,10 @@ def test_bad_files(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a model"):
             sn.load(path)
-    newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 3}).encode()
+    newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 4}).encode()
     for changed, message in (
         ({"theta": arrays["theta"][1:]}, "damaged"),
-        ({"header": np.frombuffer(newer, np.uint8)}, "version 3.*Upgrade"),
+        ({"header": np.frombuffer(newer, np.uint8)}, "version 4.*Upgrade"),
     ):
         np.savez(path, **arrays | changed)
         with pytest.raises(ValueError, match=message):

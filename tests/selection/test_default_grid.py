@@ -109,6 +109,12 @@ def test_a_column_that_cannot_enter_does_not_stretch_the_grid(unit, factor, l1_r
     assert_allclose(penalties, without, rtol=0.4)
 
 
+def test_a_ridge_reaches_a_factor_beside_columns_in_large_units():
+    X, y = last_column_matters([1e5, 1e5, 1e5, 1e5, 1])
+    table = pd.DataFrame(X[:, :4]).assign(sign=np.where(X[:, 4] > 0, "plus", "minus"))
+    assert (sn.fit_path(table, y, n_penalties=5).models[-1].predict(table) == y).mean() > 0.8
+
+
 def test_a_rare_level_is_not_a_column_in_small_units():
     X, y = make_table()
     table = X[["city"]].copy()

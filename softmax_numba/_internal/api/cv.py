@@ -1,28 +1,34 @@
-"""`fit_cv`."""
+"""`fit_cv`: chooses a penalty by scores on held-out rows."""
 
 from __future__ import annotations  # so that help() shows the types by name
 
-from functools import cache, partial
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...model import Model
-from ...paths import CrossValidation, Path, _measured
-from ..data.rows import Rows
+from ...paths import CrossValidation, Path
 from ..errors import require_memory, warn
 from ..inputs.arguments import choice, is_dask, require_same_index
-from ..inputs.folds import Folds, read_folds
+from ..inputs.folds import Folds, Split, SplitterData, read_folds
 from ..inputs.options import Options, PenaltyFactor
-from ..inputs.reading import read_problem, take_columns
+from ..inputs.problem import Problem
+from ..inputs.reading import take_columns
+from ..inputs.schema import Schema
+from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
+from ..model.measures import ALWAYS_SCORED, MEASURES, Measure
 from ..types import Array, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
-from .fit import completed_from
+from .fit import completed_from, fitter_for
 from .fitter import Fitter
-from .held_out import HeldOut, score_table
-from .path import Grid, fit_path
+from .fold import Plan
+from .grid import Grid, GrowingPath
+from .held_out import HeldOut, can_keep_probabilities
+from .path import fit_path
 from .progress import Progress
+from .search import n_required_penalties, search
 
 _TIE = 1e-14  # means this close differ only by the order of a sum
 
@@ -34,7 +40,7 @@ def fit_cv(
     *,
     folds: Folds = 5,
     groups: PerRow | None = None,
-    measure: Literal["log_loss", "error"] = "log_loss",
+    measure: Literal["log_loss", "error", "auc"] = "log_loss",
     rule: Literal["min", "1se"] = "min",
     seed: int = 0,
     penalties: ArrayLike | None = None,
@@ -49,6 +55,7 @@ def fit_cv(
     sample_weight: PerRow | None = None,
     class_weight: ClassWeight | None = None,
     offset: Offset | None = None,
+    missing: Missing = "error",
     feature_names: Names | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -63,6 +70,9 @@ def fit_cv(
     The result's `model` is the fit on all rows. A warning says if the best penalty is the largest
     or the smallest tried.
 
+    Unless `penalties` or `min_ratio` is given, the search ends once the held-out measure has
+    clearly turned for the worse and every column has had its chance to enter.
+
     Args:
         X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table (text and
             categorical columns become one feature a level). Not Dask data.
@@ -70,87 +80,172 @@ def fit_cv(
             of X that holds them), a scikit-learn splitter, or (train, test) pairs of row positions.
         groups: A label for each row, or the name of a column of X. Rows that share one stay in
             the same fold.
-        measure: What to minimise on held-out rows: "log_loss", or "error" for 1 - accuracy.
-        rule: "min" for the penalty with the lowest measure, or "1se" for the largest penalty
+        measure: What to choose by on held-out rows: "log_loss", "error" for 1 - accuracy, or
+            "auc" for the one-against-rest AUC, averaged over each fold's classes and then folds.
+        rule: "min" for the penalty with the best measure, or "1se" for the largest penalty
             within one standard error of that. Ties go to the larger penalty.
         seed: Decides which rows go to which fold.
-        penalties: The penalties to try.
+        penalties: The penalties to try. All of them are fitted.
         init: A model for the path on all rows to start from.
     """
-    options, grid = Options.among(locals()), Grid(penalties, n_penalties, min_ratio, max_features)
-    choice("measure", measure, "log_loss", "error")
-    choice("rule", rule, "min", "1se")
+    options = Options.among(locals())
     if is_dask(X):
         raise ValueError(
             "fit_cv does not take Dask data. Choose the penalty on a sample that fits in memory, "
             "or score the models of fit_path on rows that you hold out."
         )
-    features, per_row = take_columns(
-        X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, folds=folds
-    )
-    require_same_index(X=features, **per_row)
-    folds, groups = per_row.pop("folds"), per_row.pop("groups")
+    given = Given.among(locals())
+    grid = Grid(penalties, n_penalties, min_ratio, max_features)
+    chosen_measure = MEASURES[choice("measure", measure, *MEASURES)]
+    measures = [MEASURES[name] for name in dict.fromkeys([*ALWAYS_SCORED, measure])]
+    choice("rule", rule, "min", "1se")
     with using_threads(options.n_threads):
-        problem = read_problem(
-            features, class_weight=class_weight, feature_names=feature_names, **per_row
-        )
-        assert isinstance(problem.data, Rows)
-        n, K = len(problem.data.weights), len(problem.classes)
-        job = f"Holding out {n:,} rows of {K:,} classes"
-        require_memory(16 * n * K, job, "Choose the penalty on a sample of the rows.")
-        splits = read_folds(folds, X, per_row["y"], groups, seed, problem.data)
+        training, splits = _read(given, folds, groups, seed)
         if rule == "1se" and len(splits) < 2:
             raise ValueError("rule='1se' needs at least two splits in folds for a standard error.")
         with Progress(progress, (len(splits) + 1) * grid.size) as bar:
-            fitter = Fitter(problem, options, bar)
+            # 1. Lay out the path on all rows, and one for each fold.
+            fitter = fitter_for(training, options, bar)
             candidates = np.unique(grid.penalties(fitter, options))[::-1]
-            whole = cache(partial(grid.follow, fitter, candidates, init))
-            # The folds wait for the path on all rows only if it may end early, or shrink X.
-            is_first = max_features is not None or fitter.may_have_stand_in
-            tried = whole().penalties if is_first else candidates
-            held_out = HeldOut(problem, fitter.stand_in(), splits, options, bar)
-            results, path = held_out.run(tried, beside=whole), whole()
-            scores = score_table(results, path.penalties)
-            lowest, simplest = _choose(*_measured(scores, measure)[1:])
-            index = lowest if rule == "min" else simplest
-            probabilities = held_out.probabilities(results, path.penalties, index)
-    _warn_at_edge(lowest, path.penalties, candidates, penalties is None)
-    best = _best_table(scores, path, [lowest, simplest])
-    model, penalty = path.models[index], float(path.penalties[index])
-    is_weighted = sample_weight is not None or class_weight is not None
-    return CrossValidation(model, penalty, scores, best, path, probabilities, measure, is_weighted)
+            growing = GrowingPath(fitter, candidates, init, grid.max_features)
+            held_out = _set_up_folds(training, splits, fitter, growing, options, measures, bar)
+
+            # 2. Fit them, as far as is worth while.
+            last_chance = fitter.feature_scales().last_chance() if grid.is_default else -np.inf
+            n_required = n_required_penalties(candidates, last_chance)
+            path = growing.first(search(growing, held_out, chosen_measure, n_required))
+
+            # 3. Choose.
+            scores = _score_table(held_out, measures, path.penalties)
+            choices = _choose(scores, chosen_measure)
+            probabilities = training.in_given_rows(held_out.probabilities(choices[rule]))
+    _warn_at_edge(choices["min"], growing, len(scores), grid)
+    return CrossValidation(
+        model=path.models[choices[rule]],
+        penalty=float(path.penalties[choices[rule]]),
+        scores=scores,
+        best=_best_table(scores, path, measures, choices),
+        path=path,
+        held_out=probabilities,
+        _measure=measure,
+        _is_weighted=sample_weight is not None or class_weight is not None,
+    )
 
 
-def _choose(loss: Array, errors: Array) -> tuple[int, int]:
-    """The positions that "min" and "1se" choose, the penalties being in falling order."""
-    least = loss.min() + _TIE
-    lowest = int(np.argmax(loss <= least))
-    return lowest, int(np.argmax(loss <= least + np.nan_to_num(errors[lowest])))
+def _read(
+    given: Given, folds: Folds, groups: PerRow | None, seed: int
+) -> tuple[Training, list[Split]]:
+    """Read the data and the splits. `folds` and `groups` may name columns, like the others."""
+    features, per_row = take_columns(
+        given.X,
+        y=given.y,
+        sample_weight=given.sample_weight,
+        offset=given.offset,
+        groups=groups,
+        folds=folds,
+    )
+    require_same_index(X=features, **per_row)
+    folds = per_row.pop("folds")
+    groups = per_row.pop("groups")
+    training = Training(replace(given, X=features, **per_row), keeps_unfilled=True)
+    n_rows, n_classes = len(training.rows.weights), len(training.problem.classes)
+    job = f"Holding out {n_rows:,} rows of {n_classes:,} classes"
+    require_memory(16 * n_rows * n_classes, job, "Choose the penalty on a sample of the rows.")
+    return training, read_folds(folds, SplitterData(given.X, per_row["y"], groups), seed, training)
 
 
-def _best_table(scores: DataFrame, path: Path, positions: list[int]) -> DataFrame:
+def _set_up_folds(
+    training: Training,
+    splits: list[Split],
+    fitter: Fitter,
+    path: GrowingPath,
+    options: Options,
+    measures: list[Measure],
+    progress: Progress,
+) -> HeldOut:
+    problem = training.problem
+    rows = training.unfilled or training.rows
+    # A stand-in mixes the columns, after which no fold could fill in means of its own.
+    stand_in = _find_stand_in(fitter, path) if training.unfilled is None else None
+    if stand_in is not None:
+        rows = replace(rows, X=np.ascontiguousarray(stand_in))
+        problem = Problem(rows, Schema(stand_in.shape[1]), problem.classes)
+        options = replace(options, penalty_factor=None)
+    plan = Plan(
+        rows=rows,
+        schema=problem.schema,
+        classes=problem.classes,
+        has_gaps=training.unfilled is not None,
+        options=options,
+        penalties=path.penalties,
+        measures=measures,
+        keeps_probabilities=can_keep_probabilities(path.limit, len(problem.classes), splits),
+        progress=progress,
+    )
+    with training.restating_errors():  # this summary also covers the excluded columns
+        return HeldOut(plan, splits, problem.summary)
+
+
+def _find_stand_in(fitter: Fitter, path: GrowingPath) -> Array | None:
+    """A wide ridge's path may move to fewer columns that give the same fits. Follow it to there."""
+    if not fitter.may_have_stand_in:
+        return None
+    while fitter.stand_in() is None and len(path.models) < path.limit:
+        path.extend(len(path.models) + 1)
+    return fitter.stand_in()
+
+
+def _score_table(held_out: HeldOut, measures: list[Measure], penalties: Array) -> DataFrame:
     import pandas as pd
 
+    columns = {}
+    for measure in measures:
+        curve = held_out.curve(measure)
+        columns[measure.column] = curve.means[: len(penalties)]
+        columns[f"{measure.column}_se"] = curve.errors[: len(penalties)]
+    return pd.DataFrame(columns, index=pd.Index(penalties, name="penalty"))
+
+
+def _choose(scores: DataFrame, measure: Measure) -> dict[str, int]:
+    """The position that each rule chooses. The penalties fall, so the first of a tie is largest."""
+    losses = measure.as_loss(scores[measure.column].to_numpy())
+    least = losses.min() + _TIE
+    best = int(np.argmax(losses <= least))
+    error = np.nan_to_num(scores[f"{measure.column}_se"].to_numpy()[best])
+    return {"min": best, "1se": int(np.argmax(losses <= least + error))}
+
+
+def _best_table(
+    scores: DataFrame, path: Path, measures: list[Measure], choices: dict[str, int]
+) -> DataFrame:
+    import pandas as pd
+
+    positions = list(choices.values())
     columns = {
         "penalty": path.penalties[positions],
         "features": [path.models[i]._state.n_nonzero for i in positions],
-        **{name: scores[name].to_numpy()[positions] for name in ("log_loss", "accuracy")},
     }
-    return pd.DataFrame(columns, index=pd.Index(["min", "1se"], name="rule"))
+    for measure in measures:
+        columns[measure.column] = scores[measure.column].to_numpy()[positions]
+    return pd.DataFrame(columns, index=pd.Index(list(choices), name="rule"))
 
 
-def _warn_at_edge(lowest: int, fitted: Array, candidates: Array, is_default: bool) -> None:
-    if len(candidates) == 1 or fitted[lowest] == 0 or 0 < lowest < len(fitted) - 1:
+def _warn_at_edge(best: int, path: GrowingPath, n_scored: int, grid: Grid) -> None:
+    """Warn if the best of the first `n_scored` penalties is the first or the last of them."""
+    n_candidates = len(path.penalties)
+    penalty = path.penalties[best]
+    if n_candidates == 1 or penalty == 0 or 0 < best < n_scored - 1:
         return
-    if lowest == len(candidates) - 1:
+    # A search that ended by itself has seen the curve turn, so its best is never its last.
+    was_cut_short = n_scored == path.limit < n_candidates
+    if best == n_candidates - 1:
         advice = "smallest: lower min_ratio, or pass smaller penalties"
-    elif lowest == len(fitted) - 1:
+    elif best == n_scored - 1:
         advice = "smallest that max_features allows"
-    elif len(fitted) < len(candidates):
+    elif was_cut_short:
         advice = "largest, though one that max_features rules out may be better"
+    elif grid.given is None:
+        advice = "largest: no penalised column helps"
     else:
-        advice = (
-            f"largest: {'no penalised column helps' if is_default else 'pass larger penalties'}"
-        )
-    edge = f"The best penalty, {fitted[lowest]:.3g}, is at the grid's edge."
-    warn(f"{edge} It is the {advice}.", UserWarning)
+        advice = "largest: pass larger penalties"
+    warn(f"The best penalty, {penalty:.3g}, is at the grid's edge. It is the {advice}.")

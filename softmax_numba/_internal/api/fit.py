@@ -10,7 +10,7 @@ from typing import TypeVar
 from ...model import Model
 from ..inputs.arguments import number
 from ..inputs.options import Options, PenaltyFactor
-from ..inputs.reading import read_problem
+from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .fitter import Fitter
@@ -34,6 +34,7 @@ def fit(
     sample_weight: PerRow | None = None,
     class_weight: ClassWeight | None = None,
     offset: Offset | None = None,
+    missing: Missing = "error",
     feature_names: Names | None = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -66,6 +67,10 @@ def fit(
         class_weight: "balanced", or a dict from class to weight.
         offset: A known part of the scores: a (rows, classes) matrix, or a list of names of
             columns of X. The model then needs an offset to predict.
+        missing: What to do about gaps. "error" lists them. "drop" leaves out each row with a gap in
+            X, y or the offset. "impute" fills a number with its column's weighted mean and adds a
+            0/1 term, `column[missing]`, which is also a factor's level for a gap. That model then
+            predicts on rows with gaps.
         feature_names: A name for each column of an array or a sparse matrix.
         tol: The fit ends once (objective - optimum) / objective is proven to be within 100 x tol,
             or at rounding level (about 1e-12) if that is more. See `Model.gap`.
@@ -79,10 +84,17 @@ def fit(
         ConvergenceWarning: The fit stopped short of the optimum.
         SeparationWarning: Unpenalised columns separate the classes, so there is no optimum.
     """
-    options, penalty = Options.among(locals()), number("penalty", penalty)
+    options = Options.among(locals())
+    given = Given.among(locals())
+    penalty = number("penalty", penalty)
     with Progress(progress) as bar, using_threads(options.n_threads):
-        problem = read_problem(X, y, sample_weight, class_weight, offset, feature_names)
-        return Fitter(problem, options, bar).fit(penalty, init)
+        return fitter_for(Training(given), options, bar).fit(penalty, init)
+
+
+def fitter_for(training: Training, options: Options, progress: Progress) -> Fitter:
+    """Making a fitter is the first pass over X, which finds any value that is not finite."""
+    with training.restating_errors():
+        return Fitter(training.problem, options, progress)
 
 
 def completed_from(source: Callable[..., object]) -> Callable[[Function], Function]:

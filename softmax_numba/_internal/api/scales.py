@@ -51,15 +51,46 @@ class FeatureScales:
 
         With more features than rows, the large columns fit every row before a small one counts.
         """
-        is_wide = len(self.columns) > self.summary.n_rows
-        if self.options.l1_ratio == 1 or self.options.standardize or is_wide:
+        is_tall = 0 < len(self.columns) <= self.summary.n_rows
+        if self.options.l1_ratio == 1 or self.options.standardize or not is_tall:
             return np.inf
-        is_number = self._is_counted() & ~self.is_level
-        return _LAST_SHRINKAGE * self._halving_penalties()[is_number].min(initial=np.inf)
+        # A column that the user has penalised heavily is not to be freed by a longer grid.
+        factors = np.minimum(self.factors, np.median(self.factors))
+        return _LAST_SHRINKAGE * self._least_of_columns(self._halving_penalties(factors))
 
-    def _halving_penalties(self) -> Array:
+    def last_chance(self) -> float:
+        """The penalty by which every column has had its chance to enter. A search must reach it.
+
+        A feature has had it once a lasso would let in even noise, and a ridge at most halves it.
+        """
+        chances = np.full(len(self.columns), np.inf)
+        if self.options.l1_ratio < 1:
+            chances = self._halving_penalties(self.factors)
+        if self.options.l1_ratio > 0:
+            chances = np.minimum(chances, self._noise_penalties())
+        return self._least_of_columns(chances)
+
+    def _least_of_columns(self, penalties: Array) -> float:
+        """The least of the features' penalties, where a factor counts by a typical row's level."""
+        least = penalties[self._is_counted() & ~self.is_level].min(initial=np.inf)
+        levels = np.flatnonzero(self.is_level)
+        factor_starts = np.flatnonzero(np.diff(self.columns[levels])) + 1
+        for own in np.split(levels, factor_starts) if len(levels) else []:
+            least = min(least, _weighted_median(penalties[own], self.spreads[own]))
+        return float(least)
+
+    def _noise_penalties(self) -> Array:
+        """Where each feature's lasso equals the slope that noise has: sqrt(curvature * weight).
+
+        That is the standard deviation of the slope if rows have equal weights. The lightest row's
+        weight errs toward a longer search.
+        """
+        slopes = np.sqrt(self._curvatures() * self.summary.lightest)
+        return slopes / (self.options.l1_ratio * self.factors) * self.weight_unit
+
+    def _halving_penalties(self, factors: Array) -> Array:
         """Where each feature's ridge equals its curvature, and so halves its coefficient."""
-        ridges = (1 - self.options.l1_ratio) * self.factors
+        ridges = (1 - self.options.l1_ratio) * factors
         return self._curvatures() / ridges * self.weight_unit
 
     def _curvatures(self) -> Array:
@@ -78,3 +109,9 @@ class FeatureScales:
         # Columns in huge units, such as timestamps, do not make dust of an ordinary one.
         ordinary = min(1.0, np.median(self.deviations))
         return self.deviations > _DUST * ordinary
+
+
+def _weighted_median(values: Array, weights: Array) -> float:
+    order = np.argsort(values)
+    running = weights[order].cumsum()
+    return values[order[np.searchsorted(running, running[-1] / 2)]]

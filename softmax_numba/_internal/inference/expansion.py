@@ -39,6 +39,7 @@ class Product(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FormulaSchema(Schema):
+    has_formula = True
     variables: Schema  # the columns of X that the formula reads
     references: dict[Any, Any]  # the levels that it chooses
     levels: dict[Any, tuple[Any, ...]]  # of the variables that are numbers in one term, C() in one

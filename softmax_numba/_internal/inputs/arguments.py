@@ -123,15 +123,19 @@ def as_floats(name: str, value: Any) -> Array:
     )
 
 
-def non_negative(name: str, value: Any, first_row: int = 0) -> Array:
-    """A new float64 array of finite numbers, none negative."""
+def non_negative(name: str, value: Any, first_row: int = 0, nan_is_gap: bool = False) -> Array:
+    """A new float64 array of finite numbers, none negative.
+
+    `nan_is_gap` says that `missing="drop"` would have left out a row with NaN.
+    """
     array = np.array(as_floats(name, value), dtype=float, ndmin=1)
     if array.size and not (array.min() >= 0 and array.max() < np.inf):
         place = np.argwhere(~((array >= 0) & (array < np.inf)))[0]
         wrong = array[tuple(place)]
         remedy = "Every value must be finite and not negative."
         row = first_row + place[0]
-        raise RowError(f"{name} is {wrong} at position", row, "", remedy, np.isnan(wrong))
+        is_gap = nan_is_gap and np.isnan(wrong)
+        raise RowError(f"{name} is {wrong} at position", row, "", remedy, is_gap)
     return array
 
 

@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.rows import Rows
+from ..errors import RowError
 from ..types import Array, PerRow
-from .arguments import as_array, integer
-from .labels import factorise
+from .arguments import as_array, integer, require_length
+from .gaps import as_the_user_sees, find_gaps, take_rows
+from .labels import as_indexable, factorise
 from .stratify import deal_groups, deal_rows
+from .training import Training
 
 
 class Splitter(Protocol):
@@ -30,40 +33,64 @@ class Split(NamedTuple):
     test: Array
 
 
-def read_folds(
-    folds: Any, X: Any, y: Any, groups: PerRow | None, seed: int, rows: Rows
-) -> list[Split]:
-    """X, y and groups are the user's own, for a splitter to read."""
-    n_rows = len(rows.weights)
+class SplitterData(NamedTuple):
+    """The user's own data, with every row, for a splitter to read."""
+
+    X: Any
+    y: Any
+    groups: Any
+
+
+def read_folds(folds: Any, data: SplitterData, seed: int, training: Training) -> list[Split]:
+    """The user counts rows in their own data. The splits count only the rows that were kept."""
     seed = integer("seed", seed, 0)
-    members = None if groups is None else factorise("groups", groups, n_rows)[1]
+    rows = training.rows
+    members = None if data.groups is None else _number_rows("groups", data.groups, training)
     if hasattr(folds, "split"):
-        folds = _ask_splitter(folds, X, y, groups, rows.targets.labels())
+        folds = _ask_splitter(folds, data, training)
     elif not isinstance(folds, Iterable):
         return _stratified_splits(integer("folds", folds, 2), rows, members, seed)
-    elif groups is not None:
+    elif data.groups is not None:
         raise ValueError("groups has no effect on splits given as folds. Pass only one of them.")
     elif _has_one_label_a_row(folds):
         used = np.flatnonzero(rows.weights)
-        return _split_by(factorise("folds", folds, n_rows)[1][used], used)
-    splits = [_read_split(f"folds[{i}]", split, rows.weights) for i, split in enumerate(folds)]
+        return _split_by(_number_rows("folds", folds, training)[used], used)
+    splits = _read_splits(folds, training)
     if not splits:
-        raise ValueError("folds holds no splits. Pass (train, test) pairs, or a number of folds.")
+        raise ValueError(
+            "folds holds no splits with rows on both sides. Pass (train, test) pairs, or a number "
+            "of folds."
+        )
     return splits
 
 
-def _ask_splitter(splitter: Splitter, X: Any, y: Any, groups: Any, labels: Array) -> list[Any]:
+def _number_rows(name: str, labels: Any, training: Training) -> Array:
+    """Number the kept rows' groups or folds. A row that was dropped needs none."""
+    kept = training.kept
+    if kept is not None:
+        labels = as_indexable(name, labels)
+        require_length(name, labels, training.n_given)
+    try:
+        return factorise(name, take_rows(name, labels, kept), len(training.rows.weights))[1]
+    except RowError as error:
+        raise as_the_user_sees(error, kept, inputs={}, advice="") from None
+
+
+def _ask_splitter(splitter: Splitter, data: SplitterData, training: Training) -> list[Any]:
     """Give the splitter the user's y, or class numbers if it is one that cannot read that.
 
     scikit-learn's stratified splitters cannot read counts, gaps, or labels such as 0.5.
     """
     kind = type(splitter)
     if not (kind.__module__.startswith("sklearn.") and "Stratified" in kind.__name__):
-        return list(splitter.split(X, y, groups))
-    if np.ndim(y) == 1:
+        return list(splitter.split(*data))
+    if np.ndim(data.y) == 1 and not find_gaps("y", data.y).counts:
         with suppress(ValueError, TypeError):
-            return list(splitter.split(X, y, groups))
-    return list(splitter.split(X, labels, groups))
+            return list(splitter.split(*data))
+    labels = training.rows.targets.labels()
+    # A dropped row joins the commonest class, since a class of its own might be too small to split.
+    labels = training.in_given_rows(labels, dropped=int(np.bincount(labels).argmax()))
+    return list(splitter.split(data.X, labels, data.groups))
 
 
 def _has_one_label_a_row(folds: Any) -> bool:
@@ -95,24 +122,42 @@ def _stratified_splits(n_folds: int, rows: Rows, members: Array | None, seed: in
     return _split_by(fold_of_group[group_of], used)
 
 
-def _read_split(name: str, split: Any, weights: Array) -> Split:
-    sides = list(split) if isinstance(split, Iterable) else []
+def _read_splits(pairs: Iterable[Any], training: Training) -> list[Split]:
+    """Check the user's splits, and renumber them. One with a side wholly dropped is left out."""
+    weights = training.rows.weights
+    places = training.in_given_rows(np.arange(len(weights)), dropped=-1)
+    splits = []
+    for i, pair in enumerate(pairs):
+        name = f"folds[{i}]"
+        train, test = (places[side] for side in _read_split(name, pair, len(places)))
+        split = Split(train[train >= 0], test[test >= 0])
+        if not (len(split.train) and len(split.test)):
+            continue
+        if not (weights[split.train].any() and weights[split.test].any()):
+            raise ValueError(f"{name} has a side with no rows that have any weight.")
+        splits.append(split)
+    return splits
+
+
+def _read_split(name: str, pair: Any, n_rows: int) -> Split:
+    sides = list(pair) if isinstance(pair, Iterable) else []
     if len(sides) != 2:
         raise ValueError(f"{name} must be a pair: (training rows, held-out rows).")
-    train, test = (_read_positions(name, side, weights) for side in sides)
+    train, test = (_read_positions(name, side, n_rows) for side in sides)
     if np.isin(test, train).any():
         raise ValueError(f"{name} has rows that are both trained on and held out. Keep them apart.")
     return Split(train, test)
 
 
-def _read_positions(name: str, side: Any, weights: Array) -> Array:
+def _read_positions(name: str, side: Any, n_rows: int) -> Array:
     positions = as_array(name, side)
-    n = len(weights)
-    if positions.dtype == bool and positions.shape == (n,):
+    if positions.dtype == bool and positions.shape == (n_rows,):
         positions = np.flatnonzero(positions)
+    if not positions.size:
+        raise ValueError(f"{name} has a side with no rows.")
     is_index = positions.ndim == 1 and positions.dtype.kind in "iu"
-    if positions.size and not (is_index and positions.min() >= 0 and positions.max() < n):
-        raise ValueError(f"{name} must hold row positions from 0 to {n - 1}, or boolean masks.")
-    if not positions.size or not weights[positions].any():
-        raise ValueError(f"{name} has a side with no rows, or none with any weight.")
+    if not (is_index and positions.min() >= 0 and positions.max() < n_rows):
+        raise ValueError(
+            f"{name} must hold row positions from 0 to {n_rows - 1}, or boolean masks."
+        )
     return positions

@@ -61,13 +61,19 @@ def _from_counts(counts: Array, weights: Array) -> tuple[Targets, Array]:
     return Targets(shares, len(counts)), weights * totals
 
 
+def read_weights(sample_weight: Any, n_rows: int, first_row: int = 0) -> Array:
+    """Return a new array with each row's weight."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = non_negative("sample_weight", sample_weight, first_row)
+    require_length("sample_weight", weights, n_rows)
+    zero_negligible(weights, NEGLIGIBLE_WEIGHT)
+    return weights
+
+
 def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> Labels:
     """Read y, as a label for each row or a matrix of counts, and each row's weight."""
-    weights = np.ones(n_rows)
-    if sample_weight is not None:
-        weights = non_negative("sample_weight", sample_weight, first_row)
-        require_length("sample_weight", weights, n_rows)
-        zero_negligible(weights, NEGLIGIBLE_WEIGHT)
+    weights = read_weights(sample_weight, n_rows, first_row)
     y = as_indexable("y", y.toarray() if is_sparse(y) else y)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if is_pandas(y, "DataFrame") else y[:, 0]
@@ -80,7 +86,7 @@ def read_labels(y: Any, sample_weight: Any, n_rows: int, first_row: int = 0) -> 
     classes = y.columns.to_numpy(copy=True) if is_pandas(y, "DataFrame") else np.arange(y.shape[1])
     if len(set(classes)) < len(classes):
         raise ValueError("y has duplicate column names. Each column must be a different class.")
-    counts = non_negative("y, a matrix of counts,", y, first_row)
+    counts = non_negative("y, a matrix of counts,", y, first_row, nan_is_gap=True)
     targets, weights = _from_counts(counts.T, weights)
     zero_negligible(weights, NEGLIGIBLE_WEIGHT)
     return Labels(classes, targets, weights)

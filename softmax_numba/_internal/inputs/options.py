@@ -43,25 +43,36 @@ class Options:
 
 
 def read_penalty_factors(factors: Any, schema: Schema) -> Array | float:
-    """Each feature's factor, from a value for each feature or column, or from a dict by column."""
+    """Each feature's factor, from a value for each feature or column, or from a dict by column.
+
+    A gap term that has no value of its own takes its column's.
+    """
     if factors is None:
         return 1.0
     if is_pandas(factors, "Series") and schema.columns is not None:
         factors = factors.to_dict()
-    if not isinstance(factors, Mapping):
-        values = np.array(as_floats("penalty_factor", factors), float, ndmin=1)
-        if not (values >= 0).all():
-            place = np.argwhere(~(values >= 0))[0]
-            raise ValueError(
-                f"penalty_factor is {values[tuple(place)]} at position {place[0]}. "
-                "Every value must be 0 or more, or infinity to exclude the column."
-            )
-        if schema.columns is not None and values.shape == (len(schema.columns),):
-            return np.repeat(values, [len(span) for _, span in schema.spans()])
-        require_length("penalty_factor", values, schema.n_features, "feature")
-        return values
+    if isinstance(factors, Mapping):
+        return _factors_by_name(factors, schema)[schema.origins]
+    values = np.array(as_floats("penalty_factor", factors), float, ndmin=1)
+    is_valid = values >= 0
+    if not is_valid.all():
+        place = np.argwhere(~is_valid)[0]
+        raise ValueError(
+            f"penalty_factor is {values[tuple(place)]} at position {place[0]}. "
+            "Every value must be 0 or more, or infinity to exclude the column."
+        )
+    if schema.columns is not None and values.shape == (len(schema.columns),):
+        return values[schema.columns_of(np.arange(schema.n_features))]
+    if values.shape == (schema.n_plain_features,):
+        return values[schema.origins]
+    require_length("penalty_factor", values, schema.n_features, "feature")
+    return values
+
+
+def _factors_by_name(factors: Mapping[Any, Any], schema: Schema) -> Array:
+    """A factor for each plain feature."""
     spans = {column.name: span for column, span in schema.spans()}
-    values = np.ones(schema.n_features)
+    values = np.ones(schema.n_plain_features)
     for name, factor in factors.items():
         if name not in spans:
             raise ValueError(

@@ -63,17 +63,15 @@ class Problem:
         return replace(self, data=self.data.columns(features), features=features)
 
 
-def subproblem(problem: Problem, positions: Array) -> tuple[Problem, Array]:
-    """An in-memory problem on some of its rows, and which of its classes they still hold."""
-    assert isinstance(problem.data, Rows)
-    rows, classes = problem.data.take(positions), problem.classes
-    labels = Labels(np.arange(len(classes)), rows.targets, rows.weights)
+def without_absent_classes(rows: Rows) -> tuple[Rows, Array]:
+    """Return the rows with only the classes that have weight in them, and those classes' places."""
+    labels = Labels(np.arange(rows.targets.n_classes), rows.targets, rows.weights)
     present = np.flatnonzero(labels.totals())
-    if 1 < len(present) < len(classes):
-        offset = None if rows.offset is None else rows.offset.take(present, axis=1)
-        rows = Rows(rows.X, *labels.encode(present, np.ones(len(present))), offset=offset)
-        classes = classes[present]
-    return Problem(rows, problem.schema, classes), present
+    if not 1 < len(present) < len(labels.classes):
+        return rows, present
+    targets, weights = labels.encode(present, np.ones(len(present)))
+    offset = None if rows.offset is None else rows.offset.take(present, axis=1)
+    return Rows(rows.X, targets, weights, offset=offset), present
 
 
 def _is_used(rows: Rows) -> Array:

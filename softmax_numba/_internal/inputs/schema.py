@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from .frames import as_frame, is_table
 class Schema:
     """X's columns. Each becomes one feature or, if it is a factor, one for each level."""
 
+    has_formula: ClassVar[bool] = False
     n_features: int
     columns: tuple[Column, ...] | None = None  # None for an array, whose columns have no names
 
@@ -42,21 +43,24 @@ class Schema:
         """How many features are X's own numbers and levels. Any others follow them."""
         return self.n_features
 
-    def named(self, names: Any) -> "Schema":
-        """An array's schema with the user's `feature_names`, if any."""
+    @property
+    def origins(self) -> Array:
+        """For each feature, the plain feature that it is, or whose gaps it marks."""
+        return np.arange(self.n_features)
+
+    def named(self, names: Array | None) -> "Schema":
+        """An array's schema with the user's `feature_names`, if any, from `read_names`."""
         if names is None:
             return self
-        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
-            raise ValueError(f"feature_names must be a list, not a {type(names).__name__}.")
-        names = np.array(names if hasattr(names, "__array__") else list(names), object)
         require_length("feature_names", names, self.n_features, "column of X")
-        require_unique([*map(str, names)], "feature_names")
-        return Schema(self.n_features, tuple(map(Column, names)))
+        require_unique([str(name) for name in names], "feature_names")
+        return Schema(self.n_features, tuple(Column(name) for name in names))
 
     def spans(self) -> Iterator[tuple[Column, range]]:
-        """Each column, and the features that it becomes."""
+        """Each column, and the plain features that it becomes."""
+        unnamed = (Column(f"x{j}") for j in range(self.n_plain_features))
         start = 0
-        for column in self.columns or (Column(f"x{j}") for j in range(self.n_features)):
+        for column in self.columns or unnamed:
             yield column, range(start, start + column.width)
             start += column.width
 
@@ -86,6 +90,24 @@ class Schema:
         """The columns of X that these features come from: names, or else positions."""
         places = np.unique(self.columns_of(features)).tolist()
         return places if self.columns is None else [self.columns[j].name for j in places]
+
+    def places_in(self, init: "Schema") -> Array:
+        """Where each feature is among those of the model `init`, or -1.
+
+        Features are matched by name or, if they share none, by position.
+        """
+        if self.columns is not None:
+            places = positions_in(init.feature_names, self.feature_names)
+            if (places >= 0).any():
+                return places
+        n_plain = self.n_plain_features
+        if init.n_plain_features != n_plain:
+            raise ValueError(
+                f"init has {init.n_plain_features:,} features, but X has {n_plain:,}, and they "
+                "share no names. Pass a model of the same columns, or no init."
+            )
+        gap_terms = positions_in(init.origins[n_plain:], self.origins[n_plain:])
+        return np.append(np.arange(n_plain), np.where(gap_terms < 0, -1, n_plain + gap_terms))
 
     @cached_property
     def _starts(self) -> Array:
@@ -125,6 +147,17 @@ def read_features(X: Any, keeps_gaps: bool = False) -> tuple[Schema, Matrix]:
     types = table.dtypes.tolist()  # a large part of the cost of a small table
     schema = Schema.of(settle_columns({0: survey_table(table, types)}))
     return schema, schema._encoder.encode(table, types, Rules(keeps_gaps=keeps_gaps))
+
+
+def read_names(names: Any, X: Any) -> Array | None:
+    """Return the argument `feature_names` as an array, or None."""
+    if names is None:
+        return None
+    if hasattr(X, "columns"):
+        raise ValueError("feature_names is for arrays, and X is a table. Rename its columns.")
+    if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+        raise ValueError(f"feature_names must be a list, not a {type(names).__name__}.")
+    return np.array(names if hasattr(names, "__array__") else list(names), object)
 
 
 def _select(table: Any, names: list[Any]) -> Any:

@@ -18,10 +18,11 @@ import numpy as np
 
 from ..inputs.arguments import is_pandas
 from ..inputs.columns import Column, require_unique
+from ..inputs.imputation import ImputingSchema
 from ..inputs.schema import Schema
 from .state import State
 
-_FORMAT, _VERSION = "softmax-numba model", 2
+_FORMAT, _VERSION = "softmax-numba model", 3
 _HEADER_TYPES = {
     (int,): ["version", "n_iter", "n_features"],
     (bool,): ["converged", "needs_offset"],
@@ -31,7 +32,7 @@ _HEADER_TYPES = {
 
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
-    if type(state.schema) is not Schema:
+    if state.schema.has_formula:
         raise ValueError(
             "A model with a formula cannot be saved: a formula is code, which load must never "
             "run. Fit it again when needed, or build its columns yourself and fit on those."
@@ -42,13 +43,13 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
     columns, has_objects = state.schema.columns, state.classes.dtype == object
     header = {
         "format": _FORMAT,
-        "version": 2 if state.needs_offset or state.features is not None else 1,
+        "version": _least_version(state),
         "objective": None if math.isnan(state.objective) else float(state.objective),
         "gap": None if math.isnan(state.gap) else float(state.gap),
         "converged": bool(state.converged),
         "n_iter": int(state.n_iter),
         "needs_offset": state.needs_offset,
-        "n_features": int(state.schema.n_features),
+        "n_features": int(state.schema.n_plain_features),
         "classes": [_encode(label) for label in state.classes] if has_objects else None,
         "columns": None if columns is None else [_encode_column(column) for column in columns],
     }
@@ -59,6 +60,9 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         arrays["classes"] = state.classes
     if state.features is not None:
         arrays["features"] = state.features
+    if isinstance(state.schema, ImputingSchema):
+        arrays["fills"] = state.schema.fills
+        arrays["flagged"] = state.schema.flagged
 
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -78,6 +82,13 @@ def write_state(state: State, path: str | os.PathLike[str]) -> None:
         os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _least_version(state: State) -> int:
+    """The earliest version whose readers get this model right."""
+    if isinstance(state.schema, ImputingSchema):
+        return 3
+    return 2 if state.needs_offset or state.features is not None else 1
 
 
 def read_state(path: str | os.PathLike[str]) -> State:
@@ -132,6 +143,8 @@ def _decode_state(header: dict[str, Any], read: Callable[[str], Any]) -> State:
     if header["columns"] is not None:
         schema = Schema.of([_decode_column(column) for column in header["columns"]])
         require_unique(schema.feature_names)
+    if header["version"] >= 3:
+        schema = _decode_imputation(schema, read("fills"), read("flagged"))
     # The kernels trust these shapes and positions.
     if features is not None:
         features = features.astype(np.intp, casting="safe")
@@ -142,6 +155,14 @@ def _decode_state(header: dict[str, Any], read: Callable[[str], Any]) -> State:
     objective, gap = (np.nan if header[k] is None else header[k] for k in ("objective", "gap"))
     outcome = objective, header["converged"], header["n_iter"], gap
     return State(theta, classes, schema, *outcome, features, header["needs_offset"])
+
+
+def _decode_imputation(plain: Schema, fills: Any, flagged: Any) -> ImputingSchema:
+    _require(fills.shape == (plain.n_features,), "the fills do not match the header")
+    _require(fills.dtype == float and np.isfinite(fills).all(), "bad fills")
+    flagged = flagged.astype(np.intp, casting="safe")
+    _require((np.diff([-1, *flagged, plain.n_features]) > 0).all(), "bad positions of gap terms")
+    return ImputingSchema.around(plain, fills, flagged)
 
 
 def _decode_column(record: dict[str, Any]) -> Column:

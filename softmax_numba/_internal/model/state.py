@@ -61,11 +61,11 @@ class State(NamedTuple):
     def narrowed(self) -> "State":
         """The state of a model fitted on the selected columns alone, if those have names."""
         columns, features = self.schema.columns, self.nonzero
-        if columns is None or type(self.schema) is not Schema:
+        if columns is None or self.schema.has_formula:
             return self
         is_kept = np.bincount(self.schema.columns_of(features), minlength=len(columns)) > 0
         if is_kept.all():
             return self
-        places = np.repeat(is_kept, [column.width for column in columns]).cumsum() - 1
+        places = is_kept[self.schema.columns_of(np.arange(self.schema.n_features))].cumsum() - 1
         schema = self.schema.of_columns(is_kept)
         return self._replace(theta=self._nonzero_theta(), schema=schema, features=places[features])

@@ -1,6 +1,7 @@
 """A model's state and its columns, to and from plain data."""
 
 from ..inputs.columns import Column
+from ..inputs.imputation import ImputingSchema
 from ..inputs.schema import Schema
 from ..model.state import State
 from .versions import Plain
@@ -35,7 +36,9 @@ def restore_state(stored: Plain) -> State:
 
 
 def store_schema(schema: Schema) -> Plain:
-    if type(schema) is not Schema:
+    if isinstance(schema, ImputingSchema):
+        return store_schema(schema.plain) | {"fills": schema.fills, "flagged": schema.flagged}
+    if schema.has_formula:
         from .formula import store_formula  # it loads pandas and formulaic
 
         return {"formula": store_formula(schema)}
@@ -53,7 +56,10 @@ def restore_schema(stored: Plain) -> Schema:
     columns = None
     if stored["columns"] is not None:
         columns = tuple(_restore_column(column) for column in stored["columns"])
-    return Schema(stored["n_features"], columns)
+    schema = Schema(stored["n_features"], columns)
+    if "fills" in stored:
+        return ImputingSchema.around(schema, stored["fills"], stored["flagged"])
+    return schema
 
 
 def _store_column(column: Column) -> Plain:

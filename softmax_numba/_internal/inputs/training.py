@@ -1,0 +1,174 @@
+"""The data of `fit`, `fit_path` and `fit_cv`, read as `missing` says."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from ..data.rows import Rows
+from ..errors import RowError
+from ..types import Array
+from .arguments import choice, is_dask, require_same_index
+from .frames import as_frame
+from .gaps import as_the_user_sees, describe_gaps, rows_with_gaps, take_labels, take_rows
+from .imputation import ImputingSchema
+from .labels import read_weights
+from .problem import Problem
+from .reading import read_problem, take_columns
+from .schema import read_names
+
+Missing: TypeAlias = Literal["error", "drop", "impute"]
+
+_ADVICE = (
+    "Pass missing='impute' to fill the gaps in X and mark them, or missing='drop' to leave out "
+    "every row that has one."
+)
+_ADVICE_WHEN_IMPUTING = (
+    "missing='impute' fills only X. Leave out the rows that lack y or an offset yourself, or pass "
+    "missing='drop' to leave out every row with any gap."
+)
+_ADVICE_FOR_DASK = (
+    "missing='drop' and missing='impute' need data in memory. Pass X.compute() if it fits, and "
+    "otherwise treat the gaps in Dask, as with X.dropna() or X.fillna(X.mean(numeric_only=True))."
+)
+
+
+@dataclass(kw_only=True)
+class Given:
+    """The arguments that describe the data, as the user gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    class_weight: Any
+    offset: Any
+    feature_names: Any
+    missing: Missing
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a public function, by name."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        choice("missing", self.missing, "error", "drop", "impute")
+        if is_dask(self.X) and self.missing != "error":
+            raise ValueError(f"X is a Dask collection, but {_ADVICE_FOR_DASK}")
+        self.feature_names = read_names(self.feature_names, self.X)
+
+    def with_columns_taken(self) -> Self:
+        """With each column of X that another argument names moved to that argument."""
+        X, taken = take_columns(
+            self.X, y=self.y, sample_weight=self.sample_weight, offset=self.offset
+        )
+        return replace(self, X=X, **taken)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What may have gaps."""
+        inputs = {"X": self.X, "y": self.y}
+        return inputs if self.offset is None else inputs | {"offset": self.offset}
+
+
+class Training:
+    """A problem, and how its rows and values came from the user's.
+
+    Attributes:
+        problem: What is fitted.
+        n_given: The number of rows that the user gave, if some were dropped, and otherwise 0.
+        kept: The user's position of each row of the problem, if some were dropped.
+        unfilled: The rows with their gaps, if `keeps_unfilled` and any mean was filled in.
+    """
+
+    def __init__(self, given: Given, keeps_unfilled: bool = False) -> None:
+        self._given = given
+        self.n_given = 0
+        self.kept: Array | None = None
+        self.unfilled: Rows | None = None
+        data = given.with_columns_taken()
+        if given.missing == "drop":
+            data = self._drop(data)
+        with self.restating_errors():
+            self.problem = read_problem(
+                data.X,
+                data.y,
+                data.sample_weight,
+                data.class_weight,
+                data.offset,
+                data.feature_names,
+                keeps_gaps=given.missing == "impute",
+            )
+        del data  # its X may be a copy, and filling makes another
+        if given.missing == "impute":
+            self._impute(keeps_unfilled)
+
+    @property
+    def rows(self) -> Rows:
+        """The problem's rows, for data in memory."""
+        assert isinstance(self.problem.data, Rows)
+        return self.problem.data
+
+    def in_given_rows(self, values: Array, dropped: float = np.nan) -> Array:
+        """Spread values for the problem's rows over the user's, with `dropped` in the others."""
+        if self.kept is None:
+            return values
+        spread = np.full((self.n_given, *values.shape[1:]), dropped)
+        spread[self.kept] = values
+        return spread
+
+    @contextmanager
+    def restating_errors(self) -> Iterator[None]:
+        """For code that checks the values, as making a `Fitter` does."""
+        try:
+            yield
+        except RowError as error:
+            given = self._given
+            inputs = given.with_columns_taken().inputs
+            advice = _ADVICE_FOR_DASK if is_dask(given.X) else _ADVICE
+            if given.missing == "drop":  # what is left is not a gap, such as an infinite label
+                inputs = {}
+            elif given.missing == "impute":
+                del inputs["X"]
+                advice = _ADVICE_WHEN_IMPUTING
+            raise as_the_user_sees(error, self.kept, inputs, advice, given.feature_names) from None
+
+    def _drop(self, data: Given) -> Given:
+        """Rows are dropped before they are read, so that their levels and classes go too."""
+        data = replace(data, X=as_frame(data.X))
+        require_same_index(**data.inputs, sample_weight=data.sample_weight)
+        has_gap = rows_with_gaps(data.inputs)
+        if not has_gap.any():
+            return data
+        if has_gap.all():
+            raise ValueError(
+                "Every row has a gap, so missing='drop' leaves none. "
+                f"{describe_gaps(data.inputs, data.feature_names)} Drop the worst columns, or "
+                "pass missing='impute'."
+            )
+        self.n_given = len(has_gap)
+        self.kept = np.flatnonzero(~has_gap)
+        taken = {name: take_rows(name, values, self.kept) for name, values in data.inputs.items()}
+        if data.offset is not None:
+            taken["y"] = take_labels(data.y, self.kept)
+        if data.sample_weight is not None:  # a gap in a weight is an error in any row
+            taken["sample_weight"] = read_weights(data.sample_weight, self.n_given)[self.kept]
+        return replace(data, **taken)
+
+    def _impute(self, keeps_unfilled: bool) -> None:
+        rows = self.rows
+        schema = ImputingSchema.learned(self.problem.schema, rows.X, rows.weights)
+        filled = schema.fill(rows.X)
+        self.problem = Problem(replace(rows, X=filled), schema, self.problem.classes)
+        if keeps_unfilled and _has_gap_in_numbers(schema, rows.X):
+            self.unfilled = rows
+
+
+def _has_gap_in_numbers(schema: ImputingSchema, X: Any) -> bool:
+    """Whether a mean was filled in anywhere. A factor's gap needs nothing learned."""
+    if isinstance(X, np.ndarray):
+        features = np.flatnonzero(np.isnan(X.min(axis=0)))
+    else:
+        features = X.indices[np.isnan(X.data)]
+    return not schema.plain.is_level[features].all()
