@@ -22,8 +22,8 @@ def with_whole_grid(X, y, l1_ratio, **options):
 @pytest.mark.parametrize("l1_ratio, measure", [(0, "log_loss"), (0.5, "log_loss"), (1, "auc")])
 def test_it_is_the_start_of_the_whole_search(l1_ratio, measure):
     options = {"l1_ratio": l1_ratio, "measure": measure, "rule": "1se"}
-    X, y = make_data(100, 30, signal=4)
-    X[:, 10:] = np.random.default_rng(1).normal(size=(100, 20))
+    X, y = make_data(100, 2, signal=4)
+    X = np.hstack([X, np.random.default_rng(1).normal(size=(100, 28))])
     short = sn.fit_cv(X, y, **options)
     whole = with_whole_grid(X, y, **options)
     count = len(short.scores)
