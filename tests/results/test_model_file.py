@@ -1,4 +1,4 @@
-"""Saving, loading and pickling."""
+"""Saving and loading a model."""
 
 import datetime
 import decimal
@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import zipfile
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -17,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import softmax_numba as sn
 
 from ..helpers import ROOT, make_table, peak_bytes
-from .test_predictions import thin_model
+from .models import thin_model
 
 X, Y = make_table()
 CODES = pd.factorize(Y)[0]
@@ -106,10 +107,6 @@ def test_bad_files(tmp_path):
             sn.load(path)
 
 
-def changed(model, **fields):
-    return sn.Model(model._state._replace(**fields))
-
-
 def header_of(path):
     def refuse(word):
         raise AssertionError(f"{word} is not JSON")
@@ -130,30 +127,39 @@ def test_a_version_2_file_opens():
     "width, needs_offset, version", [(10, False, 1), (10, True, 2), (1000, False, 2)]
 )
 def test_the_version_is_the_lowest_that_is_read_rightly(width, needs_offset, version, tmp_path):
-    model = changed(thin_model(width, [0, 9]), needs_offset=needs_offset)
+    model = thin_model(width, [0, 9], needs_offset=needs_offset)
     model.save(tmp_path / "model")
     copy, rows = sn.load(tmp_path / "model"), np.random.default_rng(0).random((5, width))
     assert header_of(tmp_path / "model")["version"] == version
-    assert copy._state.needs_offset is needs_offset
+    with pytest.raises(ValueError, match="needs one") if needs_offset else nullcontext():
+        copy.predict(rows)
     assert_array_equal(*[m.predict_proba(rows, offset=rows[:, :3]) for m in (copy, model)])
 
 
 @pytest.mark.parametrize("gap", [1e-9, np.inf, np.nan])
-def test_the_header_is_valid_json(gap, tmp_path):
+def test_any_gap_is_valid_json(gap, tmp_path):
+    thin_model(3, [1], gap=gap).save(tmp_path / "model")
+    assert header_of(tmp_path / "model")["version"] == 1
+    assert_array_equal(sn.load(tmp_path / "model").gap, gap)
+
+
+def test_infinity_in_levels_and_names_is_valid_json(tmp_path):
     table = X.assign(age=pd.cut(X["age"], [-np.inf, 40, np.inf]))
     table = table.rename(columns={"city": 'to "Infinity\\', "size": "-Infinity"})
-    model = changed(sn.fit(table, Y), gap=gap)
+    model = sn.fit(table, Y)
     model.save(tmp_path / "model")
     assert header_of(tmp_path / "model")["version"] == 1
     copy = sn.load(tmp_path / "model")
-    assert copy._schema == model._schema
-    assert_array_equal(copy.gap, gap)
+    assert copy.feature_names == model.feature_names
+    assert copy.selected == model.selected
+    assert_array_equal(copy.predict_proba(table), model.predict_proba(table))
 
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     model = thin_model(3, [1])
+    model.coef[0, 1] = np.inf
     with pytest.raises(ValueError, match="not all finite"):
-        changed(model, theta=model._state.theta * np.inf).save(tmp_path / "model")
+        model.save(tmp_path / "model")
     with pytest.raises(ValueError, match="is code"):
         pickle.loads(pickle.dumps(sn.infer(X, Y, formula="age").model)).save(tmp_path / "model")
     assert not list(tmp_path.iterdir())

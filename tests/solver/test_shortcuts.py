@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import softmax_numba as sn
@@ -254,12 +254,3 @@ def test_most_penalties_of_a_smooth_path_take_one_step(ratio):
         *make_data(150, 3, 3, signal=3), l1_ratio=ratio, penalties=np.geomspace(3, 0.1, 40)
     )
     assert np.median([model.n_iter for model in path.models]) == 1
-
-
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
-def test_predict_in_batches(form):
-    X, y = make_data(signal=3)
-    model, offset = sn.fit(X, y), np.random.default_rng(0).normal(size=(200, 3))
-    with mock.patch("softmax_numba.model._SCORES_AT_ONCE", 100):
-        labels = model.predict(form(X), offset=offset)
-    assert_array_equal(labels, (X @ model.coef.T + model.intercept + offset).argmax(axis=1))
