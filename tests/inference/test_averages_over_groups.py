@@ -1,7 +1,7 @@
 """`over`, `compare` and `variables`, and what the manual says of R.
 
-R's figures are from emmeans 1.8.4, survey 4.1 and sandwich. Weighted averages are emmeans'
-contrasts of a grid with a point for each row.
+R's figures are from emmeans 1.8.4, survey 4.1 and sandwich. Under clusters or a design, an error
+is svytotal's of each row's influence, computed in R from svyglm's fit.
 """
 
 import dask.dataframe as dd
@@ -27,29 +27,29 @@ def vote(**options):
     "errors, asked, mean, difference, ratio",
     [
         (
-            "cluster",  # counterfactuals="school", vcov.=vcovCL(...)
+            "cluster",
             {"at": SCHOOLS},
-            [0.466659308, 0.0316593124],
-            [0.1179793406, 0.0436192038, 2.70475686, 0.00683544003, 0.03248727226, 0.203471409],
-            [1.33835996, 0.142716421, 2.73310008, 0.00627412657, 1.085937427, 1.64945728],
+            [0.466659308, 0.031834450],
+            [0.1179793406, 0.0437470097, 2.69685497, 0.0102831288, 0.0294926614, 0.20646602],
+            [1.33835996, 0.142935762, 2.72890601, 0.00948225265, 1.078340409, 1.66107787],
         ),
         (
             "design",
             {"at": SCHOOLS},
-            [0.504550435, 0.0368073796],
-            [0.154783991, 0.056371552, 2.74578197, 0.00946677998, 0.0403436562, 0.269224325],
-            [1.44253528, 0.195791624, 2.69954379, 0.0106209955, 1.09511657, 1.90017034],
+            [0.504550435, 0.036794021],
+            [0.154783991, 0.056464945, 2.74124044, 0.00957475628, 0.0401540581, 0.269413923],
+            [1.44253528, 0.196030643, 2.696252257, 0.010707948, 1.094748265, 1.900809614],
         ),
         (
             "design",
             {"over": "school"},
-            [0.49949449, 0.0362497963],
-            [0.139075281, 0.0552730792, 2.5161486, 0.0166027221, 0.02686496462, 0.251285597],
-            [1.38587089, 0.182528572, 2.47769158, 0.0181965288, 1.06072199, 1.81068946],
+            [0.49949449, 0.0359333813],
+            [0.139075281, 0.0545023023, 2.55173222, 0.0152429446, 0.028429725, 0.249720837],
+            [1.38587089, 0.17971629, 2.51646362, 0.0165902113, 1.06510075, 1.80324549],
         ),
     ],
 )
-def test_comparisons_match_emmeans(errors, asked, mean, difference, ratio):
+def test_comparisons_match_R(errors, asked, mean, difference, ratio):
     result = vote(**ERRORS[errors])
     assert_allclose(result.predictions(**asked).loc["c", 1][:2], mean, rtol=1e-6)
     for compare, expected in (("difference", difference), ("ratio", ratio)):
@@ -59,9 +59,9 @@ def test_comparisons_match_emmeans(errors, asked, mean, difference, ratio):
         assert_allclose(table.loc["c", 1], expected, rtol=1e-6)
 
 
-def test_slopes_by_group_match_emmeans():
+def test_slopes_by_group_match_R():
     table = vote(**DESIGN).marginal_effects(over="tv", variables="age").xs(1, level="class")
-    expected = [[0.00317189459, 0.00159405357], [0.00321153116, 0.00161951895]]
+    expected = [[0.00317189459, 0.00159175916], [0.00321153116, 0.00161994239]]
     assert_allclose(table[["effect", "se"]], expected, rtol=1e-6)
 
 
@@ -130,6 +130,7 @@ def test_groups_that_are_absent_or_are_gaps():
     assert_allclose(changes, sides[2:] - np.tile(sides[:2], 2))
 
 
+@pytest.mark.slow
 def test_groups_on_dask():
     table = X.assign(party=PARTY.astype(str), rich=ELECTION["income"] > 18).sort_values("school")
     lazy, plain = sn.infer(dd.from_pandas(table, 3, sort=False), "party"), sn.infer(table, "party")
@@ -157,7 +158,7 @@ def test_refusals():
         (lambda: result.predictions(over="sex"), "over names 'sex'.*'tv'"),
         (lambda: result.predictions(over="key"), "a few repeated values"),
         (lambda: result.predictions(over="x"), "more than 1,000 groups"),
-        (lambda: result.predictions(over=ELECTION["tv"]), "over names 'often'"),
+        (lambda: result.predictions(over=ELECTION["tv"]), r"one value for each row.*\(1,888\)"),
         (lambda: result.predictions(compare="ratio"), "compare needs at"),
         (lambda: result.predictions({"x": 1}, over="tv", compare="ratio"), "two or more"),
         (lambda: result.predictions(over="tv", compare="odds"), "compare must be one of"),

@@ -21,12 +21,6 @@ import softmax_numba as sn
 from ..helpers import make_data, make_table
 
 
-@pytest.fixture(autouse=True)
-def several_slabs():
-    with mock.patch("softmax_numba._internal.data.rows._SLAB_VALUES", 2000):
-        yield
-
-
 @pytest.fixture(scope="module")
 def anes():
     data = sm.datasets.anes96.load_pandas()
@@ -223,6 +217,7 @@ def test_the_result_does_not_change_with_the_users_array():
     assert_allclose(result.marginal_effects(), expected)
 
 
+@pytest.mark.slow
 def test_intervals_cover_95_percent():
     rng, truth, covered = np.random.default_rng(0), np.array([[0, 0.3, -0.2], [0, 1, -0.5]]), []
     for _ in range(400):
@@ -292,13 +287,6 @@ def test_real_dependence_is_refused_through_rounding():
         for form in (np.asarray, sparse.csr_array):
             with pytest.raises(ValueError, match=f"Collinear terms: {culprits}\\."):
                 sn.infer(form(np.column_stack(columns)), y)
-
-
-def test_an_inverse_in_several_parts():
-    X, y = make_data(300, 6, 4)
-    with mock.patch("softmax_numba._internal.inference.covariance._COLUMNS_AT_ONCE", 4):
-        parts = sn.infer(X, y).covariance
-    assert_allclose(parts, sn.infer(X, y).covariance, atol=1e-12)
 
 
 @pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])

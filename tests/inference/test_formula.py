@@ -1,7 +1,7 @@
 """Formulas. R's figures are from nnet's multinom, with car and emmeans, and from svyglm."""
 
 import pickle
-from unittest import mock
+import sys
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,7 +14,8 @@ from scipy.special import softmax
 
 import softmax_numba as sn
 
-from ..election import DESIGN, ELECTION, ERRORS, by_delta_method
+from ..election import DESIGN, ELECTION, ERRORS
+from .influence import Loops
 
 FORMULA = "tv * school + age + I(age**2)"
 
@@ -58,18 +59,22 @@ def test_predictions_and_slopes_match_emmeans():
 @pytest.mark.parametrize("errors", ERRORS)
 def test_effects_pass_through_every_term(errors):
     result = infer("log(income) + I(income**2) + income:tv", **ERRORS[errors])
-    weights, income = ERRORS[errors].get("sampling_weight"), ELECTION["income"]
+    income = ELECTION["income"]
 
-    def mean(coef, x=income, seldom=ELECTION["tv"] == "seldom"):
-        terms = np.column_stack([x**0, np.log(x), x**2, x * (1 - seldom), x * seldom])
-        return np.average(softmax(terms @ coef.T, axis=1), 0, weights)
+    def terms(x=income, seldom=ELECTION["tv"] == "seldom"):
+        return np.column_stack([x**0, np.log(x), x**2, x * (1 - seldom), x * seldom])
 
+    def p(coef, **setting):
+        return softmax(terms(**setting) @ coef.T, axis=1)
+
+    loops = Loops(result, terms(), ELECTION["party"], ERRORS[errors])
     for term, function in (
-        ("income", lambda coef: (mean(coef, income + 1e-3) - mean(coef, income - 1e-3)) / 2e-3),
-        ("tv[seldom]", lambda coef: mean(coef, seldom=1) - mean(coef, seldom=0)),
+        ("income", lambda coef: (p(coef, x=income + 1e-3) - p(coef, x=income - 1e-3)) / 2e-3),
+        ("tv[seldom]", lambda coef: p(coef, seldom=1) - p(coef, seldom=0)),
     ):
         effects = result.marginal_effects().xs(term, level="term")
-        assert_allclose(effects[["effect", "se"]].T, by_delta_method(function, result), rtol=1e-4)
+        expected = loops.with_errors(loops.mean(function))
+        assert_allclose(effects[["effect", "se"]].T, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +96,7 @@ def test_every_way_to_write_a_cubic_has_the_same_effects(formula):
 def test_a_plain_formula_equals_its_columns():
     table = ELECTION[["party", "age", "school"]].assign(rich=ELECTION["income"] > 18)
     plain, at = sn.infer(table, "party"), {"rich": [True, False], "school": "b"}
-    with mock.patch("softmax_numba._internal.inference.expansion._MOST_DENSE", 0):
-        sparse = infer(".", table)
-    for result in (infer("age + school + rich", table), sparse):
+    for result in (infer("age + school + rich", table), infer(".", table)):
         pd.testing.assert_frame_equal(result.table(), plain.table())
         pd.testing.assert_frame_equal(result.marginal_effects(at=at), plain.marginal_effects(at=at))
 
@@ -226,6 +229,6 @@ def test_an_unreadable_name_is_told_of_backticks(formula):
 
 
 def test_a_formula_names_the_extra_that_it_needs(monkeypatch):
-    monkeypatch.setattr("softmax_numba._internal.inference.study.find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "formulaic", None)
     with pytest.raises(ImportError, match="'formula' extra"):
         sn.infer(*awkward_table(), formula="age")

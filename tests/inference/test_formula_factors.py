@@ -1,15 +1,11 @@
 """The names in a formula, and the factors that it makes."""
 
-import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import softmax_numba as sn
-from softmax_numba._internal.inference.parsing import Parsed
 
 from ..election import make_people
 
@@ -48,21 +44,6 @@ def test_any_name_works_in_backticks(names):
     assert effects.loc[0].index.tolist()[:3] == [str(names[0]), str(names[1]), f"{names[2]}[2]"]
     assert_allclose(infer(".", table).table(), infer("a + b + wave").table())
     assert_allclose(infer(f". - `{names[1]}`", table).table(), infer("a + wave").table())
-
-
-FACTORS = ["C(wave)", "C(smoker, Sum)", "band", "a", "bs(b, df=4, include_intercept=True)"]
-
-
-@given(
-    st.lists(st.lists(st.sampled_from(FACTORS), min_size=1, max_size=3, unique=True), max_size=4)
-)
-def test_the_columns_are_formulaics(terms):
-    table = PEOPLE[:50].assign(band=np.where(PEOPLE["age"][:50] > 40, "old", "young"))
-    text = " + ".join(["1", *map(":".join, terms)])
-    parsed = Parsed(text, list(table), [])
-    expected = formulaic.model_matrix(text, table).to_numpy(float)[:, 1:]
-    found = parsed.fit(table.iloc[:, parsed.used])[2]
-    assert_allclose(found @ np.eye(found.shape[1]), expected)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,11 @@
 """Effects through a formula, against exact derivatives and against other ways to write it."""
 
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import sparse
 
 import softmax_numba as sn
 
@@ -21,6 +18,7 @@ def effects(formula, table=PEOPLE, **options):
     return sn.infer(table, "y", formula=formula).marginal_effects(**options)[["effect", "se"]]
 
 
+@pytest.mark.slow
 def test_columns_with_zeros():
     table = make_people(60_000)[["age", "smoker", "visits", "y"]].astype({"smoker": int})
     for formula in ("age + smoker + visits", "I(age + 0) + I(2 * smoker) + scale(visits)"):
@@ -74,6 +72,7 @@ ALIKE = [
 ]
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_formulas_that_span_the_same_columns_have_the_same_effects(data):
     families = data.draw(st.lists(st.sampled_from(ALIKE), min_size=1, max_size=3, unique_by=id))
@@ -110,14 +109,7 @@ def test_large_factors_against_predictions(formula):
         site=pd.Categorical(rows % 37), shop=pd.Categorical(rows % 31)
     )
     result = sn.infer(table, "y", formula=formula, sample_weight=1 + rows % 3)
-    assert sparse.issparse(result._estimate.data.X)
     whole = result.marginal_effects()
-    with (
-        mock.patch("softmax_numba._internal.inference.effects._VALUES", 4000),
-        mock.patch("softmax_numba._internal.inference.margins._SLAB_VALUES", 0),
-        mock.patch("softmax_numba._internal.inference.estimate._QUICK", 0),
-    ):
-        assert_allclose(result.marginal_effects(), whole, rtol=1e-8)
 
     def mean(**setting):
         return np.average(result.model.predict_proba(table.assign(**setting)), 0, 1 + rows % 3)

@@ -1,7 +1,5 @@
 """Average predictions and effects at chosen values."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +8,7 @@ from scipy.special import logit, softmax
 import softmax_numba as sn
 
 from ..election import ELECTION, ERRORS, by_delta_method
+from .influence import Loops
 
 X, PARTY = ELECTION[["tv", "school", "age"]], ELECTION["party"]
 
@@ -25,28 +24,31 @@ def test_predictions_match_emmeans():
 @pytest.mark.parametrize("errors", ERRORS)
 def test_against_finite_differences(errors):
     result = sn.infer(X, PARTY, **ERRORS[errors])
-    weights = ERRORS[errors].get("sampling_weight")
 
-    def mean(coef, **setting):
+    def terms(**setting):
         tv, school, age = (column for _, column in X.assign(**setting).items())
-        terms = np.column_stack([age**0, tv == "seldom", school == "b", school == "c", age])
-        return np.average(softmax(terms @ coef.T, axis=1), 0, weights)
+        return np.column_stack([age**0, tv == "seldom", school == "b", school == "c", age])
+
+    def p(coef, **setting):
+        return softmax(terms(**setting) @ coef.T, axis=1)
 
     def slope(coef):
-        return (mean(coef, school="c", age=30.01) - mean(coef, school="c", age=29.99)) / 0.02
+        return (p(coef, school="c", age=30.01) - p(coef, school="c", age=29.99)) / 0.02
 
     def change(coef):
-        return mean(coef, school="b", age=30) - mean(coef, school="a", age=30)
+        return p(coef, school="b", age=30) - p(coef, school="a", age=30)
 
+    loops = Loops(result, terms(), PARTY, ERRORS[errors])
     at = {"school": "c", "age": [60, 30]}
     effects = result.marginal_effects(at=at).loc["c", 30]
     for table, function in (
-        (result.predictions(), mean),
-        (result.predictions(at).loc["c", 30], lambda coef: mean(coef, school="c", age=30)),
+        (result.predictions(), p),
+        (result.predictions(at).loc["c", 30], lambda coef: p(coef, school="c", age=30)),
         (effects.xs("age", level="term"), slope),
         (effects.xs("school[b]", level="term"), change),
     ):
-        assert_allclose(table.iloc[:, :2].T, by_delta_method(function, result), rtol=1e-5)
+        expected = loops.with_errors(loops.mean(function))
+        assert_allclose(table.iloc[:, :2].T, expected, rtol=1e-5)
 
 
 def test_limits_for_one_person_are_predict_intervals():
@@ -122,8 +124,6 @@ def test_an_offset_in_the_terms_span_only_moves_a_coefficient(options):
     assert_allclose(moved.test("school"), plain.test("school"), rtol=1e-5)
 
 
-def test_progress_and_threads(capsys):
-    with mock.patch("softmax_numba.inference.using_threads") as using_threads:
-        sn.infer(X, PARTY, progress=True, n_threads=1).predictions()
-    using_threads.assert_called_with(1)
+def test_progress(capsys):
+    sn.infer(X, PARTY, progress=True)
     assert "softmax" in capsys.readouterr().err

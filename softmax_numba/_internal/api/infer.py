@@ -47,13 +47,14 @@ def infer(
         sampling_weight: A survey's weights, on any scale. With these or `strata`, errors and
             degrees of freedom follow the design.
         cov: "model" for the inverse information, or "robust" for the HC0 sandwich.
-        cluster: A label for each row: the errors are then cluster-robust, whatever `cov` is.
-            In a survey, the primary sampling unit.
+        cluster: A label for each row: the errors are then cluster-robust, whatever `cov` is, on
+            one degree of freedom fewer than the clusters. In a survey, the primary sampling unit.
         strata: A survey's stratum for each row.
         subset: True for each row to analyse. The others, like rows of weight zero, may hold
             anything, and count only as part of a survey's design.
         missing: With "drop", rows with a gap in a column that the model uses are left out in
-            the same way. A gap in a weight, cluster or stratum is always an error.
+            the same way. Blank text is a gap. A gap in a weight, cluster or stratum is always an
+            error. There is no "impute", because the errors would be too small.
         firth: Use Firth's bias-reduced estimates, which are finite even under separation.
         offset: A known (rows, classes) part of the scores.
         feature_names: A name for each column of an array or a sparse matrix.
@@ -66,17 +67,36 @@ def infer(
         ValueError: Columns are collinear, or there are too many parameters.
     """
     with setting_up:  # these load pandas and much of SciPy
-        from ...inference import Inference, class_position
-        from ..inference.estimate import Estimate
-        from ..inference.study import read_study
+        from ...inference import Inference
+        from ..inference.coefficients import class_position
+        from ..inference.fitting import fit_study
+        from ..inference.study import RowArguments, read_study
 
-    robust, firth = choice("cov", cov, "model", "robust") == "robust", flag("firth", firth)
+    robust = choice("cov", cov, "model", "robust") == "robust"
+    firth = flag("firth", firth)
+    drops_gaps = _drops_gaps(missing)
     n_threads = None if n_threads is None else integer("n_threads", n_threads, 1)
-    drops_gaps = choice("missing", missing, "error", "drop") == "drop"
-    per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "subset": subset}
-    design = {"sampling_weight": sampling_weight, "cluster": cluster, "strata": strata}
+    arguments = RowArguments(
+        y=y,
+        sample_weight=sample_weight,
+        offset=offset,
+        subset=subset,
+        sampling_weight=sampling_weight,
+        cluster=cluster,
+        strata=strata,
+    )
     with Progress(progress) as bar, using_threads(n_threads):
-        study = read_study(X, formula, feature_names, drops_gaps, **per_row, **design)
+        study = read_study(X, arguments, formula, feature_names, drops_gaps)
         classes = study.problem.classes
         position = 0 if baseline is None else class_position("baseline", baseline, classes)
-        return Inference(Estimate(study, robust, firth, bar.iteration), position, n_threads)
+        return Inference(fit_study(study, robust, firth, bar.iteration), position, n_threads)
+
+
+def _drops_gaps(missing: object) -> bool:
+    if isinstance(missing, str) and missing == "impute":
+        raise ValueError(
+            "infer does not take missing='impute': a filled-in value would count as if it had been "
+            "observed, so the standard errors would be too small. Pass missing='drop', or impute "
+            "several times and pool the results. To predict, use fit."
+        )
+    return choice("missing", missing, "error", "drop") == "drop"

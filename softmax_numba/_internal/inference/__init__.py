@@ -1,5 +1,14 @@
 """Standard errors, tests and marginal effects. docs/inference.md gives the formulas.
 
-Inside, a covariance is indexed [class, term, class, term], with zeros for the class that is held
-still. A product or factorisation of that size runs `interruptibly`: it can take seconds.
+`infer` goes through these in order:
+
+    study.py       reads the data, with selection.py, sampling.py and any formula (parsing.py)
+    fitting.py     fits it, or refuses it with collinearity.py or separation_message.py
+    estimate.py    is the result, which the public `Inference` wraps
+
+The result's methods then use hypotheses.py for tests, and margins.py and averages.py for
+predictions and effects.
+
+Inside, a covariance is indexed [class, term, class, term], with zeros for one reference class. A
+product or factorisation of that size runs `interruptibly`: it can take seconds.
 """

@@ -8,7 +8,6 @@ the integers' own result is kept only where it is the same.
 import ast
 import operator
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,23 +30,33 @@ _SERIES_METHODS |= {"multiply", "subtract"}
 def _safely(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call a function on floats, or on the arguments as they are if that does no harm."""
     try:
-        result = function(*map(_as_floats, args), **options)
+        on_floats = function(*map(_as_floats, args), **options)
     except TypeError:  # it works on bits or conditions, as np.invert and np.select do
         return function(*args, **options)
-    if not _is_array(result) or not any(_is_array(arg, "iu") for arg in args):
-        return result
-    is_text = not _is_array(result, "biuf")
-    if is_text or (_is_array(result, "f") and not np.any(result % 1 > 0)):
-        with suppress(ValueError, TypeError, OverflowError):
-            whole = function(*args, **options)
-            if is_text or (_is_array(whole, "iu") and np.array_equal(whole, result)):
-                return whole
-    return result
+    if not _is_array(on_floats) or not _has_integers(args):
+        return on_floats
+    is_text = not _is_array(on_floats, "biuf")
+    is_whole = _is_array(on_floats, "f") and not np.any(on_floats % 1 > 0)
+    if not (is_text or is_whole):
+        return on_floats
+    try:
+        on_integers = function(*args, **options)
+    except (ValueError, TypeError, OverflowError):
+        return on_floats
+    is_same = is_whole and _is_array(on_integers, "iu") and np.array_equal(on_integers, on_floats)
+    return on_integers if is_text or is_same else on_floats
 
 
 def _is_array(value: Any, kinds: str | None = None) -> bool:
+    """`kinds` are the letters of NumPy's dtype.kind to accept."""
     is_array = isinstance(value, np.ndarray | pd.Series)
     return is_array and (kinds is None or value.dtype.kind in kinds)
+
+
+def _has_integers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_integers, value))
+    return _is_array(value, "iu")
 
 
 def _as_floats(value: Any) -> Any:

@@ -1,106 +1,135 @@
-"""The covariance of the estimates."""
+"""The covariance of the estimates: the information's inverse, and the sandwich's meat.
 
+A row's score is the derivative of its log-likelihood: s = (y - p) (x) x, by class and then term.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import cho_solve, khatri_rao
-from scipy.sparse import csr_array
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import softmax
 
 from ..data.basis import Basis
 from ..data.batches import batches
-from ..data.rows import Rows
+from ..data.rows import Rows, Slab
 from ..machine.threads import interruptibly
 from ..types import Array
-from .study import Sampling
+from .sampling import Sampling
 
 _COLUMNS_AT_ONCE = 256  # of an inverse: SciPy holds the GIL, so Ctrl-C waits for each call
+_QUICK = 1e7  # multiply-adds: a smaller product need not be interruptible
+_SPARSE_SHARE = 0.05  # of a matrix's entries; with fewer nonzeros a sparse product is quicker
 
 
-def invert(hessian: Array) -> tuple[Array, float]:
-    """The inverse with one class held still, and the log-determinant.
+class Inverse(NamedTuple):
+    matrix: Array  # [class, term, class, term], with zeros for the reference class
+    log_determinant: float  # of what was inverted
 
-    Raises LinAlgError if there is none. No result depends on which class it is, so it is the one
-    that loses fewest digits.
+
+def invert(hessian: Array) -> Inverse:
+    """Invert the Hessian without one reference class. Raise LinAlgError if it is singular.
+
+    No result depends on which class that is, so it is the one that loses fewest digits.
     """
     K, d = hessian.shape[:2]
-    moving = np.repeat(np.arange(K) != np.einsum("kjkj->k", hessian).argmax(), d)
-    cells = np.ix_(moving, moving)
-    factorise = partial(np.linalg.cholesky, hessian.reshape(K * d, K * d)[cells])
+    reference = np.einsum("kjkj->k", hessian).argmax()
+    is_free = np.repeat(np.arange(K) != reference, d)
+    free = np.ix_(is_free, is_free)
+    factorise = partial(np.linalg.cholesky, hessian.reshape(K * d, K * d)[free])
     lower = interruptibly(factorise) if K * d > _COLUMNS_AT_ONCE else factorise()
-    half, inverse = np.zeros_like(lower), np.zeros((K * d, K * d))
+    # The inverse is symmetric, and its lower triangle needs only the factor's trailing rows.
+    triangle = np.zeros_like(lower)
     for start, stop in batches(len(lower), _COLUMNS_AT_ONCE):
         identity = np.eye(len(lower) - start, stop - start)
-        half[start:, start:stop] = cho_solve((lower[start:, start:], True), identity)
-    inverse[cells] = np.tril(half) + np.tril(half, -1).T
-    return inverse.reshape(hessian.shape), 2 * float(np.log(lower.diagonal()).sum())
+        triangle[start:, start:stop] = cho_solve((lower[start:, start:], True), identity)
+    inverse = np.zeros((K * d, K * d))
+    inverse[free] = np.tril(triangle) + np.tril(triangle, -1).T
+    return Inverse(inverse.reshape(hessian.shape), 2 * float(np.log(lower.diagonal()).sum()))
 
 
-def score_covariances(terms: Array, covariance: Array) -> Array:
-    """For each row, the (K, K) covariance of its scores."""
-    K, d = covariance.shape[:2]
-    halfway = terms @ covariance.transpose(1, 0, 2, 3).reshape(d, -1)
-    return (halfway.reshape(len(terms), K * K, d) @ terms[:, :, None]).reshape(-1, K, K)
+def multiply(left: Array, right: Array) -> Array:
+    """Return left @ right. `left` may be mostly zeros, as a level's effect involves few terms."""
+    if left.size * right.shape[1] < _QUICK:
+        return left @ right
+    is_sparse = np.count_nonzero(left) < _SPARSE_SHARE * left.size
+    return interruptibly(lambda: (sparse.csr_array(left) if is_sparse else left) @ right)
 
 
 def row_scores(rows: Rows, basis: Basis, theta: Array) -> Array:
-    """Each row's derivative of its log-likelihood, (y - p) (x) x: (rows, classes x terms)."""
-    scores = [
-        khatri_rao((slab.targets - softmax(slab.scores, axis=1)).T, slab.terms.T).T
-        for slab in rows.slabs(basis, theta, theta.size)
-    ]
-    return np.vstack(scores)
+    """Return each row's s, for one observation: (rows, classes x terms)."""
+    return np.vstack([_scores(slab) for slab in rows.slabs(basis, theta, theta.size)])
+
+
+def _scores(slab: Slab) -> Array:
+    residuals = slab.targets - softmax(slab.scores, axis=1)
+    return (residuals[:, :, None] * slab.terms[:, None]).reshape(len(residuals), -1)
 
 
 def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
-    """The sum over observations of gradient gradient^T. Each count is one observation."""
-    (d, K), meat = theta.shape, np.zeros((theta.size, theta.size))
-    for terms, scores, targets, weights in rows.slabs(basis, theta, theta.size):
-        terms = terms * np.sqrt(weights)[:, None]
-        gradients = khatri_rao((softmax(scores, axis=1) - targets).T, terms.T)
-        meat += gradients @ gradients.T
-        if rows.targets.is_soft:  # a row's observations also differ among themselves
-            spread = khatri_rao(targets.T, terms.T)
-            meat -= spread @ spread.T
-            own_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))
-            own_blocks += (spread @ terms).reshape(K, d, d)
+    """Return the sum of s s^T over observations. Each count is one observation."""
+    d, K = theta.shape
+    meat = np.zeros((theta.size, theta.size))
+    for slab in rows.slabs(basis, theta, theta.size):
+        terms = slab.terms * np.sqrt(slab.weights)[:, None]
+        scores = _scores(slab._replace(terms=terms))
+        meat += scores.T @ scores
+        if rows.targets.is_soft:
+            # A row's observations also differ among themselves: add (diag(y) - y y^T) (x) x x^T.
+            by_share = khatri_rao(slab.targets.T, terms.T)
+            meat -= by_share @ by_share.T
+            diagonal_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))  # a view
+            diagonal_blocks += (by_share @ terms).reshape(K, d, d)
     return meat
 
 
 def sampled_meat(rows: Rows, basis: Basis, theta: Array, sampling: Sampling) -> Array:
-    """Over strata of m units with gradients u: the sum of m / (m - 1) (u - mean)(u - mean)^T."""
-    weights = rows.weights / np.sqrt(np.maximum(sampling.n_peers - 1, 1))
-    scaled = replace(rows, weights=weights * np.sqrt(sampling.n_peers))
-    meat = _clustered_meat(scaled, basis, theta, sampling.units)
+    """Return the meat under clusters or a design.
+
+    With u a unit's total of w s, a stratum of n units adds
+        (n sum(u u^T) - sum(u) sum(u)^T) / (n - 1)
+    Without a design, sum(u) is the gradient at the optimum, so it is left out.
+    """
+    for_strata = rows.weights / np.sqrt(np.maximum(sampling.n_peers - 1, 1))
+    for_units = for_strata * np.sqrt(sampling.n_peers)
+    meat = _squared_totals(replace(rows, weights=for_units), basis, theta, sampling.units)
     if sampling.strata is not None:
-        meat -= _clustered_meat(replace(rows, weights=weights), basis, theta, sampling.strata)
+        meat -= _squared_totals(replace(rows, weights=for_strata), basis, theta, sampling.strata)
     return meat
 
 
-def _clustered_meat(rows: Rows, basis: Basis, theta: Array, clusters: Array) -> Array:
-    """The sum over clusters of gradient gradient^T."""
-    order = np.argsort(clusters, kind="stable")
-    clusters, start = clusters[order], 0
-    meat, unfinished = np.zeros((theta.size, theta.size)), np.zeros(theta.size)
-    for terms, scores, targets, weights in rows.take(order).slabs(basis, theta, theta.size):
-        gradients = khatri_rao((softmax(scores, axis=1) - targets).T, terms.T).T
-        n = len(weights)
-        # Position 0 is the cluster that the last slab ended in.
-        previous = clusters[max(start - 1, 0)]
-        positions = np.cumsum(np.diff(clusters[start : start + n], prepend=previous) > 0)
-        sums = csr_array((weights, (positions, np.arange(n)))) @ gradients
-        sums[0] += unfinished
-        meat += sums[:-1].T @ sums[:-1]
-        unfinished, start = sums[-1], start + n
-    return meat + np.outer(unfinished, unfinished)
+def _squared_totals(rows: Rows, basis: Basis, theta: Array, owners: Array) -> Array:
+    """Return the sum of u u^T, where u is the total of w s over the rows of one owner."""
+    meat = np.zeros((theta.size, theta.size))
+    for totals in _owner_totals(rows, basis, theta, owners):
+        meat += totals.T @ totals
+    return meat
 
 
-def probability_limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:
-    """Lower and upper limits, (2, rows, K), found on the logit scale so as to stay in [0, 1]."""
-    own = np.eye(scores.shape[1])
-    others = np.where(own, -np.inf, scores[:, None, :])
-    logits, by_scores = scores - logsumexp(others, axis=2), own - softmax(others, axis=2)
-    variances = (by_scores @ score_covariances(terms, covariance) * by_scores).sum(axis=2)
-    reach = z * np.sqrt(np.maximum(variances, 0))
-    return expit(np.array([logits - reach, logits + reach]))
+def _owner_totals(rows: Rows, basis: Basis, theta: Array, owners: Array) -> Iterator[Array]:
+    """Yield each owner's total of w s, for a few owners at a time."""
+    order = np.argsort(owners, kind="stable")
+    sorted_owners = owners[order]
+    starts_owner = np.diff(sorted_owners, prepend=sorted_owners[0]) > 0
+    unfinished = np.zeros(theta.size)
+    start = 0
+    for slab in rows.take(order).slabs(basis, theta, theta.size):
+        n_rows = len(slab.weights)
+        # Position 0 is for the owner that the last slab ended in.
+        positions = np.cumsum(starts_owner[start : start + n_rows])
+        totals = sparse.csr_array((slab.weights, (positions, np.arange(n_rows)))) @ _scores(slab)
+        totals[0] += unfinished
+        yield totals[:-1]
+        unfinished = totals[-1]
+        start += n_rows
+    yield unfinished[None]
+
+
+def predictor_covariances(terms: Array, covariance: Array) -> Array:
+    """Return, for each row of terms, the (K, K) covariance of its linear predictors."""
+    K, d = covariance.shape[:2]
+    halfway = terms @ covariance.transpose(1, 0, 2, 3).reshape(d, -1)
+    return (halfway.reshape(len(terms), K * K, d) @ terms[:, :, None]).reshape(-1, K, K)

@@ -7,47 +7,74 @@ import pandas as pd
 from .estimate import Estimate
 from .selection import describe_counts
 
-_LIKELIHOOD = "Log-likelihood {loglik:.8g}   Null {loglik_null:.8g}   McFadden's R2 {pseudo_r2:.4f}"
 _FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."
+_SEPARATED = (
+    "The classes are separated. Under separation, only Firth's penalty keeps estimates finite."
+)
+_LABEL_WIDTH = 32
+_NUMBER_WIDTH = 11
 
 
-def describe(
-    estimate: Estimate, figures: dict[str, Any], test: pd.Series, table: pd.DataFrame
-) -> str:
-    """`figures` are the result's attributes."""
-    method = "Firth's method" if estimate.firth else "maximum likelihood"
-    sampling = estimate.sampling
-    counts = f"Observations {figures['n_obs']:,.10g}"
-    if sampling:
-        counts += f"   Clusters {sampling.n_units:,}"
-    lines = [
-        f"Multinomial logit by {method}, {estimate.errors} standard errors",
-        f"{counts}   Baseline class: {_clip(figures['baseline'], 40)}",
-        _LIKELIHOOD.format_map(figures),
-        f"AIC {figures['aic']:.8g}   BIC {figures['bic']:.8g}   {_overall(test, estimate.df)}",
-    ]
-    if sampling and estimate.is_survey:
-        lines[2:] = [f"Strata {sampling.n_strata:,}   {_overall(test, estimate.df)}"]
-    if estimate.has_frequencies:
-        lines.insert(2, _FREQUENCIES)
-    if estimate.left_out:
-        lines.insert(2, f"Rows left out: {describe_counts(estimate.left_out)}")
-    titles = ("coef", "se", "t" if "F" in test else "z", "p", "95% lower", "95% upper")
-    for label, rows in table.loc[:, :"upper"].groupby(level="class", sort=False):
-        lines += ["", f"{_clip(label, 32):32}" + "".join(f"{title:>11}" for title in titles)]
+def printout(result: Any, estimate: Estimate, overall: pd.Series) -> str:
+    """`result` is the `Inference` of this estimate, and `overall` its test of all terms."""
+    lines = _heading(result, estimate) + _notes(estimate) + _fit_lines(result, estimate, overall)
+    statistic = "t" if "F" in overall else "z"
+    titles = ("coef", "se", statistic, "p", "95% lower", "95% upper")
+    for label, rows in result.table().loc[:, :"upper"].groupby(level="class", sort=False):
+        lines.append("")
+        lines.append(_table_line(_clip(label, _LABEL_WIDTH), titles))
         for (_, term), *values in rows.itertuples():
-            lines.append(f"  {_clip(term, 30):30}" + "".join(f" {value:10.4g}" for value in values))
+            indented = "  " + _clip(term, _LABEL_WIDTH - 2)
+            lines.append(_table_line(indented, [f" {value:.4g}" for value in values]))
     return "\n".join(lines)
 
 
-def _overall(test: pd.Series, df: float) -> str:
+def _heading(result: Any, estimate: Estimate) -> list[str]:
+    method = "Firth's method" if estimate.firth else "maximum likelihood"
+    counts = f"Observations {result.n_obs:,.10g}"
+    if estimate.sampling:
+        counts += f"   Clusters {estimate.sampling.n_units:,}"
+    return [
+        f"Multinomial logit by {method}, {estimate.errors} standard errors",
+        f"{counts}   Baseline class: {_clip(result.baseline, 40)}",
+    ]
+
+
+def _notes(estimate: Estimate) -> list[str]:
+    notes = []
+    if estimate.left_out:
+        notes.append(f"Rows left out: {describe_counts(estimate.left_out)}")
+    if estimate.has_frequencies:
+        notes.append(_FREQUENCIES)
+    if estimate.is_separated:
+        notes.append(_SEPARATED)
+    return notes
+
+
+def _fit_lines(result: Any, estimate: Estimate, overall: pd.Series) -> list[str]:
+    test = _describe_test(overall, estimate.df)
+    if estimate.sampling and estimate.is_survey:  # a design has no likelihood
+        return [f"Strata {estimate.sampling.n_strata:,}   {test}"]
+    return [
+        f"Log-likelihood {result.loglik:.8g}   Null {result.loglik_null:.8g}   "
+        f"McFadden's R2 {result.pseudo_r2:.4f}",
+        f"AIC {result.aic:.8g}   BIC {result.bic:.8g}   {test}",
+    ]
+
+
+def _describe_test(test: pd.Series, df: float) -> str:
     if "F" not in test:
         return f"{test.name} chi2({test.df:.0f}) {test.chi2:.6g}, p = {test.p:.3g}"
     wald = f"Wald F({test.df:.0f}, {test.df_denominator:.0f}) {test.F:.6g}, p = {test.p:.3g}"
     return f"Degrees of freedom {df:,}   {wald}"
 
 
+def _table_line(label: str, cells: Any) -> str:
+    return label.ljust(_LABEL_WIDTH) + "".join(cell.rjust(_NUMBER_WIDTH) for cell in cells)
+
+
 def _clip(value: object, width: int) -> str:
     """Shorten in the middle, because names often differ only at their ends."""
-    text, half = " ".join(str(value).split()), (width - 3) // 2
+    text = " ".join(str(value).split())
+    half = (width - 3) // 2
     return text if len(text) <= width else f"{text[:half]}...{text[-half:]}"

@@ -1,261 +1,149 @@
-"""The fit, covariance and tests behind `infer`."""
+"""A finished fit with its covariance and its training rows: all that an `Inference` rests on."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from scipy.special import chdtrc, fdtrc
 
-from ...model import Model
-from ..data.summary import merge, summarise
-from ..errors import SeparationError, warn
+from ..data.basis import Basis
+from ..data.rows import Data
 from ..lazy import cached_property
 from ..machine.threads import interruptibly
 from ..model.state import State
-from ..solver.driver import Outcome, solve
-from ..solver.minimise import Report
 from ..solver.objective import Objective
-from ..solver.separation import Separation, find_separating_columns
 from ..types import Array
-from .conditioning import condition
-from .covariance import independent_meat, invert, sampled_meat
-from .firth import FirthObjective
-from .layout import plan_layout
-from .row_variance import Averaged, Influence, independent_sums, sampled_sums
-from .study import Study
+from .conditioning import Conditioned, condition, unpenalised_loss
+from .covariance import invert, multiply
+from .estimated_columns import EstimatedColumns
+from .groups import GivenRows
+from .sampling import Sampling
+from .variables import VariableTable
 
-_TOL, _MAX_ITER = 1e-11, 1000
-_QUICK = 1e7  # multiply-adds
-_SINGULAR = 1e-12  # a covariance's least eigenvalue over its greatest, if it is only rounding error
-_ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme rows."
+Errors: TypeAlias = Literal["model-based", "robust (HC0)", "cluster-robust", "design-based"]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Estimate:
-    """The maximum of the likelihood, or of Firth's.
+    """The maximum of the likelihood, or of Firth's. fitting.py makes it.
 
-    `theta` and `covariance` belong to the well-conditioned terms, and `mixing @ theta` to those of
-    `basis`. stored/estimate.py turns it into plain data and back.
+    There are three sets of terms, each with the intercept last:
+
+        the estimated columns of X     have the coefficients  units @ theta
+        those standardised by `basis`                         mixing @ theta
+        well-conditioned mixes of those                       theta
+
+    stored/estimate.py turns every field into plain data and back.
     """
 
-    def __init__(self, study: Study, robust: bool, firth: bool, report: Report) -> None:
-        problem = study.problem
-        sampling = study.sampling
-        self.has_offset = study.has_offset
-        self.has_frequencies = study.has_frequencies
-        self.table = study.table
-        self.groups: dict[Any, Any] | None = study.groups  # None once a pickle has left them out
-        self.given_rows = study.given_rows
-        self.left_out = study.left_out
-        self.classes, self.layout = problem.classes, plan_layout(problem)
-        self.sampling, self.firth = sampling, firth
-        self.df = sampling.df if sampling else np.inf
-        whole = Objective.unpenalised(problem.data, problem.summary, True)
-        # This copies the columns, so later changes to the user's X cannot reach the result.
-        self._loss = whole.restricted(np.append(self.layout.sources, problem.schema.n_features))
-        self.data, self.basis = self._loss.data, self._loss.basis
-        self.weight = problem.summary.weight
-        working, self.mixing = self._conditioned
-        if not firth:  # before the fit, and on `whole`, which has the reference levels too
-            self._refuse(find_separating_columns(whole), problem.schema.feature_names)
-        identity = np.eye(len(self.mixing))
-        objective = FirthObjective.of(working, working, identity) if firth else working
-        outcome = self._solve(objective, working.start(), report)
-        self.theta, self._least = outcome.theta, outcome.value
-        self._ending = outcome.converged, outcome.n_iter, outcome.gap
-        try:
-            inverse = invert(working.hessian(self.theta))[0]
-        except np.linalg.LinAlgError as error:
-            raise SeparationError(
-                "The classes are so nearly separated that rounding error hides the standard "
-                "errors. Use firth=True, or use fit with a penalty."
-            ) from error
-        point = working.evaluate(self.theta)
-        if not firth:  # a Newton step that is already paid for doubles the digits
-            self.theta = self.theta - np.einsum("kjcl,lc->jk", inverse, point.gradient)
-        self.loglik, self.loglik_null = -point.value, self._null_loglik()
-        self.covariance, self.errors = inverse, "model-based"
-        if sampling:
-            self.covariance = self._sandwich(inverse, sampled_meat, sampling)
-            self.errors = "cluster-robust" if sampling.strata is None else "design-based"
-        elif robust:
-            self.covariance, self.errors = self._sandwich(inverse, independent_meat), "robust (HC0)"
-        self.units = self.basis.to_user_units(self.mixing)  # turns theta into coefficients
-        self._ratios: dict[tuple[int, ...], float] = {}
-        self.tests_by_ratio = self.errors == "model-based"
-        if self.tests_by_ratio:  # found now, so that printing starts no fit
-            self.likelihood_ratio(tuple(range(len(self.theta) - 1)))
+    # The data.
+    classes: Array
+    columns: EstimatedColumns
+    data: Data  # the used rows of the estimated columns
+    table: VariableTable | None  # a formula's variables in those rows
+    spare_columns: dict[Any, Any] | None  # X's others, for `over`; None after pickling
+    given_rows: GivenRows | None
+    left_out: dict[str, int]  # the number of rows, by reason
+    sampling: Sampling | None
+    total_weight: float
+    has_offset: bool
+    has_frequencies: bool  # whether `sample_weight` was given
+
+    # The terms.
+    basis: Basis
+    mixing: Array
+
+    # The fit.
+    firth: bool
+    is_separated: bool  # which only Firth's method survives
+    theta: Array  # (terms, classes)
+    least_objective: float
+    converged: bool
+    n_iter: int
+    gap: float
+    loglik: float
+    loglik_null: float
+
+    # Its uncertainty.
+    covariance: Array  # of theta: [class, term, class, term]
+    errors: Errors
+    df: float  # of t statistics; infinite for the normal distribution
+    tests_by_ratio: bool  # whether terms are tested by likelihood ratios, or else by Wald's test
+    likelihood_ratios: dict[tuple[int, ...], float]  # those found so far, by the terms dropped
 
     @property
     def is_survey(self) -> bool:
         return self.errors == "design-based"
 
-    @cached_property
-    def _loss(self) -> Objective:
-        summary = self.data.total(summarise, len(self.classes), combine=merge)
-        return replace(Objective.unpenalised(self.data, summary, True), basis=self.basis)
+    @property
+    def is_model_based(self) -> bool:
+        return self.errors == "model-based"
 
     @cached_property
-    def _conditioned(self) -> tuple[Objective, Array]:
-        try:
-            return condition(self._loss, self.layout.names)
-        except ValueError:
-            if self.table is not None:  # a likely cause, with a better remedy
-                self.formula()[0].require_full_cells(self.table)
-            raise
-
-    def _sandwich(self, inverse: Array, job: Callable[..., Array], *args: Any) -> Array:
-        working, bread = self._conditioned[0], inverse.reshape(self.theta.size, -1)
-        meat = working.data.total(job, working.basis, self.theta, *args)
-        return interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
-
-    def formula(self) -> tuple[Any, dict[Any, Array]]:
-        """A formula's schema, and its variables' values."""
-        return self.layout.schema, cast(dict[Any, Array], self.table)
-
-    def model(self, baseline: int) -> Model:
-        """An ordinary model, with zeros for the baseline class and the reference levels."""
-        schema = self.layout.schema
-        theta = np.zeros((schema.n_features + 1, len(self.classes)))
-        relative = self.theta - self.theta[:, [baseline]]
-        theta[np.append(self.layout.features, -1)] = self.units @ relative
-        ending = -self.loglik, *self._ending
-        return Model(
-            State(theta, self.classes.copy(), schema, *ending, needs_offset=self.has_offset)
-        )
-
-    def compare(self, mixes: Array, classes: list[int], baseline: int) -> tuple[Array, Array]:
-        """mixes @ theta for these classes less the baseline, by class, and its covariance."""
-        values = (mixes @ (self.theta[:, classes] - self.theta[:, [baseline]])).T.ravel()
-        blocks = self.covariance.transpose(0, 2, 1, 3)
-        for axis in (0, 1):
-            blocks = blocks.take(classes, axis) - blocks.take([baseline], axis)
-        blocks = interruptibly(lambda: mixes @ blocks @ mixes.T)
-        covariance = blocks.transpose(0, 2, 1, 3).reshape(len(values), len(values))
-        return values, (covariance + covariance.T) / 2
-
-    def variances_of(self, jacobian: Array, units: Array) -> Array:
-        """The delta method, from derivatives by `units @ theta`: (values, K * terms)."""
-        covariance = self.covariance.reshape(self.theta.size, -1)
-        mixed = _by_theta(jacobian, units)
-        return np.einsum("ij,ij->i", _times(mixed, covariance), mixed).clip(0)
-
-    def row_variances_of(
-        self, averaged: Averaged, mix: Any, jacobian: Array, units: Array
-    ) -> Array:
-        """What the draw of the rows adds to the variances of sums of means. See row_variance.py."""
-        influence = Influence(averaged, mix, self.basis, self.mixing @ self.theta)
-        # If the model is right, a row's score is uncorrelated with its values.
-        with_scores = self.errors != "model-based"
-        if self.sampling:
-            variances, covariances = self.data.total(sampled_sums, influence, self.sampling)
-        else:
-            variances, covariances = self.data.total(independent_sums, influence, with_scores)
-        if not with_scores:
-            return variances
-        through_coefficients = _times(_by_theta(jacobian, units), self._inverse_information)
-        covariances = _by_theta(covariances, self.mixing)
-        return variances + 2 * np.einsum("ij,ij->i", through_coefficients, covariances)
+    def units(self) -> Array:
+        """The matrix that turns theta into the coefficients of X's columns."""
+        return self.basis.to_user_units(self.mixing)
 
     @cached_property
-    def _inverse_information(self) -> Array:
+    def loss(self) -> Objective:
+        """The negative log-likelihood, on the terms of `basis`."""
+        return replace(unpenalised_loss(self.data, len(self.classes)), basis=self.basis)
+
+    @cached_property
+    def conditioned(self) -> Conditioned:
+        """The loss on well-conditioned terms. After unpickling, they may not be theta's own."""
+        return condition(self.loss)
+
+    @cached_property
+    def inverse_information(self) -> Array:
         """H^-1, with a row and a column for each entry of theta."""
-        working, mixing = self._conditioned
-        to_theta = np.linalg.solve(
-            self.mixing, mixing
-        )  # the identity, unless another release fitted
-        inverse = invert(working.hessian(np.linalg.solve(to_theta, self.theta)))[0]
-        blocks = to_theta @ inverse.transpose(0, 2, 1, 3) @ to_theta.T
+        to_theta = np.linalg.solve(self.mixing, self.conditioned.mixing)
+        hessian = self.conditioned.loss.hessian(np.linalg.solve(to_theta, self.theta))
+        blocks = to_theta @ invert(hessian).matrix.transpose(0, 2, 1, 3) @ to_theta.T
         return blocks.transpose(0, 2, 1, 3).reshape(self.theta.size, -1)
 
-    def test(
-        self,
-        terms: list[int],
-        absent: list[int],
-        classes: list[int],
-        baseline: int,
-        may_refit: bool,
-    ) -> pd.Series:
-        """That `terms` are zero for `classes`, in the model without the `absent` terms.
+    def formula(self) -> tuple[Any, VariableTable]:
+        """Return a formula's schema, and its variables in the training rows."""
+        assert self.table is not None
+        return self.columns.schema, self.table
 
-        It follows the errors: a likelihood ratio if those are model-based, or else Wald's.
-        """
-        df = len(terms) * len(classes)
-        is_ratio = may_refit and self.tests_by_ratio and len(classes) == len(self.classes) - 1
-        is_ratio &= len(self.theta) - 1 not in terms  # refits keep the intercept
-        find = self.likelihood_ratio if is_ratio else partial(self._wald, classes, baseline)
-        both, known = (find(tuple(sorted(j))) if j else 0.0 for j in (terms + absent, absent))
-        chi2 = float(np.maximum(both - known, 0))
-        test = {"chi2": chi2, "df": df, "p": chdtrc(df, chi2) if df else 1.0}
-        if self.df < np.inf:
-            # Korn and Graubard's adjustment allows for a covariance estimated from few units.
-            spare = max(self.df - df + 1, 0)
-            F = chi2 / max(df, 1) * spare / self.df
-            test |= {"p": fdtrc(df, spare, F), "F": F, "df_denominator": spare}
-        return pd.Series(test, name="LR" if is_ratio else "Wald")
+    def coefficients(self, baseline: int) -> Array:
+        """Return those of X's columns and the intercept, (terms, classes), against the baseline."""
+        return self.units @ (self.theta - self.theta[:, [baseline]])
 
-    def _wald(self, classes: list[int], baseline: int, terms: tuple[int, ...]) -> float:
-        # The same hypothesis in orthonormal rows: year, year^2 and year^3 are nearly one row.
-        mixes = interruptibly(lambda: np.linalg.qr(self.units[list(terms)].T)[0].T)
-        values, covariance = self.compare(mixes, classes, baseline)
-        sizes, axes = interruptibly(lambda: np.linalg.eigh(covariance))
-        if sizes[0] > _SINGULAR * sizes[-1]:
-            return float(np.sum((values @ axes) ** 2 / sizes))
-        warn(f"There are too few clusters to test {len(values)} coefficients together.")
-        return np.nan
+    def model_state(self, baseline: int) -> State:
+        """Return an ordinary model's state, with zeros for the baseline and reference levels."""
+        schema = self.columns.schema
+        theta = np.zeros((schema.n_features + 1, len(self.classes)))
+        theta[np.append(self.columns.features, -1)] = self.coefficients(baseline)
+        return State(
+            theta=theta,
+            classes=self.classes.copy(),
+            schema=schema,
+            objective=-self.loglik,
+            converged=self.converged,
+            n_iter=self.n_iter,
+            gap=self.gap,
+            needs_offset=self.has_offset,
+        )
 
-    def likelihood_ratio(self, dropped: tuple[int, ...]) -> float:
-        """Twice the fall in log-likelihood when these terms are held at zero."""
-        if dropped not in self._ratios:
-            kept = np.delete(np.arange(len(self.theta)), list(dropped))
-            self._ratios[dropped] = max(0.0, 2 * self._fall(kept))
-        return self._ratios[dropped]
+    def against_baseline(
+        self, mixes: Array, classes: list[int], baseline: int
+    ) -> tuple[Array, Array]:
+        """Return mixes @ theta for each of these classes less the baseline, and its covariance."""
+        values = (mixes @ (self.theta[:, classes] - self.theta[:, [baseline]])).T.ravel()
+        by_class_pair = self.covariance.transpose(0, 2, 1, 3)
+        for axis in (0, 1):
+            by_class_pair = by_class_pair.take(classes, axis) - by_class_pair.take([baseline], axis)
+        mixed = interruptibly(lambda: mixes @ by_class_pair @ mixes.T)
+        covariance = mixed.transpose(0, 2, 1, 3).reshape(len(values), len(values))
+        return values, (covariance + covariance.T) / 2
 
-    def _fall(self, kept: Array) -> float:
-        if len(kept) == 1 and not self.firth:
-            return self.loglik - self.loglik_null
-        names = np.take(self.layout.names, kept[:-1]).tolist()
-        part, mixing = condition(self._loss.restricted(kept), names)
-        if self.firth:
-            whole, whole_mixing = self._conditioned
-            part = FirthObjective.of(part, whole, np.linalg.inv(whole_mixing)[:, kept] @ mixing)
-        nearby = np.linalg.solve(mixing, self.mixing[kept] @ self.theta)
-        start = min(part.start(), nearby, key=lambda theta: part.evaluate(theta).value)
-        return self._solve(part, start).value - self._least
+    def by_theta(self, derivatives: Array, units: Array) -> Array:
+        """Turn derivatives by `units @ theta`, along the last axis, into rows of those by theta."""
+        return multiply(derivatives.reshape(-1, len(units)), units).reshape(-1, self.theta.size)
 
-    def _null_loglik(self) -> float:
-        if self.has_offset:
-            null = self._loss.restricted(np.array([len(self.theta) - 1]))
-            return -self._solve(null, null.start()).value
-        counts = self._loss.summary.class_weights
-        return float(counts @ np.log(counts / counts.sum()))
-
-    def _solve(
-        self, objective: Objective, start: Array, report: Report = lambda _: None
-    ) -> Outcome:
-        outcome = solve(objective, start, _TOL, _MAX_ITER, report)
-        self._refuse(outcome.separation, self.layout.names)
-        outcome.warn_if_short(_ADVICE)
-        return outcome
-
-    def _refuse(self, separation: Separation | None, names: list[str]) -> None:
-        if separation:
-            raise SeparationError(
-                f"{separation.describe(self.classes, names)} Use firth=True for finite estimates, "
-                "drop or merge those terms or classes, or use fit with a penalty."
-            )
-
-
-def _by_theta(derivatives: Array, units: Array) -> Array:
-    """Derivatives by `units @ theta`, as derivatives by theta. Both are (values, K * terms)."""
-    return _times(derivatives.reshape(-1, len(units)), units).reshape(derivatives.shape)
-
-
-def _times(left: Array, right: Array) -> Array:
-    if left.size * right.shape[1] < _QUICK:
-        return left @ right
-    is_sparse = np.count_nonzero(left) < left.size / 20  # a level's effect involves few terms
-    return interruptibly(lambda: (sparse.csr_array(left) if is_sparse else left) @ right)
+    def variances_of(self, jacobian: Array, units: Array) -> Array:
+        """Return the delta method's J V J^T. J is by `units @ theta`, along the last axis."""
+        J = self.by_theta(jacobian, units)
+        V = self.covariance.reshape(self.theta.size, -1)
+        return np.einsum("ij,ij->i", multiply(J, V), J).clip(0).reshape(jacobian.shape[:-1])

@@ -2,172 +2,177 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ..errors import RowError, listing
+from ..errors import RowError
 from ..inputs.arrays import find_not_finite, require_finite
 from ..inputs.schema import Schema
 from ..types import Array, Features, Matrix, Unseen
-from .effects import Part
-from .factors import Block, Factor, Table
-from .layout import Term
+from .effects import MatrixPart
+from .estimated_columns import Term
+from .factors import Factor, NewLevels
+from .packed_columns import PackedColumns, side_by_side
+from .variables import VariableTable
 
-Key: TypeAlias = tuple[Factor, bool]  # a factor, and whether its rank is reduced
 
-_MOST_DENSE = 64  # columns; more, if mostly zeros, come from a factor with many levels
+class Multiplicand(NamedTuple):
+    """A factor as one product uses it."""
+
+    factor: Factor
+    is_reduced: bool  # whether it has a column fewer, so as not to repeat what lower terms span
+
+    def columns(self, table: VariableTable, new_levels: NewLevels = "refuse") -> PackedColumns:
+        return self.factor.columns(table, self.is_reduced, new_levels)
 
 
 class Product(NamedTuple):
     """A term, or one of the pieces that keep it from repeating what lower terms span."""
 
-    factors: list[Key]
+    factors: list[Multiplicand]
     scale: float
-    columns: range
+    columns: range  # in the model
 
     @property
     def variables(self) -> set[Any]:
         return {name for factor, _ in self.factors for name in factor.variables}
 
-    def block(self, blocks: dict[Key, Block]) -> Block:
-        with np.errstate(all="ignore"):  # the row is named later
-            block = reduce(Block.times, [blocks[key] for key in self.factors])
-            return block._replace(values=self.scale * block.values)
+    def multiply(self, known: dict[Multiplicand, PackedColumns]) -> PackedColumns:
+        with np.errstate(all="ignore"):  # a value that is not finite is refused later, by row
+            product = reduce(PackedColumns.times, [known[each] for each in self.factors])
+            return product._replace(values=self.scale * product.values)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FormulaSchema(Schema):
+    """Its `columns` are the model's, and `variables` are those of X that the formula reads."""
+
     has_formula = True
-    variables: Schema  # the columns of X that the formula reads
-    references: dict[Any, Any]  # the levels that it chooses
-    levels: dict[Any, tuple[Any, ...]]  # of the variables that are numbers in one term, C() in one
+    variables: Schema
+    levels: dict[Any, tuple[Any, ...]]  # of each variable inside C(), in the order chosen there
+    references: dict[Any, Any]  # the reference level of each of those
     products: list[Product]
     terms: list[Term]
 
     def encode(self, X: Features, first_row: int = 0, unseen: Unseen = "error") -> Matrix:
         matrix = self.variables.encode(X, first_row, unseen)
         require_finite(matrix, self.variables.feature_names, first_row)
-        if not (n := matrix.shape[0]):  # splines refuse to expand no rows
+        n_rows = matrix.shape[0]
+        if n_rows == 0:  # splines refuse to expand no rows
             return np.empty((0, self.n_features))
-        return self.expand(tabulate(self.variables, matrix, self.references), n, first_row, unseen)
-
-    def expand(self, table: Table, n_rows: int, first_row: int, unseen: Unseen) -> Matrix:
-        blocks = Expansion(self, table, {}, unseen).blocks
-        part = _assemble({p.columns: p.block(blocks) for p in self.products}, n_rows)
-        return self.checked(part, first_row).matrix
-
-    def checked(self, part: Part, first_row: int | None = None) -> Part:
-        """`first_row` is for messages, if the rows are the user's."""
-        if place := find_not_finite(part.matrix):
-            what = "NaN" if np.isnan(part.matrix[place]) else "an infinite value"
-            name = self.feature_names[part.columns[place[1]]]
-            if first_row is None:
-                raise ValueError(f"The formula's {name} is {what} at those values. Choose others.")
-            remedy = "Change the term, or leave that row out."
-            row = first_row + place[0]
-            raise RowError(f"The formula gives {what} in row", row, f", column {name!r}", remedy)
-        return part
+        table = tabulate(self.variables, matrix, self.references)
+        return self.expand(table, n_rows, first_row, unseen)
 
     def sources(self, features: Array) -> list[Any]:
         return [column.name for column, _ in self.variables.spans()]  # nothing is penalised
 
-    def expansion(self, table: Table, training: Table) -> "Expansion":
-        return Expansion(self, table, training)
+    def expand(self, table: VariableTable, n_rows: int, first_row: int, unseen: Unseen) -> Matrix:
+        """Return the model's columns for the user's rows. `first_row` is for messages."""
+        known = {each: each.columns(table, unseen) for each in self.multiplicands}
+        part = _multiplied(self.products, known, n_rows)
+        if place := find_not_finite(part.values):
+            row, column = place
+            raise RowError(
+                f"The formula gives {_not_finite(part, place)} in row",
+                first_row + row,
+                f", column {self.feature_names[column]!r}",
+                "Change the term, or leave that row out.",
+            )
+        return part.values
 
-    def reading(self, name: Any) -> list[Product]:
-        return [product for product in self.products if name in product.variables]
+    def model_matrix(self, table: VariableTable, training: VariableTable) -> "FormulaMatrix":
+        return FormulaMatrix(self, table, training)
 
-    def require_full_cells(self, table: Table) -> None:
-        """An interaction's columns are collinear if no row has some combination of its levels."""
-        for product in self.products:
-            cells = {}
-            for factor, _ in product.factors:
-                numbers = factor.numbers(table)
-                if factor.levels or (numbers.shape[1] == 1 and np.isin(numbers, (0, 1)).all()):
-                    cells[factor.label] = factor.levels or (0, 1), numbers[:, 0].astype(np.intp)
-            if len(cells) < 2:
-                continue
-            is_empty = np.ones([len(levels) for levels, _ in cells.values()], bool)
-            is_empty[tuple(codes for _, codes in cells.values())] = False
-            if is_empty.any():
-                names = [[f"{k}[{level}]" for level in levels] for k, (levels, _) in cells.items()]
-                empty = [":".join(map(list.__getitem__, names, at)) for at in np.argwhere(is_empty)]
-                raise ValueError(
-                    f"The interaction has empty cells, so its terms are collinear: no row has "
-                    f"{listing(empty)}. Merge levels, or drop the interaction."
-                ) from None
+    @property
+    def multiplicands(self) -> list[Multiplicand]:
+        return list(dict.fromkeys(each for product in self.products for each in product.factors))
+
+    def products_of(self, variable: Any) -> list[Product]:
+        return [product for product in self.products if variable in product.variables]
+
+    def positions_of(self, variable: Any) -> list[int]:
+        """Return the model's columns that depend on a variable."""
+        return [j for product in self.products_of(variable) for j in product.columns]
+
+    def factors_of(self, term: Term) -> list[Factor]:
+        own = [product for product in self.products if product.columns.start in term.positions]
+        return list(dict.fromkeys(factor for product in own for factor, _ in product.factors))
 
 
-class Expansion:
-    """The formula's columns for some rows. It has the methods of `margins.Columns`."""
+class FormulaMatrix:
+    """The `ModelMatrix` of a formula, for the rows of `table`. See variables.py."""
 
     def __init__(
-        self, schema: FormulaSchema, table: Table, training: Table, unseen: str = "refuse"
+        self, schema: FormulaSchema, table: VariableTable, training: VariableTable
     ) -> None:
-        self._schema, self._table, self._training = schema, table, training
-        keys = dict.fromkeys(key for product in schema.products for key in product.factors)
-        self.blocks = {(factor, r): factor.block(table, r, unseen) for factor, r in keys}
+        self._schema = schema
+        self._table = table
+        self._training = training
+        self._known = {each: each.columns(table) for each in schema.multiplicands}
 
-    def without(self, name: Any) -> list[Part]:
+    def without(self, name: Any) -> list[MatrixPart]:
         products = [product for product in self._schema.products if name not in product.variables]
-        return [self._part(products, self.blocks)]
+        return [self._finite(_multiplied(products, self._known))]
+
+    def along(self, name: Any, values: Array) -> MatrixPart:
+        table = self._table | {name: values}
+        changed = {each: each.columns(table) for each in self._reading(name)}
+        return self._finite(_multiplied(self._schema.products_of(name), self._known | changed))
 
     def interacts(self, name: Any) -> bool:
-        others = {other for product in self._schema.reading(name) for other in product.variables}
-        return any(len(self._table[other]) > 1 for other in others - {name})
+        products = self._schema.products_of(name)
+        partners = {other for product in products for other in product.variables} - {name}
+        return any(len(self._table[partner]) > 1 for partner in partners)
 
-    def along(self, name: Any, values: Array) -> Part:
-        table = self._table | {name: values}
-        changed = {(f, r): f.block(table, r) for f, r in self.blocks if name in f.variables}
-        return self._part(self._schema.reading(name), self.blocks | changed)
+    def slope(self, name: Any) -> MatrixPart:
+        """Apply the product rule: (f g)' = f' g + f g'."""
+        slopes = {
+            each: each.factor.slope(self._table, each.is_reduced, name, self._training[name])
+            for each in self._reading(name)
+        }
+        pieces = {}
+        for product in self._schema.products_of(name):
+            changes = [{each: slopes[each]} for each in product.factors if each in slopes]
+            first, *others = (product.multiply(self._known | change) for change in changes)
+            total = sum((other.values for other in others), first.values)
+            pieces[product.columns] = first._replace(values=total)
+        return side_by_side(pieces)
 
-    def slope(self, name: Any) -> Part:
-        """By the product rule."""
-        table, training, sums = self._table, self._training[name], {}
-        keys = [(factor, r) for factor, r in self.blocks if name in factor.variables]
-        slopes = {(factor, r): factor.slope(table, r, name, training) for factor, r in keys}
-        for product in self._schema.reading(name):
-            changes = [{key: slopes[key]} for key in product.factors if key in slopes]
-            first, *rest = (product.block(self.blocks | change) for change in changes)
-            total = sum((block.values for block in rest), first.values)
-            sums[product.columns] = first._replace(values=total)
-        return _assemble(sums)
+    def _reading(self, name: Any) -> list[Multiplicand]:
+        return [each for each in self._known if name in each.factor.variables]
 
-    def _part(self, products: list[Product], blocks: dict[Key, Block]) -> Part:
-        return self._schema.checked(_assemble({p.columns: p.block(blocks) for p in products}))
-
-
-def _assemble(blocks: dict[range, Block], n_rows: int = 1) -> Part:
-    """The blocks side by side. Each is keyed by its columns in the model."""
-    columns = np.array([j for span in blocks for j in span], np.intp)
-    n, d = max([n_rows, *(len(block.values) for block in blocks.values())]), len(columns)
-    m = sum(block.values.shape[1] for block in blocks.values())
-    values, places = np.empty((n, m), order="F"), np.empty((n, m), np.intp, order="F")
-    entry = start = 0
-    for block in blocks.values():
-        entries = slice(entry, entry + block.values.shape[1])
-        values[:, entries], places[:, entries] = block.values, start + block.columns
-        entry, start = entries.stop, start + block.width
-    if d <= max(_MOST_DENSE, 2 * m):
-        matrix = np.zeros((n, d))
-        np.put_along_axis(matrix, places, values, axis=1)
-        return Part(columns, matrix)
-    parts = values.ravel(), places.ravel(), np.arange(n + 1) * m
-    stored = sparse.csr_array(parts, (n, d))
-    stored.eliminate_zeros()
-    return Part(columns, stored.sorted_indices())
+    def _finite(self, part: MatrixPart) -> MatrixPart:
+        if place := find_not_finite(part.values):
+            name = self._schema.feature_names[part.columns[place[1]]]
+            raise ValueError(
+                f"The formula's {name} is {_not_finite(part, place)} at those values. "
+                "Choose others."
+            )
+        return part
 
 
-def tabulate(variables: Schema, matrix: Matrix, references: dict[Any, Any]) -> Table:
-    """The variables, from their checked features."""
-    table, matrix = {}, matrix if isinstance(matrix, np.ndarray) else matrix.tocsc()
-    for (name, levels, _), span in variables.spans():
-        block = matrix[:, span.start : span.stop]
-        if levels is None:
-            table[name] = block @ np.ones(1)
+def _multiplied(
+    products: list[Product], known: dict[Multiplicand, PackedColumns], n_rows: int = 1
+) -> MatrixPart:
+    return side_by_side({product.columns: product.multiply(known) for product in products}, n_rows)
+
+
+def _not_finite(part: MatrixPart, place: tuple[int, int]) -> str:
+    return "NaN" if np.isnan(part.values[place]) else "an infinite value"
+
+
+def tabulate(variables: Schema, matrix: Matrix, references: dict[Any, Any]) -> VariableTable:
+    """Return the variables' numbers, from their checked features."""
+    if not isinstance(matrix, np.ndarray):
+        matrix = matrix.tocsc()
+    table = {}
+    for column, span in variables.spans():
+        features = matrix[:, span.start : span.stop]
+        if column.levels is None:
+            table[column.name] = features @ np.ones(1)  # a vector, from dense or sparse
         else:  # a row of zeros, for a level that is unseen and ignored, gets the reference
-            reference = levels.index(references.get(name, levels[0]))
-            table[name] = block @ (np.arange(len(levels), dtype=float) - reference) + reference
+            reference = column.levels.index(references.get(column.name, column.levels[0]))
+            from_reference = np.arange(len(column.levels), dtype=float) - reference
+            table[column.name] = reference + features @ from_reference
     return table

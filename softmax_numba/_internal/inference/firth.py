@@ -1,4 +1,4 @@
-"""Firth's bias reduction: the loss less half the log-determinant of its Hessian."""
+"""Firth's bias reduction: the loss less half the log-determinant of its Hessian (Firth, 1993)."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -10,7 +10,7 @@ from ..data.basis import Basis
 from ..data.rows import Rows
 from ..solver.objective import Objective, Point
 from ..types import Array
-from .covariance import invert, score_covariances
+from .covariance import invert, predictor_covariances
 
 
 @dataclass(kw_only=True)
@@ -23,6 +23,8 @@ class FirthObjective(Objective):
 
     @classmethod
     def of(cls, part: Objective, whole: Objective, embedding: Array) -> Self:
+        """`part` is the loss of the model that is fitted, which may have only some of the terms."""
+        # For each class but the reference, the Hessian is at most the Gram matrix.
         ceiling = (whole.shape[1] - 1) * (np.linalg.slogdet(whole.gram())[1] + 1)
         inherited = {f.name: getattr(part, f.name) for f in fields(Objective) if f.init}
         return cls(**inherited, whole=whole, embedding=embedding, ceiling=ceiling)
@@ -32,7 +34,8 @@ class FirthObjective(Objective):
         return False
 
     def evaluate(self, theta: Array) -> Point:
-        loss, whole_theta = super().evaluate(theta), self.embedding @ theta
+        loss = super().evaluate(theta)
+        whole_theta = self.embedding @ theta
         try:
             inverse, log_determinant = invert(self.whole.hessian(whole_theta))
         except np.linalg.LinAlgError:  # a trial step has made some probabilities vanish
@@ -43,13 +46,17 @@ class FirthObjective(Objective):
 
 
 def _determinant_gradient(rows: Rows, basis: Basis, theta: Array, inverse: Array) -> Array:
-    """d log det H = sum_i w_i tr(A_i dW_i), with W = diag(p) - p p^T and A the scores' covariance.
+    """Return the gradient of log det H.
 
-    Along score k that trace is p_k (u_k - p.u), where u = diag(A) - 2 A p.
+    d log det H = sum_i w_i tr(A_i dW_i), with W = diag(p) - p p^T and A the covariance of the
+    row's linear predictors. Along predictor k that trace is p_k (u_k - p.u), where
+    u = diag(A) - 2 A p.
     """
     gradient = np.zeros(theta.shape)
-    for terms, scores, _, weights in rows.slabs(basis, theta, theta.size * theta.shape[1]):
-        p, A = softmax(scores, axis=1), score_covariances(terms, inverse)
+    for slab in rows.slabs(basis, theta, theta.size * theta.shape[1]):
+        p = softmax(slab.scores, axis=1)
+        A = predictor_covariances(slab.terms, inverse)
         u = np.einsum("ikk->ik", A) - 2 * np.einsum("ikc,ic->ik", A, p)
-        gradient += terms.T @ (weights[:, None] * p * (u - (p * u).sum(axis=1, keepdims=True)))
+        traces = p * (u - (p * u).sum(axis=1, keepdims=True))
+        gradient += slab.terms.T @ (slab.weights[:, None] * traces)
     return gradient

@@ -1,15 +1,19 @@
-"""What `over` can group the rows by, apart from the model's own variables."""
+"""`over`: the groups of rows that averages are taken within."""
 
 import hashlib
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from ..data.rows import Data, Rows
+from ..errors import listing
 from ..inputs.arguments import NO_INDEX, is_pandas
+from ..inputs.frames import as_frame, is_table
 from ..inputs.labels import as_indexable, is_blank
 from ..types import Array
+from .variables import Variable
 
 MOST_GROUPS = 1000
 
@@ -21,22 +25,24 @@ class GivenRows(NamedTuple):
     index_digest: str | None  # of the used rows' pandas labels, which may themselves name people
 
     @classmethod
-    def of(cls, X: Any, n_rows: int, kept: Array | None) -> "GivenRows":
+    def of(cls, X: Any, n_rows: int, kept: Array | None) -> Self:
+        """`kept` has the positions of the rows that were used, or is None if all were."""
         is_used = np.full(n_rows, kept is None)
         if kept is not None:
             is_used[kept] = True
         return cls(is_used, _index_digest(X, is_used))
 
     def used_values(self, values: Any) -> Any:
-        """From a value for each row that was given, or for each that was used."""
+        """Return the used rows' values, from one for each row that was given or that was used."""
         values = as_indexable("over", values)
+        n_given = len(self.is_used)
         n_used = np.count_nonzero(self.is_used)
-        if values.shape not in ((len(self.is_used),), (n_used,)):
+        if values.shape not in ((n_given,), (n_used,)):
             raise ValueError(
                 f"over must be names, or have one value for each row that infer was given "
-                f"({len(self.is_used):,}), but its shape is {values.shape}."
+                f"({n_given:,}), but its shape is {values.shape}."
             )
-        is_used = self.is_used if len(values) > n_used else np.full(n_used, True)
+        is_used = self.is_used if len(values) == n_given else np.full(n_used, True)
         digest = _index_digest(values, is_used)
         if digest and self.index_digest and digest != self.index_digest:
             raise ValueError(
@@ -46,6 +52,22 @@ class GivenRows(NamedTuple):
         return values[is_used]
 
 
+def rows_used(given_rows: GivenRows | None, data: Data) -> Array:
+    """Return a new boolean for each row that `infer` was given."""
+    if given_rows is not None:
+        return given_rows.is_used.copy()
+    if not data.is_in_memory:  # Dask data keeps its rows of weight zero, and has lost no others
+        return data.total(_has_weight, combine=np.append)
+    raise AttributeError(
+        "rows_used is unknown: this result was stored without a record of which rows it left out. "
+        "Fit it again."
+    )
+
+
+def _has_weight(rows: Rows) -> Array:
+    return rows.weights > 0
+
+
 def _index_digest(values: Any, is_used: Array) -> str | None:
     if not is_pandas(values, "Series", "DataFrame") or values.index.name == NO_INDEX:
         return None
@@ -53,23 +75,138 @@ def _index_digest(values: Any, is_used: Array) -> str | None:
     return hashlib.sha256(hashes.to_numpy().tobytes()).hexdigest()
 
 
-def spare_columns(table: pd.DataFrame, used: set[Any], rows: Array | None) -> dict[Any, Any]:
-    """Copies of the other columns that could group these rows: those whose values repeat."""
+def spare_columns(table: pd.DataFrame, used: set[Any], kept: Array | None) -> dict[Any, Any]:
+    """Copy the unused columns that could group the kept rows: those whose values repeat."""
     columns = {}
     for name, column in table.items():
-        if name not in used:
-            cells = column.values if isinstance(column.dtype, np.dtype) else column.array
-            values = cells if rows is None else cells[rows]
-            first = values[: 2 * MOST_GROUPS]
-            with suppress(TypeError, NotImplementedError):  # a column of lists cannot be hashed
-                if 2 * len(pd.unique(first)) <= len(first):
-                    columns[name] = values.copy()
+        if name in used:
+            continue
+        cells = column.values if isinstance(column.dtype, np.dtype) else column.array
+        values = cells if kept is None else cells[kept]
+        sample = values[: 2 * MOST_GROUPS]
+        with suppress(TypeError, NotImplementedError):  # a column of lists cannot be hashed
+            if 2 * len(pd.unique(sample)) <= len(sample):
+                columns[name] = values.copy()
     return columns
 
 
-def number_groups(values: Any) -> tuple[Array, dict[Any, int]]:
-    """Return each row's group, and each label's. The gaps are a last group."""
-    codes, labels = pd.factorize(values, sort=True)
-    is_gap = np.append(is_blank(np.asarray(labels)), True)[codes]
-    numbers = {label: j for j, label in enumerate([*labels, np.nan])}
-    return np.where(is_gap, len(labels), codes), numbers
+class Grouping(NamedTuple):
+    """One item of `over`."""
+
+    name: Any
+    numbers: Array | None  # of each row's group; None for a variable, whose values serve
+    labels: dict[Any, Any]  # by number; a number that is not here is its own label
+
+    @classmethod
+    def of_values(cls, name: Any, values: Any) -> Self:
+        """Number the distinct values in order. The gaps are a last group."""
+        try:
+            codes, labels = pd.factorize(values, sort=True)
+        except (TypeError, NotImplementedError) as error:
+            raise ValueError(
+                f"over's values for {name!r} cannot be sorted into groups ({error}). "
+                "Convert them to one type of number or text."
+            ) from error
+        is_gap_code = np.append(is_blank(np.asarray(labels)), True)  # the last is for code -1
+        numbers = np.where(is_gap_code[codes], len(labels), codes)
+        return cls(name, numbers, dict(enumerate([*labels, np.nan])))
+
+
+class GroupSources(NamedTuple):
+    """All that `over` can refer to."""
+
+    variables: dict[Any, Variable]
+    spare_columns: dict[Any, Any] | None  # None once a pickle has left them out
+    given_rows: GivenRows | None  # None on Dask, and where a stored result has no record
+
+    def read(self, over: Any) -> list[Grouping]:
+        """`over` is None, a name, a value for each row, a list of those, or a table of values."""
+        items = self._items(over)
+        names = [item for item in items if self._is_name(item)]
+        groupings: dict[Any, Grouping] = {}
+        for item in items:
+            if self._holds_row_values(item):
+                name = _free_name(getattr(item, "name", None), [*names, *groupings])
+                groupings[name] = Grouping.of_values(name, self._used_values(item))
+            else:
+                grouping = self._named(item)
+                groupings[item] = grouping
+        return list(groupings.values())
+
+    def _items(self, over: Any) -> list[Any]:
+        if over is None:
+            return []
+        if is_table(over):
+            return [column for _, column in as_frame(over).items()]
+        if self._holds_row_values(over) or not pd.api.types.is_list_like(over):
+            return [over]
+        return list(over)
+
+    def _is_name(self, item: Any) -> bool:
+        if not pd.api.types.is_hashable(item):
+            return False
+        return item in self.variables or item in (self.spare_columns or {})
+
+    def _holds_row_values(self, item: Any) -> bool:
+        """Tell a value for each row from a name, and from a list of names or of such values."""
+        if not hasattr(item, "__len__") or isinstance(item, str | bytes):
+            return False
+        is_column = hasattr(item, "to_numpy") and not isinstance(item, pd.Index)
+        if is_column or hasattr(item, "dask"):
+            return True
+        if all(map(self._is_name, item)):  # names are each given once, and rows' values repeat
+            return len(set(item)) < len(item) and self._is_long_enough(item)
+        if isinstance(item, list | tuple) and any(hasattr(each, "shape") for each in item[:1]):
+            return np.ndim(item[0]) == 0
+        return hasattr(item, "shape") or self._is_long_enough(item)
+
+    def _is_long_enough(self, item: Any) -> bool:
+        if self.given_rows is None:
+            return len(item) > len(self.variables)
+        return bool(len(item) >= np.count_nonzero(self.given_rows.is_used))
+
+    def _used_values(self, values: Any) -> Any:
+        if self.given_rows is None:
+            raise ValueError(
+                "over takes only names here, because this result is on Dask, or has no record "
+                "of which rows it left out."
+            )
+        return self.given_rows.used_values(values)
+
+    def _named(self, name: Any) -> Grouping:
+        if not self._is_name(name):
+            raise self._unknown(name)
+        if name in self.variables:
+            levels = self.variables[name].levels
+            return Grouping(name, None, {number: level for level, number in levels.items()})
+        assert self.spare_columns is not None
+        return Grouping.of_values(name, self.spare_columns[name])
+
+    def _unknown(self, name: Any) -> ValueError:
+        known = listing([*self.variables, *(self.spare_columns or {})], 20)
+        if self.spare_columns is None:
+            fault = (
+                f"over names {name!r}, which is none of the variables: {known}. X's other columns "
+                "were left out when this result was pickled."
+            )
+        else:
+            fault = (
+                f"over names {name!r}, which is none of the variables or of X's columns with a "
+                f"few repeated values: {known}."
+            )
+        if self.given_rows is None:
+            return ValueError(fault)
+        return ValueError(
+            f"{fault} Pass a value for each row ({len(self.given_rows.is_used):,}) instead, as in "
+            f"over=X[{name!r}]."
+        )
+
+
+def _free_name(wanted: Any, taken: list[Any]) -> Any:
+    """Return a column's own name if it has one that is not taken, or else "group", "group 2"..."""
+    name = "group" if wanted in (None, "") or wanted in taken else wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"group {number}"
+    return name

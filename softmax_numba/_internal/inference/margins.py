@@ -1,8 +1,11 @@
-"""Averages over the training rows, by group, with variables set to chosen values."""
+"""Averages over the training rows, by group, with variables set to chosen values.
+
+This finds the means and their derivatives. averages.py turns those into tables with errors.
+"""
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import partial
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -11,366 +14,318 @@ import numpy as np
 import pandas as pd
 
 from ..data.batches import batches
-from ..data.rows import Data, Rows, add
-from ..errors import listing, warn
-from ..inputs.columns import Column
-from ..types import Array, Matrix
-from .effects import Part, RowScene, Scene
+from ..data.rows import Data, Rows
+from ..errors import listing, require_memory, warn
+from ..types import Array
+from .coefficients import as_list
+from .effects import ScoredRows, SeparateRows, SummedRows
 from .estimate import Estimate
-from .groups import MOST_GROUPS, number_groups
-from .row_variance import Averaged
+from .groups import MOST_GROUPS, Grouping, GroupSources
+from .indexes import IndexLevel
+from .row_variance import RowValues
+from .variables import ColumnMatrix, ModelMatrix, Setting, Variable
 
-Grid: TypeAlias = dict[Any, list[Any]]  # the values to give some variables
-Groups: TypeAlias = dict[Any, tuple[list[Any], Array]]  # by variable: its values, and each group's
-# By name: each row's number, or None for a variable's own; and the number for each label.
-Groupings: TypeAlias = dict[Any, tuple[Array | None, dict[Any, Any]]]
-Setting: TypeAlias = dict[Any, Array]  # one number for each of some variables
-Sums: TypeAlias = dict[tuple[float, ...], tuple[float, Array]]  # each group's weight and sums
+Grid: TypeAlias = dict[Any, list[Any]]  # the values that `at` gives some variables
+GroupKey: TypeAlias = tuple[float, ...]  # a group's number in each grouping
 
-_SLAB_VALUES, _LEAST_ROWS = 1 << 20, 1000
-_TAIL = 0.02  # of the rows at each end, which may be outliers
-_POINTS = 40  # enough for a smooth curve
-
-
-class Variable(NamedTuple):
-    column: Column
-    span: Array  # the terms that depend on it
-    levels: dict[Any, float]  # the number that stands for each; none if it is numeric
-    reference: Any = None
-
-    @classmethod
-    def of(cls, column: Column, span: Any, order: Any = (), reference: Any = None) -> "Variable":
-        """A formula's C() gives the `order` of the levels, even of a column of numbers."""
-        own = (False, True) if column.is_boolean else column.levels or ()
-        places = {level: j for j, level in enumerate(own)}
-        levels = {level: places.get(level, level) for level in order or own}
-        return cls(column, np.array(span), levels, reference if order else next(iter(own), None))
-
-    def numbers(self, values: list[Any]) -> Array:
-        return np.array([self.levels.get(value, value) for value in values], float)
-
-    @property
-    def effects(self) -> dict[str, Any]:
-        """Each effect's name, and the level that it sets against the reference."""
-        name, others = self.column.name, [v for v in self.levels if v != self.reference]
-        if not self.levels or (self.column.is_boolean and not self.reference):
-            return {str(name): next(iter(others), None)}
-        return {f"{name}[{level}]": level for level in others}
-
-
-class Columns(NamedTuple):
-    """The terms of some rows, in a model whose variables are X's columns."""
-
-    X: Matrix
-    variables: dict[Any, Variable]
-    setting: Setting
-
-    def without(self, name: Any) -> list[Part]:
-        """The terms that do not depend on a variable."""
-        is_kept = np.full(self.X.shape[1], True)
-        for other in self.variables.keys() & {name, *self.setting}:
-            is_kept[self.variables[other].span] = False
-        fixed = [self.along(other, value) for other, value in self.setting.items() if other != name]
-        return [
-            Part(np.flatnonzero(is_kept), self.X if is_kept.all() else self.X[:, is_kept]),
-            *fixed,
-        ]
-
-    def interacts(self, name: Any) -> bool:
-        """Whether those that do would still differ among rows that all had one value of it."""
-        return False
-
-    def along(self, name: Any, values: Array) -> Part:
-        """Those terms, with a row for each value. If they interact, there may be only one value."""
-        (column, span, *_), x = self.variables[name], values[:, None]
-        return Part(span, 1.0 * (x == 1 + span - span[0]) if column.levels else x)
-
-    def slope(self, name: Any) -> Part:
-        return Part(self.variables[name].span, np.ones((1, 1)))
+_VALUES_AT_ONCE = 1 << 20
+_LEAST_ROWS = 1000
+_BYTES_PER_DERIVATIVE = 48  # finding the errors takes a few copies of the Jacobian
 
 
 class Averages(NamedTuple):
-    groups: Groups
-    means: Array  # (groups, settings, values, K, 1 + parameters), of the sums in effects.py
-    by_row: Averaged  # the same means, and how to find each row's part in them
+    """Means by group. A group's values run through the grid's settings, and within each through
+    the classes, and within each through any effects."""
+
+    grid: Grid
+    effect_names: list[str] | None  # None for probabilities
+    groups: list[IndexLevel]  # with a code for each group; empty without `over`
+    cells: RowValues
+    jacobian: Array  # (groups, values, K * terms): derivatives by `units @ theta`
+    units: Array
+
+
+class _Request(NamedTuple):
+    """What to average."""
+
+    quantity: Callable[[ScoredRows, ModelMatrix], Array]  # one of the last functions in this file
+    settings: list[Setting]
+    groupings: list[Grouping]
+    n_values: int
+
+
+class _GroupSum(NamedTuple):
+    weight: float
+    sums: Array  # as `SummedRows` gives them, for each setting
 
 
 class Margins:
-    """For a model whose variables are X's columns. It holds no rows, since it goes to Dask."""
+    """Averages for a model whose variables are X's columns. It goes to Dask's workers."""
 
     def __init__(self, estimate: Estimate) -> None:
-        self._spare_columns = estimate.groups
-        self._given_rows = estimate.given_rows
-        self._variables = self._describe(estimate)
-        # Numbers are centred, to keep their digits. What a factor changes is not, to stay sparse.
-        basis, self._origin = estimate.basis, estimate.basis.shift.copy()
-        for variable in self._variables.values():
+        self.variables = self._find_variables(estimate)
+        self._group_sources = GroupSources(
+            self.variables, estimate.spare_columns, estimate.given_rows
+        )
+        # Numbers are centred, to keep their digits. A factor's columns are not, to stay sparse.
+        self._origin = estimate.basis.shift.copy()
+        for variable in self.variables.values():
             if variable.levels:
-                self._origin[variable.span] = 0
-        self.units = basis._replace(shift=basis.shift - self._origin).to_user_units(estimate.mixing)
-        self._coef = self.units @ estimate.theta
+                self._origin[variable.positions] = 0
+        from_origin = estimate.basis._replace(shift=estimate.basis.shift - self._origin)
+        self._units = from_origin.to_user_units(estimate.mixing)
+        self._coef = self._units @ estimate.theta
 
-    def _describe(self, estimate: Estimate) -> dict[Any, Variable]:
-        return {column.name: Variable.of(column, span) for column, span in estimate.layout.spans}
-
-    def levels(self, name: Any) -> list[Any]:
-        """None of them, for a numeric variable."""
-        if not pd.api.types.is_hashable(name) or name not in self._variables:
-            raise ValueError(f"{name!r} is none of the variables: {listing(self._variables, 20)}.")
-        return list(self._variables[name].levels)
+    def variable(self, name: Any) -> Variable:
+        """Return a variable. Raise ValueError if it is unknown."""
+        if not pd.api.types.is_hashable(name) or name not in self.variables:
+            raise ValueError(f"{name!r} is none of the variables: {listing(self.variables, 20)}.")
+        return self.variables[name]
 
     def grid(self, at: Mapping[Any, Any] | None) -> Grid:
-        """The distinct values that `at` gives each variable."""
+        """Check `at`, and return the distinct values that it gives each variable."""
         if not isinstance(at, Mapping | None):
             raise ValueError(f"at must be a dict, such as {{'age': [30, 60]}}, not {at!r}.")
-        grid = {name: as_list(given) for name, given in (at or {}).items()}
-        for name, values in grid.items():
-            levels = self.levels(name)
+        grid = {}
+        for name, given in (at or {}).items():
+            values = as_list(given)
             for value in values or [None]:
-                is_number = isinstance(value, Real) and math.isfinite(value)
-                is_level = pd.api.types.is_hashable(value) and value in self._variables[name].levels
-                if not (is_level if levels else is_number):
-                    wanted = f"one of {listing(levels)}" if levels else "a finite number"
-                    raise ValueError(f"at sets {name!r} to {value!r}, but it must be {wanted}.")
-        return {name: list(dict.fromkeys(values)) for name, values in grid.items()}
+                _require_possible(self.variable(name), value)
+            grid[name] = list(dict.fromkeys(values))
+        return grid
 
     def predictions(self, data: Data, grid: Grid, over: Any) -> Averages:
-        """Averages whose values are the grid's last variable's."""
-        if not grid:
-            return self._average(data, _sum_as_observed, grid, over)
-        *_, last = grid
-        job = partial(_sum_along, name=last, values=self._variables[last].numbers(grid[last]))
-        return self._average(data, job, grid | {last: grid[last][:1]}, over)
+        """Average each class's probability."""
+        quantity: Callable[..., Array] = _probabilities_as_observed
+        settings = self._settings(grid)
+        n_values = len(settings) * self._coef.shape[1]
+        if grid:  # all the values of the last variable are found together, which is quicker
+            *_, last = grid
+            values = self.variables[last].numbers(grid[last])
+            quantity = partial(_probabilities_along, name=last, values=values)
+            settings = settings[:: len(values)]
+        request = _Request(quantity, settings, self._group_sources.read(over), n_values)
+        return self._average(data, request, grid, None)
 
-    def effects(
-        self, data: Data, grid: Grid, over: Any, variables: Any
-    ) -> tuple[list[str], Averages]:
-        """The effects' names, and averages whose values are the effects."""
-        values, labels, slopes = dict[Any, Any](), list[str](), {}
-        for name in self._variables if variables is None else _distinct(variables, self.levels):
-            variable = self._variables[name]
-            if variable.levels:
-                values[name] = variable.numbers([variable.reference, *variable.effects.values()])
-            else:
-                values[name], slopes[name] = None, len(labels)
-            labels += variable.effects
-        averages = self._average(data, partial(_sum_effects, values=values), grid, over)
-        for name, place in slopes.items():
-            self._require_slope(name, averages.means[:, :, place])
-        return labels, averages
-
-    def range_of(self, data: Data, name: Any) -> list[float]:
-        """Even steps through a numeric variable's values, less any that lie far from the rest."""
-        values = np.sort(data.total(self._sample, name, combine=np.append))
-        tail = math.ceil(_TAIL * len(values)) if len(values) > 9 else 0
-        low, high = values[tail], values[-1 - tail]
-        reach = high - low or np.inf
-        near = values[(values >= low - reach) & (values <= high + reach)]
-        return np.linspace(near[0], near[-1], _POINTS).tolist()
-
-    def _sample(self, rows: Rows, name: Any) -> Array:
-        """About a thousand evenly spaced quantiles, with both ends."""
-        values = np.sort(self._values(rows, name)[rows.weights > 0])
-        return values[np.linspace(0, len(values) - 1, min(len(values), 1000), dtype=np.intp)]
-
-    def _average(self, data: Data, job: Callable[..., Array], grid: Grid, over: Any) -> Averages:
-        groupings = self._groupings(over)
-        axes = [self._variables[name].numbers(values)[:, None] for name, values in grid.items()]
-        settings = [dict(zip(grid, values, strict=True)) for values in product(*axes)]
-        sums = data.total(self._sum_by_group, job, settings, groupings, combine=_merge)
-        keys = sorted(sums)
-        groups = {}
-        for (name, (_, known)), column in zip(groupings.items(), np.transpose(keys), strict=True):
-            distinct, inverse = np.unique(column, return_inverse=True)
-            labels = {number: label for label, number in known.items()}
-            groups[name] = [labels.get(number, number) for number in distinct], inverse
-        means = np.array([sums[key][1] / sums[key][0] for key in keys])
-        by_row = Averaged(
-            values_of=partial(self._values_by_row, job=job, settings=settings),
-            groups_of=partial(self._group_by_row, groupings=groupings, keys=keys),
-            means=means[..., 0].reshape(len(keys), -1),
-            weights=np.array([sums[key][0] for key in keys]),
+    def effects(self, data: Data, grid: Grid, over: Any, names: Any) -> Averages:
+        """Average the effects of the named variables, or of all."""
+        names = self.variables if names is None else as_list(names)
+        variables = {variable.column.name: variable for variable in map(self.variable, names)}
+        effect_names: list[str] = []
+        slope_places = {}
+        for name, variable in variables.items():
+            if not variable.levels:
+                slope_places[name] = len(effect_names)
+            effect_names += variable.effect_names
+        settings = self._settings(grid)
+        request = _Request(
+            quantity=partial(_effects, variables=variables),
+            settings=settings,
+            groupings=self._group_sources.read(over),
+            n_values=len(settings) * self._coef.shape[1] * len(effect_names),
         )
-        return Averages(groups, means, by_row)
+        averages = self._average(data, request, grid, effect_names)
+        for name, place in slope_places.items():
+            own = slice(place, None, len(effect_names))
+            self._mark_missing_slopes(name, averages.cells.means[:, own], averages.jacobian[:, own])
+        return averages
 
-    def _groupings(self, over: Any) -> Groupings:
-        """`over` is a name, a value for each row, or a list of those."""
-        if over is None:
-            return {}
-        groupings: Groupings = {}
-        for item in [over] if self._holds_row_values(over) else as_list(over):
-            if self._holds_row_values(item):
-                name = getattr(item, "name", None)
-                if name in (None, "") or name in groupings:
-                    name = f"group {len(groupings) + 1}" if groupings else "group"
-                groupings[name] = number_groups(self._used_values(item))
-            elif not self._is_name(item):
-                raise self._unknown_group(item)
-            elif item in self._variables:
-                groupings[item] = None, self._variables[item].levels
-            elif self._spare_columns:
-                groupings[item] = number_groups(self._spare_columns[item])
-        return groupings
+    def values(self, rows: Rows, name: Any) -> Array:
+        """Return the number that stands for a variable's value in each row."""
+        positions = self.variables[name].positions
+        return rows.X[:, positions] @ np.arange(1.0, len(positions) + 1)
 
-    def _is_name(self, item: Any) -> bool:
-        names = self._variables.keys() | (self._spare_columns or {})
-        return pd.api.types.is_hashable(item) and item in names
+    def _find_variables(self, estimate: Estimate) -> dict[Any, Variable]:
+        return {column.name: Variable.of(column, span) for column, span in estimate.columns.spans}
 
-    def _holds_row_values(self, over: Any) -> bool:
-        if not hasattr(over, "__len__") or isinstance(over, str | bytes):
-            return False
-        if hasattr(over, "to_numpy") and not isinstance(over, pd.Index):  # a table's column
-            return True
-        n_rows = np.count_nonzero(self._given_rows.is_used) if self._given_rows else np.inf
-        if len(over) >= n_rows:
-            return True
-        return hasattr(over, "shape") and not any(map(self._is_name, over))
+    def _model_matrix(self, rows: Rows, positions: Array, setting: Setting) -> ModelMatrix:
+        return ColumnMatrix(rows.X[positions], self.variables, setting)
 
-    def _used_values(self, values: Any) -> Any:
-        if self._given_rows is None:
-            raise ValueError(
-                "over takes only names here, because this result is on Dask, or has no record "
-                "of which rows it left out."
-            )
-        return self._given_rows.used_values(values)
+    def _mark_missing_slopes(self, name: Any, means: Array, jacobian: Array) -> None:
+        """Do nothing: a column of X always has a slope."""
 
-    def _unknown_group(self, name: Any) -> ValueError:
-        known = listing([*self._variables, *(self._spare_columns or {})], 20)
-        remedy = f"Pass a value for each row instead, as in over=X[{name!r}]."
-        if self._spare_columns is None:
-            return ValueError(
-                f"over names {name!r}, which is none of the variables: {known}. X's other columns "
-                f"were left out when this result was pickled. {remedy}"
-            )
-        return ValueError(
-            f"over names {name!r}, which is none of the variables or of X's columns with a few "
-            f"repeated values: {known}. {remedy}"
+    def _settings(self, grid: Grid) -> list[Setting]:
+        """Return every combination of the grid's values. The last variable's vary fastest."""
+        axes = [self.variables[name].numbers(values)[:, None] for name, values in grid.items()]
+        return [dict(zip(grid, numbers, strict=True)) for numbers in product(*axes)]
+
+    def _average(
+        self, data: Data, request: _Request, grid: Grid, effect_names: list[str] | None
+    ) -> Averages:
+        by_group = data.total(self._sum_by_group, request, combine=_merge)
+        keys = sorted(by_group)
+        weights = np.array([by_group[key].weight for key in keys])
+        sums = np.array([by_group.pop(key).sums for key in keys])
+        sums = sums.reshape(len(keys), request.n_values, 1 + self._coef.size)
+        sums /= weights[:, None, None]
+        cells = RowValues(
+            values_of=partial(self._values_by_row, request=request),
+            groups_of=partial(self._group_by_row, groupings=request.groupings, keys=keys),
+            means=sums[..., 0].copy(),
+            weights=weights,
         )
+        groups = list(map(_index_level, request.groupings, np.transpose(keys)))
+        return Averages(grid, effect_names, groups, cells, sums[..., 1:], self._units)
 
-    def _members(self, rows: Rows, groupings: Groupings) -> dict[tuple[float, ...], Array]:
-        """The positions of each group's rows."""
+    def _members(self, rows: Rows, groupings: list[Grouping]) -> dict[GroupKey, Array]:
+        """Return the positions of each group's rows, without those of weight zero."""
         counted = np.flatnonzero(rows.weights)
         if not groupings:
             return {(): counted} if len(counted) else {}
-        keys = [
-            self._values(rows, name) if numbers is None else numbers
-            for name, (numbers, _) in groupings.items()
+        numbers = [
+            self.values(rows, grouping.name) if grouping.numbers is None else grouping.numbers
+            for grouping in groupings
         ]
-        found = pd.Series(counted).groupby([key[counted] for key in keys]).indices
-        if len(found) > MOST_GROUPS:
-            raise ValueError(f"over makes more than {MOST_GROUPS:,} groups. Use bands or fewer.")
-        return {tuple(np.atleast_1d(key)): counted[found[key]] for key in found}
+        found = pd.Series(counted).groupby([each[counted] for each in numbers]).indices
+        _require_few_groups(len(found))
+        return {tuple(np.atleast_1d(key)): counted[places] for key, places in found.items()}
 
-    def _group_by_row(self, rows: Rows, groupings: Groupings, keys: list[Any]) -> Array:
+    def _group_by_row(self, rows: Rows, groupings: list[Grouping], keys: list[GroupKey]) -> Array:
         places = {key: place for place, key in enumerate(keys)}
         groups = np.zeros(len(rows.weights), np.intp)
         for key, members in self._members(rows, groupings).items():
             groups[members] = places[key]
         return groups
 
-    def _sum_by_group(
-        self, rows: Rows, job: Any, settings: list[Setting], groupings: Groupings
-    ) -> Sums:
-        n, d = rows.X.shape
+    def _sum_by_group(self, rows: Rows, request: _Request) -> dict[GroupKey, _GroupSum]:
+        groups = self._members(rows, request.groupings)
+        n_cells = len(groups) * request.n_values
+        require_memory(
+            _BYTES_PER_DERIVATIVE * n_cells * self._coef.size,
+            f"Finding the errors of {n_cells:,} averages",
+            "Ask for fewer at a time: fewer variables, groups in over, or values in at.",
+        )
+        rows_at_once = self._rows_at_once(rows)
+        by_group = {}
+        for key, members in groups.items():
+            sums: Any = 0
+            for start, stop in batches(len(members), rows_at_once):
+                sums += self._evaluate(SummedRows, rows, members[start:stop], request)
+            by_group[key] = _GroupSum(rows.weights[members].sum(), sums)
+        return by_group
+
+    def _rows_at_once(self, rows: Rows) -> float:
         K = self._coef.shape[1]
-        stored = d if isinstance(rows.X, np.ndarray) else rows.X.nnz / max(n, 1)
-        size = max(_SLAB_VALUES / K / (K + stored + len(self._variables)), _LEAST_ROWS)
-        sums = {}
-        for key, members in self._members(rows, groupings).items():
-            slabs = (members[start:stop] for start, stop in batches(len(members), size))
-            total = reduce(add, (self._run(Scene, rows, slab, job, settings) for slab in slabs))
-            sums[key] = rows.weights[members].sum(), total
-        return sums
+        stored_per_row = rows.X.size / max(rows.X.shape[0], 1)  # a sparse X's size is its nonzeros
+        values_per_row = K * (K + stored_per_row + len(self.variables))
+        return max(_VALUES_AT_ONCE / values_per_row, _LEAST_ROWS)
 
-    def _values_by_row(self, rows: Rows, slab: Array, job: Any, settings: list[Setting]) -> Array:
-        return self._run(RowScene, rows, slab, job, settings).reshape(-1, len(slab)).T
+    def _values_by_row(self, rows: Rows, positions: Array, request: _Request) -> Array:
+        values = self._evaluate(SeparateRows, rows, positions, request)
+        return values.reshape(-1, len(positions)).T
 
-    def _run(
-        self, kind: type[Scene], rows: Rows, slab: Array, job: Any, settings: list[Setting]
+    def _evaluate(
+        self, kind: type[ScoredRows], rows: Rows, positions: Array, request: _Request
     ) -> Array:
-        """The job's result for these rows, at each setting."""
-        offset = np.zeros(len(slab)) if rows.offset is None else rows.offset[slab].T
-        scene = kind(self._coef, self._origin, rows.weights[slab], self._coef[-1:].T + offset, [])
-        return np.array([job(scene, self._terms(rows, slab, setting)) for setting in settings])
-
-    def _values(self, rows: Rows, name: Any) -> Array:
-        span = self._variables[name].span
-        return rows.X[:, span] @ np.arange(1.0, len(span) + 1)
-
-    def _terms(self, rows: Rows, slab: Array, setting: Setting) -> Any:
-        return Columns(rows.X[slab], self._variables, setting)
-
-    def _require_slope(self, name: Any, means: Array) -> None:
-        """A column always has one."""
+        """Return the request's quantity for the rows at these positions, at each setting."""
+        offset = np.zeros(len(positions)) if rows.offset is None else rows.offset[positions].T
+        intercepts = self._coef[-1][:, None]
+        scored = kind(self._coef, self._origin, rows.weights[positions], intercepts + offset)
+        matrices = (self._model_matrix(rows, positions, setting) for setting in request.settings)
+        return np.array([request.quantity(scored, matrix) for matrix in matrices])
 
 
 class FormulaMargins(Margins):
     """A variable acts through every term that holds it, so each setting is expanded afresh."""
 
-    def _describe(self, estimate: Estimate) -> dict[Any, Variable]:
-        self._schema, self._table = schema, _ = estimate.formula()
-        variables = {}
-        for column, _ in schema.variables.spans():
-            span = [j for product in schema.reading(column.name) for j in product.columns]
-            coding = schema.levels.get(column.name), schema.references.get(column.name)
-            variables[column.name] = Variable.of(column, span, *coding)
-        return variables
+    def __init__(self, estimate: Estimate) -> None:
+        self._schema, self._table = estimate.formula()
+        super().__init__(estimate)
 
-    def _values(self, rows: Rows, name: Any) -> Array:
+    def values(self, rows: Rows, name: Any) -> Array:
         return self._table[name]
 
-    def _terms(self, rows: Rows, slab: Array, setting: Setting) -> Any:
-        table = {name: values[slab] for name, values in self._table.items()}
-        return self._schema.expansion(table | setting, self._table)
+    def _find_variables(self, estimate: Estimate) -> dict[Any, Variable]:
+        schema = self._schema
+        return {
+            column.name: Variable.of(
+                column,
+                schema.positions_of(column.name),
+                schema.levels.get(column.name, ()),
+                schema.references.get(column.name),
+            )
+            for column, _ in schema.variables.spans()
+        }
 
-    def _require_slope(self, name: Any, means: Array) -> None:
-        has_slope = np.isfinite(means).all()
-        if has_slope and not means.any():  # flat at these values, or nothing but steps?
-            whole = self._schema.expansion(self._table, self._table)
-            has_slope = abs(whole.slope(name).matrix).sum() != 0
+    def _model_matrix(self, rows: Rows, positions: Array, setting: Setting) -> ModelMatrix:
+        table = {name: values[positions] for name, values in self._table.items()}
+        return self._schema.model_matrix(table | setting, self._table)
+
+    def _mark_missing_slopes(self, name: Any, means: Array, jacobian: Array) -> None:
+        """Warn if a row lies on a jump. Also make the means NaN if there is nothing but jumps."""
+        has_slope = np.isfinite(means).all() and np.isfinite(jacobian).all()
+        if has_slope and not means.any() and not jacobian.any():
+            # It is flat at these values. That is a true zero if it has a slope elsewhere.
+            whole = self._schema.model_matrix(self._table, self._table)
+            has_slope = abs(whole.slope(name).values).sum() != 0
+            if not has_slope:
+                means[...] = np.nan
+                jacobian[...] = np.nan
         if not has_slope:
-            advice = "Compare predictions(at=...), or add the bands to X as a column."
-            warn(f"The formula jumps with {name!r}, so it has no slope. {advice}")
-            means[...] = np.where(np.isnan(means) | ~means.any(), np.nan, means)
+            warn(
+                f"The formula jumps with {name!r}, so it has no slope. "
+                "Compare predictions(at=...), or add the bands to X as a column."
+            )
 
 
-def _sum_as_observed(scene: Scene, terms: Columns) -> Array:
-    return scene.plus(*terms.without(None)).sum_probabilities()
+def _require_possible(variable: Variable, value: Any) -> None:
+    if variable.levels:
+        is_possible = pd.api.types.is_hashable(value) and value in variable.levels
+    else:
+        is_possible = isinstance(value, Real) and math.isfinite(value)
+    if not is_possible:
+        wanted = f"one of {listing(variable.levels)}" if variable.levels else "a finite number"
+        raise ValueError(f"at sets {variable.column.name!r} to {value!r}, but it must be {wanted}.")
 
 
-def _sum_along(scene: Scene, terms: Columns, name: Any, values: Array) -> Array:
-    """The sums of probabilities with a variable at each of these values."""
-    scene = scene.plus(*terms.without(name))
-    if not terms.interacts(name):
-        return scene.sum_probabilities(terms.along(name, values))
-    return np.vstack(
-        [scene.plus(terms.along(name, x)).sum_probabilities() for x in values[:, None]]
-    )
+def _require_few_groups(n_groups: int) -> None:
+    if n_groups > MOST_GROUPS:
+        raise ValueError(f"over makes more than {MOST_GROUPS:,} groups. Use bands or fewer.")
 
 
-def _sum_effects(scene: Scene, terms: Columns, values: dict[Any, Any]) -> Array:
-    """`values` has each factor's reference and then its other levels, and None for each number."""
-    if slopes := [terms.slope(name) for name, levels in values.items() if levels is None]:
-        slopes = list(scene.plus(*terms.without(None)).sum_slopes(slopes))
-    sums = []
-    for name, levels in values.items():
-        if levels is None:
-            sums.append(slopes.pop(0))
+def _index_level(grouping: Grouping, numbers: Array) -> IndexLevel:
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    labels = [grouping.labels.get(number, number) for number in distinct]
+    return IndexLevel(grouping.name, labels, codes)
+
+
+def _merge(
+    left: dict[GroupKey, _GroupSum], right: dict[GroupKey, _GroupSum]
+) -> dict[GroupKey, _GroupSum]:
+    merged = left | right
+    _require_few_groups(len(merged))
+    for key in left.keys() & right.keys():
+        weight = left[key].weight + right[key].weight
+        merged[key] = _GroupSum(weight, left[key].sums + right[key].sums)
+    return merged
+
+
+def _probabilities_as_observed(rows: ScoredRows, matrix: ModelMatrix) -> Array:
+    return rows.plus(*matrix.without(None)).probabilities()
+
+
+def _probabilities_along(rows: ScoredRows, matrix: ModelMatrix, name: Any, values: Array) -> Array:
+    """Return the probabilities with a variable at each of these values: (values, K, ...)."""
+    rows = rows.plus(*matrix.without(name))
+    if not matrix.interacts(name):
+        return rows.probabilities(matrix.along(name, values))
+    parts = (matrix.along(name, value) for value in values[:, None])
+    return np.vstack([rows.plus(part).probabilities() for part in parts])
+
+
+def _effects(rows: ScoredRows, matrix: ModelMatrix, variables: dict[Any, Variable]) -> Array:
+    """Return each number's slope and each level's change from its reference: (K, effects, ...)."""
+    numeric = [name for name, variable in variables.items() if not variable.levels]
+    slopes = {}
+    if numeric:
+        found = rows.plus(*matrix.without(None)).slopes([matrix.slope(name) for name in numeric])
+        slopes = dict(zip(numeric, found, strict=True))
+    effects = []
+    for name, variable in variables.items():
+        if name in slopes:
+            effects.append(slopes[name])
         else:
-            reference, *others = _sum_along(scene, terms, name, levels)
-            sums += [other - reference for other in others]
-    return np.array(sums) if sums else np.empty((0, len(scene.scores), 1 + scene.coef.size))
-
-
-def as_list(given: Any) -> list[Any]:
-    return list(given) if pd.api.types.is_list_like(given) else [given]
-
-
-def _distinct(names: Any, check: Callable[[Any], Any]) -> list[Any]:
-    for name in (names := as_list(names)):
-        check(name)
-    return list(dict.fromkeys(names))
-
-
-def _merge(left: Sums, right: Sums) -> Sums:
-    return left | {key: add(left[key], right[key]) if key in left else right[key] for key in right}
+            levels = variable.numbers([variable.reference, *variable.other_levels])
+            at_reference, *at_others = _probabilities_along(rows, matrix, name, levels)
+            effects += [at_level - at_reference for at_level in at_others]
+    return np.stack(effects, axis=1) if effects else np.empty(0)

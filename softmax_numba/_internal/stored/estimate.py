@@ -11,9 +11,9 @@ from ..data.rows import Rows
 from ..data.targets import Targets
 from ..errors import warn
 from ..inference.estimate import Estimate
+from ..inference.estimated_columns import EstimatedColumns
 from ..inference.groups import GivenRows
-from ..inference.layout import Layout
-from ..inference.study import Sampling
+from ..inference.sampling import Sampling
 from ..types import Matrix
 from .model import restore_schema, store_schema
 from .versions import Plain
@@ -23,18 +23,17 @@ _CHECKED_ROWS = 100
 
 def store_estimate(estimate: Estimate, with_spare_columns: bool) -> Plain:
     """The spare columns are those of X that the fit never used. They may name people."""
-    converged, n_iter, gap = estimate._ending
     return {
         # The data.
         "classes": estimate.classes,
-        "layout": _store_layout(estimate.layout),
+        "layout": _store_layout(estimate.columns),
         "rows": _store_rows(estimate.data),
         "variables": estimate.table,
-        "spare_columns": estimate.groups if with_spare_columns else None,
+        "spare_columns": estimate.spare_columns if with_spare_columns else None,
         "given_rows": _store_given_rows(estimate.given_rows),
         "left_out": estimate.left_out,
         "sampling": _store_sampling(estimate.sampling),
-        "total_weight": estimate.weight,
+        "total_weight": estimate.total_weight,
         "has_offset": estimate.has_offset,
         "has_frequencies": estimate.has_frequencies,
         # The terms that theta belongs to: [(X - shift) * scale, 1] @ mixing.
@@ -43,11 +42,12 @@ def store_estimate(estimate: Estimate, with_spare_columns: bool) -> Plain:
         "mixing": estimate.mixing,
         # The fit.
         "firth": estimate.firth,
+        "is_separated": estimate.is_separated,
         "theta": estimate.theta,
-        "least_objective": estimate._least,
-        "converged": converged,
-        "n_iter": n_iter,
-        "gap": gap,
+        "least_objective": estimate.least_objective,
+        "converged": estimate.converged,
+        "n_iter": estimate.n_iter,
+        "gap": estimate.gap,
         "loglik": estimate.loglik,
         "loglik_null": estimate.loglik_null,
         # Its uncertainty.
@@ -55,42 +55,40 @@ def store_estimate(estimate: Estimate, with_spare_columns: bool) -> Plain:
         "errors": estimate.errors,
         "df": estimate.df,
         "tests_by_ratio": estimate.tests_by_ratio,
-        "likelihood_ratios": list(estimate._ratios.items()),
+        "likelihood_ratios": list(estimate.likelihood_ratios.items()),
     }
 
 
 def restore_estimate(stored: Plain) -> Estimate:
-    estimate = object.__new__(Estimate)  # its constructor would fit it
-
-    estimate.classes = stored["classes"]
-    estimate.layout = _restore_layout(stored["layout"])
-    estimate.data = _restore_rows(stored["rows"], len(stored["classes"]))
-    estimate.table = stored["variables"]
-    estimate.groups = stored["spare_columns"]
-    estimate.given_rows = _restore_given_rows(stored["given_rows"])
-    estimate.left_out = stored["left_out"]
-    estimate.sampling = _restore_sampling(stored["sampling"])
-    estimate.weight = stored["total_weight"]
-    estimate.has_offset = stored["has_offset"]
-    estimate.has_frequencies = stored["has_frequencies"]
-
-    estimate.basis = Basis(shift=stored["shift"], scale=stored["scale"], has_intercept=True)
-    estimate.mixing = stored["mixing"]
-    estimate.units = estimate.basis.to_user_units(estimate.mixing)
-
-    estimate.firth = stored["firth"]
-    estimate.theta = stored["theta"]
-    estimate._least = stored["least_objective"]
-    estimate._ending = stored["converged"], stored["n_iter"], stored["gap"]
-    estimate.loglik = stored["loglik"]
-    estimate.loglik_null = stored["loglik_null"]
-
-    estimate.covariance = stored["covariance"]
-    estimate.errors = stored["errors"]
-    estimate.df = stored["df"]
-    estimate.tests_by_ratio = stored["tests_by_ratio"]
-    estimate._ratios = dict(stored["likelihood_ratios"])
-
+    estimate = Estimate(
+        classes=stored["classes"],
+        columns=_restore_layout(stored["layout"]),
+        data=_restore_rows(stored["rows"], len(stored["classes"])),
+        table=stored["variables"],
+        spare_columns=stored["spare_columns"],
+        given_rows=_restore_given_rows(stored["given_rows"]),
+        left_out=stored["left_out"],
+        sampling=_restore_sampling(stored["sampling"]),
+        total_weight=stored["total_weight"],
+        has_offset=stored["has_offset"],
+        has_frequencies=stored["has_frequencies"],
+        basis=Basis(shift=stored["shift"], scale=stored["scale"], has_intercept=True),
+        mixing=stored["mixing"],
+        firth=stored["firth"],
+        is_separated=stored["is_separated"],
+        theta=stored["theta"],
+        least_objective=stored["least_objective"],
+        converged=stored["converged"],
+        n_iter=stored["n_iter"],
+        gap=stored["gap"],
+        loglik=stored["loglik"],
+        loglik_null=stored["loglik_null"],
+        covariance=stored["covariance"],
+        errors=stored["errors"],
+        df=stored["df"],
+        tests_by_ratio=stored["tests_by_ratio"],
+        likelihood_ratios=dict(stored["likelihood_ratios"]),
+    )
     if estimate.table is not None and not _formula_gives_its_rows(estimate):
         warn(
             "This result's formula no longer gives the columns that it was fitted on. Its "
@@ -105,7 +103,7 @@ def _formula_gives_its_rows(estimate: Any) -> bool:
     sample = np.arange(0, n_rows, max(1, n_rows // _CHECKED_ROWS))
     variables = {name: values[sample] for name, values in estimate.table.items()}
     try:
-        found = estimate.layout.schema.expand(variables, len(sample), 0, "error")
+        found = estimate.columns.schema.expand(variables, len(sample), 0, "error")
     except ValueError:
         return False
     fitted = estimate.data.X[sample]
@@ -115,7 +113,7 @@ def _formula_gives_its_rows(estimate: Any) -> bool:
     return bool((difference.sum(axis=0) <= 1e-9 * abs(fitted).sum(axis=0)).all())
 
 
-def _store_layout(layout: Layout) -> Plain:
+def _store_layout(layout: EstimatedColumns) -> Plain:
     return {
         "schema": store_schema(layout.schema),
         "features": layout.features,
@@ -124,11 +122,11 @@ def _store_layout(layout: Layout) -> Plain:
     }
 
 
-def _restore_layout(stored: Plain) -> Layout:
+def _restore_layout(stored: Plain) -> EstimatedColumns:
     schema = restore_schema(stored["schema"])
     columns = [column for column, _ in schema.spans()]
     spans = [range(start, stop) for start, stop in stored["spans"]]
-    return Layout(
+    return EstimatedColumns(
         schema=schema,
         features=stored["features"],
         sources=stored["sources"],

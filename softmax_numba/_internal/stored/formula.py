@@ -9,9 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference.expansion import FormulaSchema, Product
-from ..inference.factors import Block, Factor
-from ..inference.layout import Term
+from ..inference.estimated_columns import Term
+from ..inference.expansion import FormulaSchema, Multiplicand, Product
+from ..inference.factor_code import FactorCode, Input
+from ..inference.factors import Contrast, Factor
+from ..inference.packed_columns import PackedColumns
 from ..inputs.columns import Column
 from .model import restore_schema, store_schema
 from .versions import Plain
@@ -66,7 +68,10 @@ def _store_product(product: Product, positions: dict[Factor, int]) -> Plain:
 
 def _restore_product(stored: Plain, factors: list[Factor]) -> Product:
     return Product(
-        factors=[(factors[position], is_reduced) for position, is_reduced in stored["factors"]],
+        factors=[
+            Multiplicand(factors[position], is_reduced)
+            for position, is_reduced in stored["factors"]
+        ],
         scale=stored["scale"],
         columns=range(stored["start"], stored["stop"]),
     )
@@ -76,47 +81,44 @@ def _store_factor(factor: Factor) -> Plain:
     """Leaves out the names of its columns, which the schema has."""
     stored: Plain = {
         "label": factor.label,
-        "code": factor._code,
+        "code": factor.code.text,
         "reads": {
             alias: {"variable": variable, "meanings": _store_meanings(meanings)}
-            for alias, (variable, meanings) in factor._reads.items()
+            for alias, (variable, meanings) in factor.code.inputs.items()
         },
-        "transform_states": dict(factor._states),
+        "transform_states": dict(factor.code.transform_states),
         "levels": factor.levels,
     }
-    if factor.levels:
-        stored["reference"] = factor.reference
-        stored["full_coding"] = _store_coding(factor._codings[False])
-        stored["reduced_coding"] = _store_coding(factor._codings[True])
+    if factor.contrast is not None:
+        stored["reference"] = factor.contrast.reference
+        stored["full_coding"] = _store_coding(factor.contrast.full)
+        stored["reduced_coding"] = _store_coding(factor.contrast.reduced)
     return stored
 
 
 def _restore_factor(stored: Plain) -> Factor:
-    factor = object.__new__(Factor)  # its constructor would fit it to rows
-    factor.label = stored["label"]
-    factor._code = stored["code"]
-    factor._reads = {
-        alias: (read["variable"], _restore_meanings(read["meanings"]))
+    inputs = {
+        alias: Input(read["variable"], _restore_meanings(read["meanings"]))
         for alias, read in stored["reads"].items()
     }
-    factor._states = defaultdict(dict, stored["transform_states"])
-    factor.variables = list(dict.fromkeys(read["variable"] for read in stored["reads"].values()))
-    factor.levels = stored["levels"]
-    if factor.levels:
-        factor.reference = stored["reference"]
-        factor._codings = {
-            False: _restore_coding(stored["full_coding"]),
-            True: _restore_coding(stored["reduced_coding"]),
-        }
-    return factor
+    states = defaultdict(dict, stored["transform_states"])
+    code = FactorCode(stored["label"], stored["code"], inputs, states)
+    if not stored["levels"]:
+        return Factor(code)
+    contrast = Contrast(
+        reference=stored["reference"],
+        full=_restore_coding(stored["full_coding"]),
+        reduced=_restore_coding(stored["reduced_coding"]),
+    )
+    return Factor(code, stored["levels"], contrast)
 
 
-def _store_coding(coding: Block) -> Plain:
+def _store_coding(coding: PackedColumns) -> Plain:
     return {"values": coding.values, "columns": coding.columns, "width": coding.width}
 
 
-def _restore_coding(stored: Plain) -> Block:
-    return Block(values=stored["values"], columns=stored["columns"], width=stored["width"])
+def _restore_coding(stored: Plain) -> PackedColumns:
+    return PackedColumns(values=stored["values"], columns=stored["columns"], width=stored["width"])
 
 
 def _store_meanings(meanings: Any) -> Any:

@@ -39,6 +39,7 @@ def convert_estimate(record: Any, model: Any, n_obs: float) -> Plain:
         "scale": scale,
         "mixing": old.mixing,
         "firth": old.firth,
+        "is_separated": False,  # not recorded either
         "theta": old.theta,
         "least_objective": old._least,
         "converged": model.converged,

@@ -1,0 +1,177 @@
+"""Averages as tables, with their standard errors and comparisons.
+
+By the delta method, a mean whose derivative by the coefficients is J has the variance J V J^T. That
+takes the rows as fixed. Under clusters or a design, and for groups, the rows are a sample too, and
+row_variance.py gives what that adds.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from ..types import Array
+from .covariance import multiply
+from .estimate import Estimate
+from .indexes import axes_of, product_index
+from .margins import Averages
+from .row_variance import Influence, References, RowMoments, independent_moments, sampled_moments
+from .wald import critical_value, wald_table
+
+
+class _Comparison(NamedTuple):
+    references: References
+    is_shown: Array  # (groups, values): false for the references themselves
+    has_reference: Array  # (groups, 1): false where the first value has no rows
+
+
+def probability_table(estimate: Estimate, averages: Averages, level: float) -> pd.DataFrame:
+    """Return mean probabilities, with limits found on the logit scale so as to stay in [0, 1]."""
+    p = _as_column(averages, averages.cells.means).clip(0, 1)
+    se = _as_column(averages, _errors_of_means(estimate, averages))
+    reach = critical_value(level, estimate.df) * se / np.maximum(p * (1 - p), 1e-300)
+    columns = {
+        "probability": p,
+        "se": se,
+        "lower": expit(logit(p) - reach),
+        "upper": expit(logit(p) + reach),
+    }
+    index = _index(estimate, averages)
+    return pd.DataFrame(columns, index if index.nlevels > 1 else index.get_level_values(0))
+
+
+def effect_table(estimate: Estimate, averages: Averages, level: float) -> pd.DataFrame:
+    """Return mean effects with their Wald tests."""
+    effects = _as_column(averages, averages.cells.means)
+    se = _as_column(averages, _errors_of_means(estimate, averages))
+    index = _index(estimate, averages)
+    return wald_table("effect", effects, se, level, estimate.df, index)
+
+
+def comparison_table(
+    estimate: Estimate, averages: Averages, is_ratio: bool, level: float
+) -> pd.DataFrame:
+    """Set each value of the index's first variable against its first value.
+
+    A ratio is found as a difference of logarithms.
+    """
+    comparison = _plan_comparison(averages)
+    at_reference = np.ix_(*comparison.references)
+    means = averages.cells.means
+    with np.errstate(all="ignore"):  # a probability can round to zero
+        values = np.log(means) if is_ratio else means
+        slopes = 1 / means if is_ratio else np.ones(means.shape)
+        changes = values - values[at_reference]
+        se = _errors_of_changes(estimate, averages, comparison.references, slopes)
+        changes = _as_column(averages, np.where(comparison.has_reference, changes, np.nan))
+        se = _as_column(averages, np.where(comparison.has_reference, se, np.nan))
+        table = wald_table("estimate", changes, se, level, estimate.df, _index(estimate, averages))
+        if is_ratio:
+            logarithms = ["estimate", "lower", "upper"]
+            table[logarithms] = np.exp(table[logarithms])
+            table["se"] *= table["estimate"]
+    return table[_as_column(averages, comparison.is_shown)]
+
+
+def _plan_comparison(averages: Averages) -> _Comparison:
+    n_groups, n_values = averages.cells.means.shape
+    groups = np.arange(n_groups)
+    values = np.arange(n_values)
+    n_compared = 0
+    if averages.grid:
+        n_compared = len(next(iter(averages.grid.values())))
+    elif averages.groups:
+        n_compared = len(averages.groups[0].labels)
+    if n_compared < 2:
+        raise ValueError(
+            "compare needs at, or else over, to start with two or more values. "
+            "Put the variable to compare first."
+        )
+    if averages.grid:  # its first variable varies slowest
+        references = References(groups, values % max(n_values // n_compared, 1))
+        is_shown = np.tile(references.values != values, (n_groups, 1))
+        return _Comparison(references, is_shown, np.full((n_groups, 1), True))
+    keys = np.column_stack([level.codes for level in averages.groups]).tolist()
+    places = {tuple(key): place for place, key in enumerate(keys)}
+    found = np.array([places.get((0, *key[1:]), -1) for key in keys])
+    is_shown = np.tile((found != groups)[:, None], (1, n_values))
+    return _Comparison(References(found.clip(0), values), is_shown, found[:, None] >= 0)
+
+
+def _errors_of_means(estimate: Estimate, averages: Averages) -> Array:
+    """Return each cell's standard error, (groups, values)."""
+    variances = estimate.variances_of(averages.jacobian, averages.units)
+    moments = _row_moments(estimate, averages, None)
+    if moments is not None:
+        variances += moments.variances
+        variances += _cross_term(estimate, averages.jacobian, averages.units, moments.with_scores)
+    return np.sqrt(variances.clip(0))
+
+
+def _errors_of_changes(
+    estimate: Estimate, averages: Averages, references: References, slopes: Array
+) -> Array:
+    """Return the standard error of f(cell) - f(its reference), where `slopes` is f's derivative."""
+    at_reference = np.ix_(*references)
+
+    def change_in(vectors: Array) -> Array:
+        scaled = slopes[..., None] * vectors
+        return scaled - scaled[at_reference]
+
+    jacobian = change_in(averages.jacobian)
+    variances = estimate.variances_of(jacobian, averages.units)
+    moments = _row_moments(estimate, averages, references)
+    if moments is not None:
+        own = slopes**2 * moments.variances
+        shared = slopes * slopes[at_reference] * moments.with_reference
+        variances += own + own[at_reference] - 2 * shared
+        variances += _cross_term(estimate, jacobian, averages.units, change_in(moments.with_scores))
+    return np.sqrt(variances.clip(0))
+
+
+def _row_moments(
+    estimate: Estimate, averages: Averages, references: References | None
+) -> RowMoments | None:
+    """Return what the draw of the rows adds, or None if they count as fixed."""
+    are_a_sample = estimate.sampling is not None or bool(averages.groups)
+    if not are_a_sample or not averages.cells.means.size:
+        return None
+    # Model-based errors trust the model, under which a row's score is uncorrelated with its values.
+    theta = None if estimate.is_model_based else estimate.mixing @ estimate.theta
+    influence = Influence(averages.cells, references, estimate.basis, theta)
+    if estimate.sampling is None:
+        return estimate.data.total(independent_moments, influence, combine=RowMoments.plus)
+    return estimate.data.total(sampled_moments, influence, estimate.sampling)
+
+
+def _cross_term(estimate: Estimate, jacobian: Array, units: Array, with_scores: Array) -> Any:
+    """Return 2 cov(a, s) H^-1 J^T for each cell, in the notation of row_variance.py."""
+    if estimate.is_model_based:
+        return 0.0
+    through_theta = multiply(estimate.by_theta(jacobian, units), estimate.inverse_information)
+    with_scores = estimate.by_theta(with_scores, estimate.mixing)
+    return 2 * np.einsum("ij,ij->i", through_theta, with_scores).reshape(jacobian.shape[:-1])
+
+
+def _as_column(averages: Averages, by_cell: Array) -> Array:
+    """Flatten (groups, values) in a table's order: settings, then groups, then the rest."""
+    n_groups, n_values = by_cell.shape
+    n_settings = math.prod(map(len, averages.grid.values()))
+    return by_cell.reshape(n_groups, n_settings, n_values // n_settings).swapaxes(0, 1).ravel()
+
+
+def _index(estimate: Estimate, averages: Averages) -> pd.MultiIndex:
+    """Return the index of `_as_column`'s rows."""
+    inner: dict[str, Any] = {"class": estimate.classes}
+    if averages.effect_names is not None:
+        inner["term"] = averages.effect_names
+    groups = [
+        level._replace(name=f"{level.name} (observed)")
+        if level.name in averages.grid or level.name in inner
+        else level
+        for level in averages.groups
+    ]
+    # The groupings share one axis, since only some combinations of their labels occur.
+    return product_index([*axes_of(averages.grid), groups, *axes_of(inner)])

@@ -1,0 +1,88 @@
+"""The coefficients as the user sees them: by name, and for each class against the baseline."""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import listing
+from ..inputs.arguments import as_floats
+from ..lazy import cached_property
+from ..types import Array
+from .estimate import Estimate
+from .indexes import axes_of, product_index
+from .wald import wald_table
+
+
+class Coefficients:
+    """In tables the intercept comes first. In the estimate it comes last."""
+
+    def __init__(self, estimate: Estimate, baseline: int, names: list[str]) -> None:
+        """`names` are the terms', in a table's order."""
+        self.estimate = estimate
+        self.baseline = baseline
+        self.other_classes = [k for k in range(len(estimate.classes)) if k != baseline]
+        self.names = names
+        self._order = np.roll(np.arange(len(names)), 1)
+        self.positions = dict(zip(names, self._order.tolist(), strict=True))  # in the estimate
+
+    def index(self) -> pd.MultiIndex:
+        labels = {"class": self.estimate.classes[self.other_classes], "term": self.names}
+        return product_index(axes_of(labels))
+
+    @cached_property
+    def covariance(self) -> Array:
+        """In the order of `index`."""
+        units = self.estimate.units[self._order]
+        return self.estimate.against_baseline(units, self.other_classes, self.baseline)[1]
+
+    def table(self, level: float) -> pd.DataFrame:
+        by_term = self.estimate.coefficients(self.baseline)[self._order]
+        coef = by_term[:, self.other_classes].T.ravel()
+        se = np.sqrt(np.diag(self.covariance).clip(0))
+        table = wald_table("coef", coef, se, level, self.estimate.df, self.index())
+        with np.errstate(over="ignore"):
+            return table.assign(
+                odds_ratio=np.exp(table["coef"]),
+                odds_ratio_lower=np.exp(table["lower"]),
+                odds_ratio_upper=np.exp(table["upper"]),
+            )
+
+    def contrast(self, weights: Any, level: float) -> pd.Series:
+        """Estimate a weighted sum of coefficients. `weights` are by (class, term)."""
+        estimate = self.estimate
+        if not isinstance(weights, Mapping) or not all(type(key) is tuple for key in weights):
+            raise ValueError("contrast takes a dict from (class, term) to a weight.")
+        jacobian = np.zeros(estimate.theta.shape[::-1])  # (classes, terms)
+        for (label, term), weight in weights.items():
+            position = self.positions[find_name(term, self.names)]
+            k = class_position("class", label, estimate.classes)
+            jacobian[k, position] += as_floats("A weight", weight)
+        jacobian[self.baseline] -= jacobian.sum(axis=0)  # each coefficient is less the baseline's
+        if not (jacobian.any() and np.isfinite(jacobian).all()):
+            raise ValueError("contrast needs finite weights, some on a class that is no baseline.")
+        value = np.vdot(jacobian @ estimate.units, estimate.theta.T)
+        se = np.sqrt(estimate.variances_of(jacobian.reshape(1, -1), estimate.units))
+        return wald_table("estimate", value, se, level, estimate.df, ["contrast"]).iloc[0]
+
+
+def class_position(argument: str, label: Hashable, classes: Array) -> int:
+    if label not in list(classes):
+        raise ValueError(f"{argument} is {label!r}, but y's classes are {listing(classes)}.")
+    return list(classes).index(label)
+
+
+def find_name(term: object, names: Collection[str]) -> str:
+    """Return the name that the user means. formulaic respaces code, so spaces rarely count."""
+    if str(term) in names:
+        return str(term)
+    alike = [name for name in names if name.replace(" ", "") == str(term).replace(" ", "")]
+    if len(alike) != 1:
+        raise ValueError(f"There is no term {term!r}. The terms are {listing(names, 30)}.")
+    return alike[0]
+
+
+def as_list(given: Any) -> list[Any]:
+    """Return an argument that may be one item or several as a list."""
+    return list(given) if pd.api.types.is_list_like(given) else [given]

@@ -1,0 +1,158 @@
+"""The refusal of collinear terms. It names all that must go for the rest to be fitted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import listing
+from ..solver.objective import Objective
+from ..types import Array
+from .cells import DiscreteTerm, discrete_terms
+from .conditioning import Conditioned, DependenceError, condition
+from .estimated_columns import EstimatedColumns, Term
+from .variables import VariableTable
+
+_LEAST_SHARE = 1e-4  # in a dependence of length one; dropping a term with less would barely help
+_MOST_LISTED = 20
+
+
+class _Redundancy(NamedTuple):
+    to_drop: list[Term]
+    is_involved: Array  # for each estimated column, whether it is in any dependence
+    is_constant: Array
+
+    @property
+    def are_all_constant(self) -> bool:
+        return np.array_equal(self.is_involved, self.is_constant)
+
+
+def condition_or_refuse(
+    loss: Objective, columns: EstimatedColumns, table: VariableTable | None
+) -> Conditioned:
+    """Return `condition(loss)`, or raise a ValueError with the whole remedy.
+
+    `table` has a formula's variables, and is None without a formula.
+    """
+    combinations = np.empty((len(columns.features), 0))
+    try:
+        conditioned = condition(loss)
+        if all(term.positions for term in columns.terms):
+            return conditioned
+    except DependenceError as error:
+        combinations = error.combinations
+    redundancy = _find_redundancy(loss, columns.terms, combinations)
+    sentences = _describe_faults(columns, redundancy)
+    if table is not None:
+        sentences += _describe_empty_cells(discrete_terms(columns.schema, table))
+    if loss.summary.n_rows < loss.shape[0]:
+        sentences.append(
+            f"There are {loss.shape[0]:,} terms and only {loss.summary.n_rows:,} rows."
+        )
+    sentences.append(_remedy(columns, redundancy, is_formula=table is not None))
+    raise ValueError(" ".join(sentences))
+
+
+def _find_redundancy(loss: Objective, terms: list[Term], combinations: Array) -> _Redundancy:
+    """Drop terms until `condition` passes. One dependence can hide others from it."""
+    n_columns = len(combinations)
+    to_drop = [term for term in terms if not term.positions]
+    is_kept = np.full(n_columns, True)
+    is_involved = np.full(n_columns, False)
+    is_constant = np.full(n_columns, False)
+    while combinations.size:
+        is_involved |= combinations.any(axis=1)
+        is_alone = np.count_nonzero(combinations, axis=0) == 1
+        is_constant |= combinations[:, is_alone].any(axis=1)
+        chosen = _choose_terms(terms, combinations)
+        # Left in, an interaction would take over the columns of a term that it contains.
+        chosen += [term for term in terms if any(map(term.contains, chosen))]
+        to_drop += chosen
+        for term in chosen:
+            is_kept[term.positions] = False
+        combinations = _dependences_among(loss, is_kept)
+    return _Redundancy([term for term in terms if term in to_drop], is_involved, is_constant)
+
+
+def _dependences_among(loss: Objective, is_kept: Array) -> Array:
+    """Return the constant combinations of the kept columns, with a row for every column."""
+    try:
+        condition(loss.restricted(np.flatnonzero(np.append(is_kept, True))))
+    except DependenceError as error:
+        combinations = np.zeros((len(is_kept), error.combinations.shape[1]))
+        combinations[is_kept] = error.combinations
+        return combinations
+    return np.empty((len(is_kept), 0))
+
+
+def _choose_terms(terms: list[Term], combinations: Array) -> list[Term]:
+    """Return terms without which none of these dependences is left, losing few columns."""
+    space = np.linalg.qr(combinations)[0]
+    candidates = [term for term in reversed(terms) if combinations[term.positions].any()]
+
+    def cost(term: Term) -> tuple[bool, int]:
+        is_in_interaction = bool(term.factors) and any(other.contains(term) for other in terms)
+        return is_in_interaction, len(term.positions)
+
+    cheapest_first = _needed_in_order(sorted(candidates, key=cost), space)
+    # A wide term that had to go anyway may spare some of the narrow ones.
+    return _needed_in_order(cheapest_first[::-1], space)
+
+
+def _needed_in_order(terms: list[Term], space: Array) -> list[Term]:
+    """Return each term that is in a dependence which dropping the earlier ones has not ended.
+
+    `space` is an orthonormal basis of the dependences. Those that outlive a term are the ones
+    that are zero on its columns, so the others are projected out.
+    """
+    needed = []
+    for term in terms:
+        _, sizes, directions = np.linalg.svd(space[term.positions], full_matrices=False)
+        ended = directions[sizes > _LEAST_SHARE]
+        if len(ended):
+            needed.append(term)
+            space = space - (space @ ended.T) @ ended
+    return needed
+
+
+def _describe_faults(columns: EstimatedColumns, redundancy: _Redundancy) -> list[str]:
+    names = np.array(columns.names, object)
+    constant = names[redundancy.is_constant]
+    sentences = []
+    if redundancy.is_involved.any():
+        sentences.append(
+            f"Collinear terms: {listing(names[redundancy.is_involved], _MOST_LISTED)}."
+        )
+        if redundancy.are_all_constant:
+            subject = "It" if len(constant) == 1 else "Each"
+            sentences.append(f"{subject} is constant, and infer adds the intercept itself.")
+        else:
+            sentences.append("Each is a linear combination of the others and the intercept.")
+    if empty := [term.name for term in columns.terms if not term.positions]:
+        subject = f"{listing(empty, _MOST_LISTED)} {'has' if len(empty) == 1 else 'have'}"
+        sentences.append(f"{subject} one level, which is collinear with the intercept.")
+    return sentences
+
+
+def _describe_empty_cells(terms: list[DiscreteTerm]) -> list[str]:
+    """An interaction's columns are collinear if no row has some combination of its levels."""
+    empty = []
+    for term in terms:
+        if term.is_interaction:
+            counts = np.bincount(term.codes, minlength=len(term.level_names))
+            empty += [term.level_names[code] for code in np.flatnonzero(counts == 0)]
+    if not empty:
+        return []
+    return [
+        f"An interaction has empty cells: no row has {listing(empty, _MOST_LISTED)}. "
+        "Merging levels would fill them."
+    ]
+
+
+def _remedy(columns: EstimatedColumns, redundancy: _Redundancy, is_formula: bool) -> str:
+    names = [term.name for term in redundancy.to_drop]
+    if not is_formula:  # as X spells them, so that the list can be pasted into X.drop
+        names = [column.name for column, _ in columns.spans if str(column.name) in names]
+    where = "the formula" if is_formula else "X"
+    is_only_culprit = len(names) == 1 and redundancy.are_all_constant
+    what = "it" if is_only_culprit else "the following"
+    return f"Drop {what} from {where}: {names}. Or use fit with a penalty."

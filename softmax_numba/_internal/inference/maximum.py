@@ -1,0 +1,26 @@
+"""Finding the maximum of a likelihood, with the accuracy that tests and errors need."""
+
+from ..solver.driver import Outcome, solve
+from ..solver.minimise import Report
+from ..solver.objective import Objective
+from ..types import Array
+
+_TOL = 1e-11
+_MAX_ITER = 1000
+_ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme rows."
+
+
+def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> Outcome:
+    """Minimise the loss. Warn if that stops short, unless the classes are separated."""
+    outcome = solve(loss, start, _TOL, _MAX_ITER, report)
+    if not outcome.separation:
+        outcome.warn_if_short(_ADVICE)
+    return outcome
+
+
+def has_no_maximum(loss: Objective) -> bool:
+    """Return whether the classes are separated."""
+    try:
+        return solve(loss, loss.start(), _TOL, _MAX_ITER).separation is not None
+    except ArithmeticError:  # the linear programme failed, so separation is not shown
+        return False

@@ -1,0 +1,185 @@
+"""The refusal of separated classes. It looks for the usual causes, and gives the ways out.
+
+The causes are a column that gives y away, a level that lacks a class, and a class with few rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.rows import Data
+from ..errors import SeparationError, listing
+from ..inputs.problem import Problem
+from ..types import Array
+from .cells import (
+    CellCounts,
+    ColumnRanges,
+    LevelList,
+    column_ranges,
+    count_cells,
+    levels_of_columns,
+    levels_of_formula,
+)
+from .variables import VariableTable
+
+_SMALL_CLASS = 10  # rows; so is a class with fewer rows than the model has terms
+_MOST_DESCRIBED = 5  # levels with empty cells, or small classes
+_MOST_LEFT_OUT = 30  # levels; with more, it is simpler to drop their columns
+_MOST_ROUNDS = 10  # of leaving out rows, each of which can empty further cells
+_ALWAYS = "Use firth=True for finite estimates, or fit with a penalty."
+
+
+class _Exclusion(NamedTuple):
+    """Rows to leave out so that no cell is empty."""
+
+    is_level_out: Array
+    is_class_out: Array
+    counts: CellCounts  # of the rows that remain
+
+
+def separation_error(
+    finding: str, problem: Problem, table: VariableTable | None, n_terms: int
+) -> SeparationError:
+    """`finding` says which classes are separated by what. `table` has a formula's variables."""
+    levels, leaks = _levels_and_numeric_leaks(problem, table)
+    no_level = np.full(len(levels.names), False)
+    no_class = np.full(len(problem.classes), False)
+    counts = count_cells(problem.data, levels, no_level, no_class)
+    leaks += [name for name in _leaking_factors(levels, counts) if name not in leaks]
+    stays = np.array([owner not in leaks for owner in levels.owners], bool)
+    is_small = counts.by_class < max(_SMALL_CLASS, n_terms)
+
+    sentences = [finding]
+    if leaks:
+        subject = "determines" if len(leaks) == 1 else "each determine"
+        sentences.append(
+            f"{listing(leaks, len(leaks))} {subject} y, and so may leak the answer or be an "
+            f"identifier. Drop {leaks}."
+        )
+    is_empty = counts.is_empty & stays[:, None]
+    if is_empty.any():
+        sentences.append(_describe_empty_cells(levels, problem.classes, counts, is_empty))
+    if is_small.any() or not (leaks or is_empty.any()):
+        sentences.append(_describe_small_classes(problem.classes, counts.by_class, is_small))
+    sentences.append(_ALWAYS)
+    if is_empty.any():
+        sentences.append(_remedy_for_cells(problem, levels, counts, stays))
+    elif not leaks:
+        how = _how(problem.data)
+        sentences.append(f"Or drop some of those terms, merge classes, or leave a class out {how}.")
+    return SeparationError(" ".join(sentences))
+
+
+def _levels_and_numeric_leaks(
+    problem: Problem, table: VariableTable | None
+) -> tuple[LevelList, list[Any]]:
+    """A number leaks y if each class has a range of it to itself."""
+    schema: Any = problem.schema
+    if table is None:
+        numeric = {c.name: span.start for c, span in schema.spans() if c.levels is None}
+    else:
+        numeric = {t.name: t.positions[0] for t in schema.terms if len(t.positions) == 1}
+    positions = np.array(list(numeric.values()), np.intp)
+    ranges = problem.data.total(column_ranges, positions, combine=ColumnRanges.merged)
+    leaks = [name for name, is_leak in zip(numeric, ranges.are_apart, strict=True) if is_leak]
+    if table is not None:
+        return levels_of_formula(schema, table, problem.summary.n_rows), leaks
+    is_binary = np.full(schema.n_features, False)
+    is_binary[positions] = ranges.is_binary
+    return levels_of_columns(schema, is_binary), leaks
+
+
+def _leaking_factors(levels: LevelList, counts: CellCounts) -> list[Any]:
+    """A factor leaks y if none of its levels has two classes."""
+    is_innocent = (np.count_nonzero(counts.by_cell, axis=1) > 1) | levels.is_interaction
+    innocent = _owners(levels, is_innocent)
+    return [owner for owner in dict.fromkeys(levels.owners) if owner not in innocent]
+
+
+def _describe_empty_cells(
+    levels: LevelList, classes: Array, counts: CellCounts, is_empty: Array
+) -> str:
+    lacking = np.flatnonzero(is_empty.any(axis=1))
+    cells = [
+        f"{levels.names[j]!r} has 0 of its {_rows(counts.by_level[j])} in "
+        f"{_classes(classes[is_empty[j]])}"
+        for j in lacking[:_MOST_DESCRIBED]
+    ]
+    if len(lacking) > _MOST_DESCRIBED:
+        cells.append(f"and {len(lacking) - _MOST_DESCRIBED:,} more levels lack a class")
+    return f"Empty cells: {'; '.join(cells)}."
+
+
+def _describe_small_classes(classes: Array, sizes: Array, is_small: Array) -> str:
+    n_small = np.count_nonzero(is_small)
+    shown = np.argsort(sizes, kind="stable")[: np.clip(n_small, 1, _MOST_DESCRIBED)]
+    parts = [f"{listing(classes[[k]])} has {_rows(sizes[k])}" for k in shown]
+    if n_small > len(shown):
+        parts.append(f"and {n_small - len(shown):,} more are small")
+    return f"The smallest {'class' if len(shown) == 1 else 'classes'}: {'; '.join(parts)}."
+
+
+def _remedy_for_cells(problem: Problem, levels: LevelList, counts: CellCounts, stays: Array) -> str:
+    """`stays` is false for the levels of the columns that leak, which are dropped anyway."""
+    with_empty_cells = _owners(levels, counts.is_empty.any(axis=1) & stays)
+    by_dropping = f"merge levels or classes, or drop {with_empty_cells}"
+    can_go = stays & ~levels.is_interaction  # an interaction needs rows in all its combinations
+    is_level_out, is_class_out, left = _plan_exclusion(problem.data, levels, counts, can_go)
+    is_worthwhile = (
+        counts.total / 2 <= left.total < counts.total
+        and np.count_nonzero(left.by_class) > 1
+        and np.count_nonzero(is_level_out) <= _MOST_LEFT_OUT
+    )
+    if not is_worthwhile:
+        return f"Or, to have no empty cell, {by_dropping}, or leave rows out {_how(problem.data)}."
+    left_out = []
+    if is_class_out.any():
+        left_out.append(_classes(problem.classes[is_class_out], len(is_class_out)))
+    if is_level_out.any():
+        left_out.append(listing(np.array(levels.names)[is_level_out], _MOST_LEFT_OUT))
+    by_subset = (
+        f"leave out the {_rows(counts.total - left.total)} of {' and of '.join(left_out)} "
+        f"{_how(problem.data)}"
+    )
+    # A column that keeps all its rows in one level has become constant.
+    is_unusable = stays & (left.is_empty.any(axis=1) | (left.by_level == left.total))
+    if is_unusable.any():
+        by_subset += f" and drop {_owners(levels, is_unusable)}"
+    return f"Or, to have no empty cell, {by_subset}; or else {by_dropping}."
+
+
+def _plan_exclusion(data: Data, levels: LevelList, counts: CellCounts, can_go: Array) -> _Exclusion:
+    """For each empty cell, leave out its class or its level, whichever loses fewer rows."""
+    is_level_out = np.full(len(counts.by_level), False)
+    is_class_out = np.full(len(counts.by_class), False)
+    for _ in range(_MOST_ROUNDS):
+        is_empty = counts.is_empty & can_go[:, None]
+        if not is_empty.any():
+            break
+        rows_lacking_class = counts.by_level @ is_empty
+        is_class_cheaper = counts.by_class < rows_lacking_class
+        if is_class_cheaper.any():
+            # Only the smallest: without it, leaving out levels may be cheaper for the rest.
+            sizes = np.where(is_class_cheaper, counts.by_class, np.inf)
+            is_class_out |= sizes <= 2 * sizes.min()
+        else:
+            is_level_out |= is_empty.any(axis=1)
+        counts = count_cells(data, levels, is_level_out, is_class_out)
+    return _Exclusion(is_level_out, is_class_out, counts)
+
+
+def _owners(levels: LevelList, is_chosen: Array) -> list[Any]:
+    """Return the columns or terms that have any of the chosen levels."""
+    return list(dict.fromkeys(levels.owners[j] for j in np.flatnonzero(is_chosen)))
+
+
+def _how(data: Data) -> str:
+    return "with subset=" if data.is_in_memory else "by filtering the Dask data"
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def _classes(labels: Array, most: int = 8) -> str:
+    return f"{'class' if len(labels) == 1 else 'classes'} {listing(labels, most)}"
