@@ -17,8 +17,8 @@ from ._internal.inputs.arguments import (
     require_same_index,
 )
 from ._internal.inputs.frames import is_table
-from ._internal.inputs.labels import read_offset
-from ._internal.inputs.reading import take_columns
+from ._internal.inputs.naming import take_columns
+from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
 from ._internal.model.editing import EditableState
 from ._internal.model.file import read_state, write_state

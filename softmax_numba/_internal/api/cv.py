@@ -13,9 +13,9 @@ from ...paths import CrossValidation, Path
 from ..errors import require_memory, warn
 from ..inputs.arguments import choice, is_dask, require_same_index
 from ..inputs.folds import Folds, Split, SplitterData, read_folds
+from ..inputs.naming import take_columns
 from ..inputs.options import Options, PenaltyFactor
 from ..inputs.problem import Problem
-from ..inputs.reading import take_columns
 from ..inputs.schema import Schema
 from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
@@ -148,7 +148,8 @@ def _read(
     folds = per_row.pop("folds")
     groups = per_row.pop("groups")
     training = Training(replace(given, X=features, **per_row), keeps_unfilled=True)
-    n_rows, n_classes = len(training.rows.weights), len(training.problem.classes)
+    n_rows = len(training.rows.weights)
+    n_classes = len(training.problem.classes)
     job = f"Holding out {n_rows:,} rows of {n_classes:,} classes"
     require_memory(16 * n_rows * n_classes, job, "Choose the penalty on a sample of the rows.")
     return training, read_folds(folds, SplitterData(given.X, per_row["y"], groups), seed, training)

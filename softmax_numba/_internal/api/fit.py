@@ -18,6 +18,7 @@ from .progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
+# One argument's entry in a docstring, with its further lines; and within that, its name.
 _ARGUMENT = re.compile(r"^(    (\w+): .*(?:\n        .*)*)", re.MULTILINE)
 
 
@@ -101,12 +102,16 @@ def completed_from(source: Callable[..., object]) -> Callable[[Function], Functi
     """Give a docstring the arguments that it leaves out, and the warnings, from `source`'s."""
 
     def complete(function: Function) -> Function:
-        if function.__doc__:  # python -OO drops it
-            shared, own = (inspect.getdoc(f) or "" for f in (source, function))
-            texts = {name: text for text, name in _ARGUMENT.findall(f"{shared}\n{own}")}
-            arguments = "\n".join(texts[name] for name in inspect.signature(function).parameters)
-            summary, warnings = own.partition("Args:")[0], shared.partition("Warns:")[2]
-            function.__doc__ = f"{summary}Args:\n{arguments}\n\nWarns:{warnings}"
+        if not function.__doc__:  # python -OO drops it
+            return function
+        shared = inspect.getdoc(source) or ""
+        own = inspect.getdoc(function) or ""
+        # Where both describe an argument, the function's own text comes later and wins.
+        texts = {name: text for text, name in _ARGUMENT.findall(f"{shared}\n{own}")}
+        arguments = "\n".join(texts[name] for name in inspect.signature(function).parameters)
+        summary = own.partition("Args:")[0]
+        warnings = shared.partition("Warns:")[2]
+        function.__doc__ = f"{summary}Args:\n{arguments}\n\nWarns:{warnings}"
         return function
 
     return complete

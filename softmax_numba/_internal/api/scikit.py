@@ -24,7 +24,9 @@ from sklearn.utils.validation import _check_sample_weight
 from ...model import Model
 from ..errors import ConvergenceWarning, SeparationWarning, listing
 from ..inputs.arguments import non_negative
-from ..inputs.labels import NEGLIGIBLE_WEIGHT, class_factors, factorise_labels, zero_negligible
+from ..inputs.categories import factorise_labels
+from ..inputs.classes import class_factors
+from ..inputs.labels import NEGLIGIBLE_WEIGHT, zero_negligible
 from ..inputs.schema import Schema
 from ..model.state import State
 from ..types import Array, ClassWeight, Matrix

@@ -10,8 +10,8 @@ import pandas as pd
 from ..data.rows import Data, Rows
 from ..errors import listing
 from ..inputs.arguments import NO_INDEX, is_pandas
+from ..inputs.categories import as_indexable, is_blank
 from ..inputs.frames import as_frame, is_table
-from ..inputs.labels import as_indexable, is_blank
 from ..types import Array
 from .variables import Variable
 

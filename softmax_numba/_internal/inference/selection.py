@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..inputs.arguments import is_pandas, is_sparse, require_length
+from ..inputs.categories import as_indexable, is_blank
 from ..inputs.gaps import blank_cells, rows_with_gaps
-from ..inputs.labels import as_indexable, is_blank
 from ..types import Array
 
 _NEGLIGIBLE = np.finfo(float).eps / 2  # a weight so far below the largest adds nothing to it

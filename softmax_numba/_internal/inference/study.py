@@ -16,11 +16,12 @@ from ..inputs.arguments import (
     require_length,
     require_same_index,
 )
+from ..inputs.categories import is_blank
 from ..inputs.frames import as_frame, is_table
 from ..inputs.gaps import as_the_user_sees, take_labels, take_rows
-from ..inputs.labels import is_blank
+from ..inputs.naming import take_columns
 from ..inputs.problem import Problem
-from ..inputs.reading import read_problem, take_columns
+from ..inputs.reading import read_problem
 from ..types import Array, Features, Names
 from .groups import GivenRows, spare_columns
 from .sampling import Sampling, read_sampling

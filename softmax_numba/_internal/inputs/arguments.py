@@ -1,4 +1,7 @@
-"""Checks for single values and for vectors of numbers."""
+"""Checks for single values and for vectors of numbers.
+
+Each takes the argument's name, for its error, and returns the value in the form that is needed.
+"""
 
 import math
 import sys
@@ -41,9 +44,10 @@ def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:
 
 def number(name: str, value: Any, high: float = math.inf, *, exclusive: bool = False) -> float:
     """A finite number from 0 to `high`, or with `exclusive` strictly between them."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
         result = float(value)
-        if 0 < result < high or (not exclusive and result in (0, high) and result < math.inf):
+        is_in_range = 0 < result < high if exclusive else 0 <= result <= high
+        if is_in_range:
             return result
     if high < math.inf:
         wanted = f"a number {'strictly ' if exclusive else ''}between 0 and {high:g}"
@@ -79,6 +83,7 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def _converted(name: str, value: Any) -> Array:
+    """Anything but a plain array as one, or an error that says how to convert it."""
     if isinstance(value, np.ma.MaskedArray):
         raise ValueError(
             f"{name} is a masked array, and its mask would be ignored. "
@@ -149,15 +154,19 @@ def require_length(name: str, array: Array, length: int, each: str = "row of X")
 
 def require_same_index(**values: Any) -> None:
     """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
-    indexed = [
-        (name, v.index)
-        for name, v in values.items()
-        if hasattr(v, "iloc") and is_pandas(v, "Series", "DataFrame") and v.index.name != NO_INDEX
-    ]
-    for name, index in indexed[1:]:
-        first, expected = indexed[0]
+    indexes = {name: value.index for name, value in values.items() if _has_row_labels(value)}
+    if not indexes:
+        return
+    (first, expected), *others = indexes.items()
+    for name, index in others:
         if len(index) == len(expected) and not index.equals(expected):
             raise ValueError(
                 f"{first} and {name} have different indexes, so their rows may not match. Pass "
                 f"{name}.loc[{first}.index] to pair by label, or {name}.to_numpy() by position."
             )
+
+
+def _has_row_labels(value: Any) -> bool:
+    if not hasattr(value, "iloc"):  # a quick answer for arrays
+        return False
+    return is_pandas(value, "Series", "DataFrame") and value.index.name != NO_INDEX

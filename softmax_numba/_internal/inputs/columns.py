@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import listing
 from ..types import Array
@@ -22,12 +22,15 @@ _MOST_GATHERED = 100_000  # with more levels a partition is judged alone, to spa
 
 
 class Column(NamedTuple):
+    """One column of X, as a model remembers it."""
+
     name: Any
     levels: tuple[Any, ...] | None = None  # for a factor, which becomes one feature a level
     is_boolean: bool = False
 
     @property
     def width(self) -> int:
+        """The number of features that it becomes."""
         return 1 if self.levels is None else len(self.levels)
 
     @property
@@ -37,37 +40,49 @@ class Column(NamedTuple):
         return [f"{self.name}[{level}]" for level in self.levels]
 
 
-# What one partition shows of each column, and whether its levels are only undeclared text.
-Survey = dict[Any, tuple[Column, bool]]
+class Finding(NamedTuple):
+    """What some rows show of one column."""
+
+    column: Column
+    is_plain_text: bool = False  # its levels are whatever text occurs, and were not declared
+
+
+Survey: TypeAlias = dict[Any, Finding]  # by column name, for a table or one partition of it
 
 
 def survey_table(table: Any, types: list[Any] | None = None) -> Survey:
-    require_unique(names := table.columns.tolist())
-    return {
-        name: (Column(name, None, dtype.kind == "b"), False)
-        if dtype.kind in "biuf"
-        else _survey_column(name, cells_of(table[name]))
-        for name, dtype in zip(names, types or table.dtypes.tolist(), strict=True)
-    }
+    """Look at each column of a pandas DataFrame. `types` are its dtypes, if they are at hand."""
+    names = table.columns.tolist()
+    require_unique(names)
+    survey = {}
+    for name, dtype in zip(names, types or table.dtypes.tolist(), strict=True):
+        if dtype.kind in "biuf":
+            survey[name] = Finding(Column(name, is_boolean=dtype.kind == "b"))
+        else:
+            survey[name] = _survey_column(name, cells_of(table[name]))
+    return survey
 
 
-def _survey_column(name: Any, values: Any) -> tuple[Column, bool]:
+def _survey_column(name: Any, values: Any) -> Finding:
+    """A column with no levels, because it is all gaps, counts as one of numbers."""
     import pandas as pd
 
     if is_pandas(values.dtype, "CategoricalDtype"):
-        return Column(name, tuple(values.dtype.categories.tolist()) or None), False
+        levels = tuple(values.dtype.categories.tolist())
+        return Finding(Column(name, levels or None))
     kind = kind_of(name, values)
     if kind in NUMBER_KINDS:
-        return Column(name, None, kind == "boolean"), False
+        return Finding(Column(name, is_boolean=kind == "boolean"))
     if kind != "string":
         raise ValueError(
             f"Column {name!r} is neither all real numbers nor all text ({kind}). Convert it with "
             "pandas.to_numeric, or with astype('category') if its values are categories."
         )
-    column = Column(name, tuple(sorted(pd.factorize(values)[1])) or None)
-    if len(column.levels or ()) > _MOST_GATHERED:
+    levels = tuple(sorted(pd.factorize(values)[1]))
+    column = Column(name, levels or None)
+    if len(levels) > _MOST_GATHERED:
         _refuse_numbers_as_text(column)
-    return column, True
+    return Finding(column, is_plain_text=True)
 
 
 def kind_of(name: Any, values: Array) -> str:
@@ -89,37 +104,46 @@ def kind_of(name: Any, values: Array) -> str:
 
 
 def settle_columns(surveys: Mapping[int, Survey]) -> list[Column]:
-    """A table's columns, from the survey of each partition by its number."""
-    (first, merged), *others = surveys.items()
-    for name, (column, is_text) in merged.items() if others else ():
-        versions = {number: survey[name][0] for number, survey in others}
-        for number, version in versions.items():
-            if (version.levels is None) != (column.levels is None):
-                raise ValueError(
-                    f"Column {name!r} holds text in one of partitions {first} and {number}, and "
-                    "numbers or only missing values in the other. Give it one type, with no gaps."
-                )
-        if any(version != column for version in versions.values()):
-            levels = {level for v in (column, *versions.values()) for level in v.levels or ()}
-            column = Column(name, tuple(sorted(levels)) or None)
-        merged[name] = column, is_text or any(survey[name][1] for _, survey in others)
-    for column, is_text in merged.values():
-        if is_text:
-            _refuse_numbers_as_text(column)
-    columns = [column for column, _ in merged.values()]
+    """Return a table's columns, from the survey of each partition by its number."""
+    first, *others = surveys.values()
+    findings = [_merged(name, surveys) for name in first] if others else list(first.values())
+    for finding in findings:
+        if finding.is_plain_text:
+            _refuse_numbers_as_text(finding.column)
+    columns = [finding.column for finding in findings]
     require_unique([feature for column in columns for feature in column.feature_names])
     return columns
 
 
+def _merged(name: Any, surveys: Mapping[int, Survey]) -> Finding:
+    """One column over all partitions. If their levels differ, it has them all, sorted."""
+    versions = {number: survey[name].column for number, survey in surveys.items()}
+    first_number, column = next(iter(versions.items()))
+    for number, version in versions.items():
+        if (version.levels is None) != (column.levels is None):
+            raise ValueError(
+                f"Column {name!r} holds text in one of partitions {first_number} and {number}, and "
+                "numbers or only missing values in the other. Give it one type, with no gaps."
+            )
+    if any(version != column for version in versions.values()):
+        levels = {level for version in versions.values() for level in version.levels or ()}
+        column = Column(name, tuple(sorted(levels)) or None)
+    is_plain_text = any(survey[name].is_plain_text for survey in surveys.values())
+    return Finding(column, is_plain_text)
+
+
 def _refuse_numbers_as_text(column: Column) -> None:
+    """A column of amounts that was read as text would become a factor with a level for each."""
     levels = column.levels or ()
     numbers = [level for level in levels if _NUMBER_LIKE.fullmatch(level)]
     are_codes = len(numbers) <= _MOST_CODES and all(level.isdecimal() for level in numbers)
     if 2 * len(numbers) > len(levels) and not are_codes:
-        others = sorted(set(levels) - set(numbers))
+        examples = listing(numbers, 3)
+        if others := sorted(set(levels) - set(numbers)):
+            examples += f"; but also {listing(others, 3)}"
         raise ValueError(
             f"Column {column.name!r} is text that looks like numbers or dates "
-            f"({listing(numbers, 3)}{'; but also ' + listing(others, 3) if others else ''}). "
+            f"({examples}). "
             "Convert it with pandas.to_numeric, or read it with the right decimal= and "
             "na_values=. If its values are categories, say so with astype('category')."
         )

@@ -73,7 +73,7 @@ class TableEncoder:
         """Every row stores one value for each column."""
         from scipy import sparse
 
-        n_rows, n_columns = len(table), len(self._columns)
+        n_rows, n_columns = table.shape
         values: Array = np.zeros((n_rows, n_columns), precision, order="F")
         index_type = np.int32 if values.size < 2**31 else np.int64
         indices = np.empty((n_rows, n_columns), index_type)

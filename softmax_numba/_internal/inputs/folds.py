@@ -11,8 +11,8 @@ from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array, PerRow
 from .arguments import as_array, integer, require_length
+from .categories import as_indexable, factorise
 from .gaps import as_the_user_sees, find_gaps, take_rows
-from .labels import as_indexable, factorise
 from .stratify import deal_groups, deal_rows
 from .training import Training
 

@@ -13,15 +13,10 @@ from ..data.batches import batches
 from ..errors import RowError, listing
 from ..types import Array
 from .arguments import is_dask, is_pandas, is_sparse, positions_in
+from .arrays import rows_of_entries
+from .categories import as_indexable, factorise, factorise_labels, is_blank, is_categorical
 from .frames import cells_of
-from .labels import (
-    as_indexable,
-    factorise,
-    factorise_labels,
-    is_blank,
-    is_categorical,
-    refuse_shares,
-)
+from .labels import refuse_shares
 
 _MOST_LISTED = 1000  # columns; a message about more would bury its own remedy
 _VALUES_AT_ONCE = 1 << 20
@@ -183,7 +178,7 @@ def _gaps_in_numbers(array: Array) -> Gaps:
 def _gaps_in_sparse(matrix: Any) -> Gaps:
     places = np.flatnonzero(np.isnan(matrix.data))
     in_row = np.zeros(matrix.shape[0], bool)
-    in_row[np.searchsorted(matrix.indptr, places, side="right") - 1] = True
+    in_row[rows_of_entries(matrix, places)] = True
     columns, counts = np.unique(matrix.indices[places], return_counts=True)
     return Gaps(in_row, dict(zip(columns.tolist(), counts.tolist(), strict=True)))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.batches import batches
 from ..types import Array, Matrix
+from .arrays import rows_of_entries
 from .encoding import Rules
 from .schema import Schema
 
@@ -166,7 +167,7 @@ def _fill_sparse(X: Matrix, fills: Array, flagged: Array) -> Matrix:
     if not len(flagged) and not len(gaps):
         return X
     marked = gaps[np.isin(X.indices[gaps], flagged)]
-    rows = np.searchsorted(X.indptr, marked, side="right") - 1
+    rows = rows_of_entries(X, marked)
     row_ends = X.indptr[rows + 1]
     terms = n_plain + np.searchsorted(flagged, X.indices[marked])
     values = np.insert(X.data, row_ends, 1)

@@ -1,7 +1,7 @@
 """Rows that are ready to fit, and what their columns and classes are called."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _REMEDY = "Check that y holds classes and that no text column is an identifier."
 
 @dataclass
 class Problem:
+    """All that a fit needs to know of the data."""
+
     data: Data
     schema: Schema
     classes: Array
@@ -30,33 +32,35 @@ class Problem:
     def __post_init__(self) -> None:
         self._require_memory(8, self.schema.n_features)
 
-    def _require_memory(self, bytes_each: int, d: int) -> None:
-        job = f"A model of {d:,} features by {len(self.classes):,} classes"
-        require_memory(bytes_each * d * len(self.classes), job, _REMEDY)
+    def _require_memory(self, bytes_per_parameter: int, n_features: int) -> None:
+        job = f"A model of {n_features:,} features by {len(self.classes):,} classes"
+        require_memory(bytes_per_parameter * n_features * len(self.classes), job, _REMEDY)
 
     @cached_property
     def summary(self) -> Summary:
-        """Making it checks X's values."""
+        """The columns' means and spreads, from one pass that also checks X's values."""
         kept = range(self.schema.n_features) if self.features is None else self.features
         self._require_memory(BYTES_PER_PARAMETER, len(kept))
         summary = self.data.total(summarise, len(self.classes), combine=merge)
-        if not np.isfinite(summary.spread).all():
-            given = self.schema.given_names
-            names = [given[j] for j in kept] if given else [*map(int, kept)]
-            self.data.total(_require_finite, names)
-            raise ValueError(
-                f"Column {names[np.isfinite(summary.spread).argmin()]!r} of X has values, or "
-                "weights, too large or too small to square (beyond about 1e140 or 1e-140). "
-                "Rescale it."
-            )
-        return summary
+        is_usable = np.isfinite(summary.spread)
+        if is_usable.all():
+            return summary
+        given_names = self.schema.given_names
+        labels = [given_names[j] if given_names else int(j) for j in kept]
+        self.data.total(_require_finite, labels)
+        raise ValueError(
+            f"Column {labels[is_usable.argmin()]!r} of X has values, or weights, too large or too "
+            "small to square (beyond about 1e140 or 1e-140). Rescale it."
+        )
 
     def without_idle_features(self, is_excluded: Array | bool) -> Self:
-        """Leaves out the excluded features, and those that sparse rows never store."""
-        d, is_kept = self.schema.n_features, ~np.asarray(is_excluded)
-        if d > _WIDE:
+        """Leave out the excluded features, and those that sparse rows never store."""
+        n_features = self.schema.n_features
+        is_kept = np.logical_not(is_excluded)
+        if n_features > _WIDE:
             is_used = self.data.total(_is_used)  # the sum of booleans is their "or"
-            is_kept = is_kept & (is_used if np.count_nonzero(is_used) < _MOSTLY_USED * d else True)
+            if np.count_nonzero(is_used) < _MOSTLY_USED * n_features:
+                is_kept = is_kept & is_used
         if is_kept.all():
             return self
         features = np.flatnonzero(is_kept)
@@ -75,12 +79,14 @@ def without_absent_classes(rows: Rows) -> tuple[Rows, Array]:
 
 
 def _is_used(rows: Rows) -> Array:
-    is_used = np.full(rows.X.shape[1], isinstance(rows.X, np.ndarray))
-    if not isinstance(rows.X, np.ndarray):
-        is_used[rows.X.indices] = True
+    """For each feature, whether any of these rows stores a value for it."""
+    if isinstance(rows.X, np.ndarray):
+        return np.ones(rows.X.shape[1], bool)
+    is_used = np.zeros(rows.X.shape[1], bool)
+    is_used[rows.X.indices] = True
     return is_used
 
 
-def _require_finite(rows: Rows, names: list[str]) -> int:
-    require_finite(rows.X, names, rows.first_row)
-    return 0
+def _require_finite(rows: Rows, labels: list[Any]) -> int:
+    require_finite(rows.X, labels, rows.first_row)
+    return 0  # `total` adds up what its job returns

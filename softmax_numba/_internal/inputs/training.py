@@ -15,8 +15,9 @@ from .frames import as_frame
 from .gaps import as_the_user_sees, describe_gaps, rows_with_gaps, take_labels, take_rows
 from .imputation import ImputingSchema
 from .labels import read_weights
+from .naming import take_columns
 from .problem import Problem
-from .reading import read_problem, take_columns
+from .reading import read_problem
 from .schema import read_names
 
 Missing: TypeAlias = Literal["error", "drop", "impute"]
