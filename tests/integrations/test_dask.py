@@ -109,7 +109,10 @@ def test_errors_are_those_in_memory():
             sn.fit(*pair)
         with pytest.raises(ValueError) as caught:
             sn.fit(*[da.from_array(values, 100) for values in pair])
-        assert str(caught.value) == str(expected.value)
+        # Only the remedy for a gap differs, since `missing` needs data in memory.
+        fault, _, remedy = str(expected.value).partition("Pass missing=")
+        assert str(caught.value).startswith(fault)
+        assert "X.dropna()" in str(caught.value) if remedy else str(caught.value) == fault
 
 
 def test_what_would_gather_the_data_is_refused():
