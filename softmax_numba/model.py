@@ -34,6 +34,8 @@ from ._internal.stored.model import restore_state, store_state
 from ._internal.stored.versions import Plain, up_to_date, with_version
 from ._internal.types import Array, DataFrame, Features, Offset, Unseen
 
+__all__ = ["Model", "load"]
+
 _SURELY_FITS = 1 << 25  # bytes of a result, below which the memory's size is not looked up
 
 
@@ -232,15 +234,17 @@ def term_names(feature_names: list[str]) -> list[str]:
 
 
 def aligned_theta(init: Model, schema: Schema, classes: Array) -> Array:
-    """init's coefficients for these features and classes: (features + 1, K), intercepts last.
+    """Return init's coefficients for these features and classes, with the intercepts last.
 
     What init lacks is zero. Features that share no name with init's are matched by position.
     """
     if not isinstance(init, Model):
         raise ValueError(f"init must be a Model or None, not {type(init).__name__}.")
-    old_classes = positions_in(init.classes.tolist(), classes.tolist())
+    old_classes = positions_in(init.classes.tolist(), classes.tolist())  # -1 for a new one
     if (old_classes < 0).all():
         raise ValueError(f"init has classes {listing(init.classes)}, but y has {listing(classes)}.")
-    theta = np.where(old_classes < 0, 0.0, init._state.full_theta()[:, old_classes])
     old_rows = schema.places_in(init._schema)
-    return np.vstack([np.where(old_rows[:, None] < 0, 0.0, theta[old_rows]), theta[-1]])
+    theta = init._state.full_theta()[np.ix_(np.append(old_rows, -1), old_classes)]
+    theta[:, old_classes < 0] = 0
+    theta[:-1][old_rows < 0] = 0
+    return theta

@@ -42,6 +42,7 @@ class RowError(ValueError):
         self._around = before, after
 
     def restated(self, row: SupportsIndex, remedy: str) -> "RowError":
+        """The same fault, with another number for the row and another remedy."""
         before, after = self._around
         return RowError(before, row, after, remedy, self.is_gap)
 
@@ -59,15 +60,17 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the line that called the library."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("softmax_numba."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 
 @cache
 def _memory() -> float:
-    """The least of the machine's memory, the container's limit and the address space's."""
+    """In bytes, the least of the machine's memory and the container's and process's limits."""
     if sys.platform == "win32":  # where a large allocation fails by itself
         return math.inf
     import resource
@@ -81,6 +84,7 @@ def _memory() -> float:
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Raise ValueError if the job cannot fit. Otherwise the system might kill the process."""
     if n_bytes > _memory():
         raise ValueError(
             f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and this process may use "

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
     from pandas import DataFrame as DataFrame
 else:  # both are slow to import, and `typing.get_type_hints` needs something to find
-    Axes, DataFrame = Any, Table
+    Axes = Any
+    DataFrame = Table
 
 # The public arguments. Text names a column of X.
 Features: TypeAlias = ArrayLike | SparseMatrix | Table

@@ -12,9 +12,6 @@ import pytest
 from ..helpers import ROOT
 from ..releases import CASES
 
-# Two of the kernels' records, and three classes of a formula.
-RENAMED = ["Dense", "Sparse", "FormulaSchema", "Product", "Term"]
-
 OPEN_EVERYTHING = """
 import gzip, pathlib, pickle, sys
 from numpy.testing import assert_allclose
@@ -49,22 +46,28 @@ assert_allclose(result.model.predict_proba(releases.PEOPLE), expected, 1e-12)
 """
 
 
+def subclasses_in(folder, base):
+    sources = "".join(file.read_text("utf-8") for file in folder.rglob("*.py"))
+    names = re.findall(rf"^class (\w+)\({base}\)", sources, re.MULTILINE)
+    assert names
+    return names
+
+
 def rename_classes(package):
-    """Return the names whose definitions were found. The list of old names stays as it is."""
-    found = set()
+    """Rename the kernels' records and the formula's schema, but not in the list of old names."""
+    names = subclasses_in(package / "_internal/core", "NamedTuple")
+    names += subclasses_in(package / "_internal/inference", "Schema")
+    pattern = re.compile(rf"\b({'|'.join(names)})\b")
     for file in package.rglob("*.py"):
         if file.parent.name != "old":
-            source = file.read_text("utf-8")
-            found |= {name for name in RENAMED if re.search(rf"^class {name}\b", source, re.M)}
-            file.write_text(re.sub(rf"\b({'|'.join(RENAMED)})\b", r"Renamed\1", source), "utf-8")
-    return found
+            file.write_text(pattern.sub(r"Renamed\1", file.read_text("utf-8")), "utf-8")
 
 
 @pytest.mark.slow
 def test_the_fixtures_open_after_private_classes_are_renamed(tmp_path):
     only_source = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "softmax_numba", tmp_path / "softmax_numba", ignore=only_source)
-    assert rename_classes(tmp_path / "softmax_numba") == set(RENAMED)
+    rename_classes(tmp_path / "softmax_numba")
     X, make = CASES["splines"]
     result = make(X)
     (tmp_path / "today.pickle").write_bytes(pickle.dumps((result, result.model.predict_proba(X))))

@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 
+import dask.array as da
 import joblib
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from softmax_numba.sklearn import LogisticRegression
 
 from ..releases import CASES, DESIGN, NUMBERS, PEOPLE, ROW, SPLINES, Y, numbers_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:The formula jumps")
+pytestmark = pytest.mark.filterwarnings("ignore:The formula jumps", "ignore:The best penalty")
 
 LIBRARIES = {"builtins", "numpy", "scipy", "pandas", "sklearn"}
 PUBLIC = {
@@ -106,6 +107,13 @@ def test_a_later_version_is_refused(name, monkeypatch):
     monkeypatch.setattr(type(result), "__getstate__", lambda self: later)
     with pytest.raises(ValueError, match=f"{type(result).__name__} was pickled by a later release"):
         pickle.loads(pickle.dumps(result))
+
+
+def test_an_inference_on_dask_data_opens_in_the_same_release():
+    result = sn.infer(da.from_array(NUMBERS, chunks=(75, -1)), Y)
+    opened = pickle.loads(pickle.dumps(result))
+    assert_frame_equal(opened.predictions(), result.predictions())
+    assert_allclose(strictly_repickled(result.model).coef, result.model.coef, rtol=0)
 
 
 class Tagged(LogisticRegression):

@@ -99,6 +99,12 @@ def test_functions_and_errors_are_found_where_they_were(module, name):
     assert pickle.loads(f"csoftmax_numba.{module}\n{name}\n.".encode()) is getattr(sn, name)
 
 
+def test_rows_on_dask_say_why_they_cannot_be_opened():
+    new_instance = b"\x80\x02csoftmax_numba._data.cluster\nPartitionedRows\n)\x81."
+    with pytest.raises(ValueError, match="on Dask data by an earlier release"):
+        pickle.loads(new_instance)
+
+
 @pytest.mark.slow
 def test_a_pickle_opens_before_the_library_is_imported():
     code = """

@@ -1,1 +1,1 @@
-"""What a model consists of, its file, and plots."""
+"""What a model consists of, its predictions, its file, and plots."""

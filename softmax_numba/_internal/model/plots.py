@@ -1,5 +1,6 @@
 """Plots of paths, of cross-validation and of average probabilities. Needs matplotlib."""
 
+import math
 from itertools import cycle
 from typing import Any, Literal
 
@@ -8,68 +9,93 @@ import numpy as np
 from ..types import Array, Axes, DataFrame
 from .state import State
 
-_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
+_LINE_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
+_MARKERS = "os^Dv"
+_N_COLOURS = 10  # in matplotlib's cycle
+_GREY: dict[str, Any] = {"color": "0.8", "linewidth": 0.6, "zorder": 1}
 _MOST_CURVES = 2000  # more are slow to draw, and only add to the grey
 _MOST_COUNTS = 12  # numbers of features along the top, so that they do not touch
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text stays text
+_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold a $
 
 
 def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
-    classes, names = states[0].classes, states[0].schema.feature_names
-    shown, curves = _largest_curves(states)
-    ax, styles, names = _penalty_axes(penalties, ax), _STYLES, [names[j] for j in shown]
-    if len(classes) > len(styles):  # each curve is then named by itself
-        styles, names = (), [f"{name}, class {label}" for name in names for label in classes]
-        curves = curves.reshape(len(penalties), -1, 1)
-        sizes = np.abs(curves).sum(axis=(0, 2))
-        order = np.argsort(-sizes, kind="stable")[: max(1, np.count_nonzero(sizes))]
-        curves, names = curves[:, order], [names[j] for j in order]
-    handles, labels = [], []
+    """Draw the coefficients against the penalty. The largest are coloured, and the rest grey."""
+    classes = states[0].classes
+    feature_names = states[0].schema.feature_names
+    features, curves = _largest_curves(states)
+    names = [feature_names[j] for j in features]
+    # A colour marks a feature and a line style a class, if there are styles enough.
+    class_styles = {}
+    if len(classes) <= len(_LINE_STYLES):
+        class_styles = dict(zip(classes, _LINE_STYLES, strict=False))
+    else:
+        names, curves = _each_class_apart(names, classes, curves)
+
+    ax = _penalty_axes(penalties, ax)
+    legend = []
     for j, name in enumerate(names):
-        is_named = j < 10  # the length of matplotlib's colour cycle
-        look = {"color": f"C{j}"} if is_named else {"color": "0.8", "linewidth": 0.6, "zorder": 1}
+        is_coloured = j < _N_COLOURS
+        look = {"color": f"C{j}"} if is_coloured else _GREY
         lines = ax.plot(penalties, curves[:, j], **look)
-        for line, style in zip(lines, styles, strict=False):
+        for line, style in zip(lines, class_styles.values(), strict=False):
             line.set_linestyle(style)
-        if is_named:
-            handles.append(lines[0])
-            labels.append(name)
-    for label, style in zip(classes, styles, strict=False):
-        handles.append(type(handles[0])([], [], color="black", linestyle=style))
-        labels.append(f"class {label}")
+        if is_coloured:
+            legend.append((lines[0], name))
+    from matplotlib.lines import Line2D
+
+    for label, style in class_styles.items():
+        legend.append((Line2D([], [], color="black", linestyle=style), f"class {label}"))
     ax.set_ylabel("coefficient")
-    return _with_legend(ax, handles, labels, fontsize="small")
+    _add_legend(ax, legend, fontsize="small")
+    return ax
 
 
 def _largest_curves(states: list[State]) -> tuple[Array, Array]:
-    """Features, most important first, and their coefficients: (penalties, features, classes)."""
-    every, K = np.arange(states[0].schema.n_features), len(states[0].classes)
-    held = [every if state.features is None else state.features for state in states]
-    sizes = np.zeros(len(every))
-    for state, features in zip(states, held, strict=True):
+    """Return features, largest first, and their coefficients: (penalties, features, classes)."""
+    n_features = states[0].schema.n_features
+    n_classes = len(states[0].classes)
+    every_feature = np.arange(n_features)
+    stored = [every_feature if state.features is None else state.features for state in states]
+    sizes = np.zeros(n_features)
+    for state, features in zip(states, stored, strict=True):
         sizes[features] += np.abs(state.theta[:-1]).max(axis=1)
-    count = max(1, min(np.count_nonzero(sizes), _MOST_CURVES // K))
-    shown = np.argsort(-sizes, kind="stable")[:count]
-    curves = np.zeros((len(states), len(shown), K))
-    for curve, state, features in zip(curves, states, held, strict=True):
-        is_held = np.isin(shown, features)
-        curve[is_held] = state.theta[np.searchsorted(features, shown[is_held])]
+    shown = _largest_nonzero(sizes)[: max(1, _MOST_CURVES // n_classes)]
+    curves = np.zeros((len(states), len(shown), n_classes))
+    for coefficients, state, features in zip(curves, states, stored, strict=True):
+        is_stored = np.isin(shown, features)
+        coefficients[is_stored] = state.theta[np.searchsorted(features, shown[is_stored])]
     return shown, curves
 
 
-def plot_scores(penalties: Array, name: str, loss: Array, errors: Array, ax: Axes | None) -> Axes:
+def _each_class_apart(names: list[str], classes: Array, curves: Array) -> tuple[list[str], Array]:
+    """Return names and curves, largest first, in which each coefficient counts as a feature."""
+    names = [f"{name}, class {label}" for name in names for label in classes]
+    curves = curves.reshape(len(curves), -1, 1)
+    shown = _largest_nonzero(np.abs(curves).sum(axis=(0, 2)))
+    return [names[j] for j in shown], curves[:, shown]
+
+
+def _largest_nonzero(sizes: Array) -> Array:
+    """Return the positions of the nonzero sizes, largest first; or one position, if all are 0."""
+    return np.argsort(-sizes, kind="stable")[: max(1, np.count_nonzero(sizes))]
+
+
+def plot_scores(penalties: Array, name: str, means: Array, errors: Array, ax: Axes | None) -> Axes:
+    """Draw a held-out measure against the penalty, with its standard errors."""
     ax = _penalty_axes(penalties, ax)
-    ax.errorbar(penalties, loss, errors, fmt="o-", markersize=3, ecolor="0.7", label="mean ± s.e.")
+    ax.errorbar(penalties, means, errors, fmt="o-", markersize=3, ecolor="0.7", label="mean ± s.e.")
     ax.set_ylabel(name)
     return ax
 
 
-def mark_choices(ax: Axes, counts: Any, best: DataFrame) -> None:
-    """Add each rule's choice, and the numbers of features: `counts`, a Series by penalty."""
+def mark_choices(ax: Axes, feature_counts: Any, best: DataFrame) -> None:
+    """Add a line at each rule's choice. `feature_counts`, a Series by penalty, goes on top."""
     for row, style in zip(best.itertuples(), cycle((":", "--"))):
         label = f"{row.Index}: penalty {row.penalty:.3g}, {row.features:,} features"
         ax.axvline(row.penalty, color="black", linestyle=style, linewidth=1, label=label)
-    top, shown = ax.secondary_xaxis("top"), counts.iloc[:: -(-len(counts) // _MOST_COUNTS)]
+    step = math.ceil(len(feature_counts) / _MOST_COUNTS)
+    shown = feature_counts.iloc[::step]
+    top = ax.secondary_xaxis("top")
     top.set_xticks(shown.index, shown, fontsize="small")
     top.set_xticks([], minor=True)
     top.set_xlabel("features")
@@ -77,33 +103,47 @@ def mark_choices(ax: Axes, counts: Any, best: DataFrame) -> None:
 
 
 def plot_probabilities(table: DataFrame, is_factor: bool, ax: Axes | None) -> Axes:
-    """`table` is from `predictions`, indexed by any grouping factor, a variable and the class."""
+    """Draw each class's probability along a variable: as bars for a factor, or else as bands.
+
+    `table` is from `predictions`. Its index is any grouping variable, this one, and the class.
+    """
     *by, x, classes = [table.index.unique(j) for j in range(table.index.nlevels)]
     groups = [f", {by[0].name} {level}" for level in by[0]] if by else [""]
-    bands = table.drop(columns="se").to_numpy().reshape(len(groups), len(x), len(classes), 3)
-    looks = list(zip(groups, cycle("os^Dv" if is_factor else _STYLES)))
-    ax, places, handles, labels = ax or _new_axes(), x, [], []
+    styles = cycle(_MARKERS if is_factor else _LINE_STYLES)
+    group_styles = [next(styles) for _ in groups]
+    values = table[["probability", "lower", "upper"]].to_numpy()
+    values = values.reshape(len(groups), len(x), len(classes), 3)
+
+    ax = ax or _new_axes()
+    legend = []
     for k, g in np.ndindex(len(classes), len(groups)):
-        (middle, lower, upper), (group, style) = bands[g, :, k].T, looks[g]
-        if is_factor:  # side by side, so that no bar hides another
-            places = np.arange(len(x)) + 0.5 * ((k + (g + 0.5) / len(groups)) / len(classes) - 0.5)
-            ax.vlines(places, lower, upper, color=f"C{k}")
-            ax.set_xticks(range(len(x)), map(str, x), **_PLAIN)
+        probability, lower, upper = values[g, :, k].T
+        colour = f"C{k}"
+        if is_factor:
+            # A level's bars stand side by side, over half the distance to the next level.
+            share = (k + (g + 0.5) / len(groups)) / len(classes)
+            places = np.arange(len(x)) + 0.5 * (share - 0.5)
+            ax.vlines(places, lower, upper, color=colour)
         else:
-            ax.fill_between(x, lower, upper, color=f"C{k}", alpha=0.15, linewidth=0)
-        handles += ax.plot(places, middle, style, color=f"C{k}")
-        labels.append(f"{classes[k]}{group}")
-    ax.set_xlabel(str(x.name), **_PLAIN)
+            places = x
+            ax.fill_between(places, lower, upper, color=colour, alpha=0.15, linewidth=0)
+        (line,) = ax.plot(places, probability, group_styles[g], color=colour)
+        legend.append((line, f"{classes[k]}{groups[g]}"))
+    if is_factor:
+        ax.set_xticks(range(len(x)), map(str, x), **_PLAIN_TEXT)
+    ax.set_xlabel(str(x.name), **_PLAIN_TEXT)
     ax.set(ylabel="average probability, with 95% limits", ylim=(0, None))
-    return _with_legend(ax, handles, labels)
-
-
-def _with_legend(ax: Axes, handles: list[Any], labels: list[str], **look: Any) -> Axes:
-    blanks = ["-"] * len(labels)  # a legend hides a label that starts with _
-    legend = ax.legend(handles, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **look)
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **_PLAIN)
+    _add_legend(ax, legend)
     return ax
+
+
+def _add_legend(ax: Axes, entries: list[tuple[Any, str]], **look: Any) -> None:
+    """Put a legend to the right of the axes. Each entry is a line and its label."""
+    lines = [line for line, _ in entries]
+    blanks = ["-"] * len(entries)  # the labels come later, as a legend hides any that starts with _
+    legend = ax.legend(lines, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **look)
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, **_PLAIN_TEXT)
 
 
 def _new_axes() -> Axes:
@@ -115,6 +155,7 @@ def _new_axes() -> Axes:
 
 
 def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:
+    """Return axes with the penalty on a log scale, which turns linear near a penalty of zero."""
     ax = ax or _new_axes()
     from matplotlib.ticker import LogFormatter
 

@@ -15,7 +15,8 @@ def convert_schema(old: Any) -> Plain:
     elif hasattr(old, "variables"):
         return {"formula": _convert_formula(old)}
     else:
-        n_features, columns = old.n_features, old.columns
+        n_features = old.n_features
+        columns = old.columns
     if columns is not None:
         columns = [
             {"name": name, "levels": levels, "is_boolean": is_boolean}
