@@ -73,7 +73,10 @@ class _Job:
 
     def for_each_batch(self, task: Callable[[slice], None]) -> None:
         n_rows = self._X.shape[0]
-        values_per_row = max(self._X.size / max(n_rows, 1), 1)  # a sparse size is what is stored
+        if n_rows <= _FEW_ROWS:
+            task(slice(0, n_rows))
+            return
+        values_per_row = max(self._X.size / n_rows, 1)  # a sparse size is what is stored
         size = min(_SCORES_IN_CACHE / len(self._state.classes), _VALUES_AT_ONCE / values_per_row)
         slices = [slice(start, stop) for start, stop in batches(n_rows, max(size, _FEW_ROWS))]
         for_each(task, slices, work=np.inf if self.seconds > _WORTH_THREADS else 0)
