@@ -12,11 +12,13 @@ from ..inputs.options import Options, read_penalty_factors
 from ..inputs.problem import Problem
 from ..lazy import cached_property
 from ..model.state import State
+from ..plain.small_path import Fits
 from ..solver.driver import Outcome, PathSolver, solve
 from ..solver.minimise import Goal
 from ..solver.objective import Objective, Point
 from ..solver.penalty import Penalty
 from ..solver.row_span import RowSpan, span_cost
+from ..solver.small_path import follow_small_path, is_small
 from ..types import Array
 from .progress import Progress
 from .scales import FeatureScales
@@ -56,10 +58,22 @@ class Fitter:
     def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
         """A model for each penalty, each started from those before it."""
         goal = Goal(self._options.tol, self._options.max_iter)
+        strengths = penalties / self._weight_unit
+        start = self._start(init, strengths[0])
+        n_solved = 0
+        if len(strengths) > 1 and is_small(self._loss, self._unit):
+            first = self._loss.start() if start is None else start
+            for fits in follow_small_path(self._loss, self._unit, goal, strengths, first):
+                for state in self._states_of_small_path(fits):
+                    self._progress.finished_fit()
+                    yield Model(state)
+                n_solved += len(fits.thetas)
+                start = fits.thetas[-1] if len(fits.thetas) else start
+
         solver = PathSolver(self._loss, self._unit, goal, self._progress.iteration)
-        for penalty in penalties.tolist():
-            strength = penalty / self._weight_unit
-            outcome, init = solver.solve(strength, self._start(init, strength)), None
+        for strength in strengths[n_solved:].tolist():
+            outcome = solver.solve(strength, start)
+            start = None
             self._span = solver.span
             self._warn_if_short(outcome)
             self._progress.finished_fit()
@@ -206,6 +220,22 @@ class Fitter:
         return State(
             theta, problem.classes, problem.schema, *ending, features, problem.summary.has_offset
         )
+
+    def _states_of_small_path(self, fits: Fits) -> Iterator[State]:
+        thetas = self._loss.basis.to_user_units(fits.thetas)
+        thetas[:, -1] -= thetas[:, -1].mean(axis=1, keepdims=True)
+        for theta, (objective, gap, n_steps) in zip(thetas, fits.endings.tolist(), strict=True):
+            yield State(
+                theta=theta,
+                classes=self._problem.classes,
+                schema=self._problem.schema,
+                objective=objective * self._weight_unit,
+                converged=True,
+                n_iter=int(n_steps),
+                gap=gap,
+                features=self._problem.features,
+                needs_offset=False,
+            )
 
     def _warn_if_short(self, outcome: Outcome) -> None:
         problem = self._problem

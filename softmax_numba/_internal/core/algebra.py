@@ -134,3 +134,20 @@ def solve_diagonal(
         centre = total(row_sum) / K
         for k in range(0, K, lanes(out)):
             store_some(at(out, j + k), K - k, load_some(at(out, j + k), K - k, out) - centre)
+
+
+@kernel
+def add_ridge(
+    part: int, _: int, theta: Reals, n_terms: int, K: int, ridge: Doubles, gradient: Reals
+) -> float:
+    """Add the ridge's gradient, and return its value."""
+    value = 0.0
+    for j in range(first_of_run(part, n_terms, K), first_of_run(part + 1, n_terms, K)):
+        squares = zeros(theta)
+        for a in range(j * K, (j + 1) * K, lanes(theta)):
+            left = (j + 1) * K - a
+            x, slope = load_some(at(theta, a), left, theta), load_some(at(gradient, a), left, theta)
+            store_some(at(gradient, a), left, slope + x * ridge[j])
+            squares += x * x
+        value += ridge[j] * total(squares)
+    return value / 2

@@ -5,7 +5,20 @@ from typing import NamedTuple
 from numba import float32, float64
 
 from ..machine.compile import Bytes, Ints, Reals, storage
-from ..machine.simd import address, at, lanes, load, load_some, prefetch, store, viewed, where
+from ..machine.simd import (
+    address,
+    at,
+    lanes,
+    load,
+    load_some,
+    prefetch,
+    store,
+    store_some,
+    total,
+    viewed,
+    where,
+    zeros,
+)
 from ..machine.tiles import Strided, add_product, dot
 from .blocks import ROWS, Block
 
@@ -54,6 +67,17 @@ def add_scores(X: Dense, block: Block, theta: Reals, step: int) -> None:
     # Half of the next block is fetched now, and half by `add_sums`.
     row = (X.column_step == 0) * X.n_columns * X.item_size
     ahead, span = address(X.values) + (block.start + ROWS) * row, ROWS // 2 * row
+    if block.width == 1:
+        for i in range(block.n_rows):
+            terms_of_row = at(block.terms, i * X.line)
+            score = zeros(theta)
+            for j in range(0, X.line, lanes(theta)):
+                prefetch(at(X.values, (block.start + ROWS + i) * row + j * X.item_size))
+                score += load(at(terms_of_row, j)) * load_some(
+                    at(theta, j), block.n_terms - j, theta
+                )
+            block.by_row[i] += total(score)
+        return
     scores, terms = Strided(block.by_row, block.width, 1), Strided(block.terms, X.line, 1)
     height, K, depth = block.n_rows, block.n_classes, block.n_terms
     add_product(scores, terms, Strided(theta, step, 1), height, K, depth, ahead, span)
@@ -63,6 +87,14 @@ def add_sums(X: Dense, block: Block, form: int, out: Reals) -> None:
     for j in range(0, 0 if form == PLAIN else block.n_rows * X.line, lanes(out)):
         x = load(at(block.terms, j))
         store(at(block.terms, j), x * x if form == SQUARES else where(x < 0.0, 0.0 - x, x))
+    if block.width == 1:
+        for j in range(0, block.n_terms, lanes(out)):
+            added = zeros(out)
+            for i in range(block.n_rows):
+                added += load(at(block.terms, i * X.line + j)) * block.by_row[i]
+            n_left = block.n_terms - j
+            store_some(at(out, j), n_left, load_some(at(out, j), n_left, out) + added)
+        return
     row = (X.column_step == 0) * X.n_columns * X.item_size
     ahead, span = address(X.values) + (block.start + ROWS + ROWS // 2) * row, ROWS // 2 * row
     sums, factors = Strided(out, block.width, 1), Strided(block.by_row, block.width, 1)

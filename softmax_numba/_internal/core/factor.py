@@ -1,11 +1,7 @@
-"""Cholesky factors: making them, solving with them, and changing them in size^2 work.
-
-The changes follow Gill, Golub, Murray and Saunders (1974), "Methods for modifying matrix
-factorizations". Every vector has one vector register to spare.
-"""
+"""Tiled Cholesky factorisation of large blocks, several at once, and solving with the factors."""
 
 from ..machine.compile import Reals, kernel, routine
-from ..machine.simd import MAX_LANES, address, at, lanes, least, load, store
+from ..machine.simd import MAX_LANES, address, at, lanes, least
 from ..machine.tiles import TILE_HEIGHT, Strided, add_multiple, add_product, clear, dot
 
 PANEL_ROWS = TILE_HEIGHT + 1  # the rows of scratch that `cholesky` needs
@@ -60,55 +56,6 @@ def solve_upper(U: Reals, line: int, size: int, x: Reals) -> None:
     _solve_lower(U, line, size, x)
     for i in range(size - 1, -1, -1):
         x[i] = (x[i] - dot(at(U, i * line + i + 1), at(x, i + 1), size - i - 1)) / U[i * line + i]
-
-
-@routine
-def append(U: Reals, line: int, size: int, column: Reals) -> None:
-    """Add a last coordinate, given the matrix's `size` + 1 values for it. They are spoiled."""
-    _solve_lower(U, line, size, column)
-    for i in range(size):
-        U[i * line + size] = column[i]
-    # A dependent coordinate leaves a pivot of rounding error, which may have either sign.
-    pivot, floor = abs(column[size] - dot(column, column, size)), 4e-15 * column[size]
-    U[size * line + size] = (pivot if pivot > floor else floor) ** 0.5
-
-
-@routine
-def delete(U: Reals, line: int, size: int, dropped: int, spare: Reals) -> None:
-    """Take out one coordinate, by rotating its row into the rows below. Later ones move up."""
-    for j in range(dropped, size, lanes(U)):
-        store(at(spare, j), load(at(U, dropped * line + j)))
-    for i in range(dropped):
-        for j in range(i * line + dropped, i * line + size - 1, lanes(U)):
-            store(at(U, j), load(at(U, j + 1)))
-    for i in range(dropped + 1, size):
-        row, above = at(U, i * line), at(U, (i - 1) * line - 1)
-        inverse = 1 / (row[i] * row[i] + spare[i] * spare[i]) ** 0.5
-        cosine, sine = row[i] * inverse, spare[i] * inverse
-        for j in range(i, size, lanes(U)):
-            own, other = load(at(row, j)), load(at(spare, j))
-            store(at(above, j), own * cosine + other * sine)
-            store(at(spare, j), other * cosine - own * sine)
-
-
-@routine
-def update(U: Reals, line: int, size: int, plus: Reals, minus: Reals) -> int:
-    """Add plus plus^T - minus minus^T, spoiling both. Returns 0 if a pivot vanishes, else 1."""
-    for i in range(size):
-        row = at(U, i * line)
-        square = row[i] * row[i] + plus[i] * plus[i]
-        left, inverse = 1 - minus[i] * minus[i] / square, 1 / square**0.5
-        if not left > 1e-12:
-            return 0
-        cosine, sine = row[i] * inverse, plus[i] * inverse
-        shrink, stretch, shear = left**0.5, 1 / left**0.5, minus[i] * inverse
-        for j in range(i, size, lanes(U)):
-            own, added, taken = load(at(row, j)), load(at(plus, j)), load(at(minus, j))
-            store(at(plus, j), added * cosine - own * sine)
-            own = (own * cosine + added * sine - taken * shear) * stretch
-            store(at(minus, j), taken * shrink - own * shear)
-            store(at(row, j), own)
-    return 1
 
 
 @kernel

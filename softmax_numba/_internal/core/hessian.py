@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ..machine.compile import Doubles, Ints, Reals, kernel
 from ..machine.simd import MAX_LANES, aligned, at, lanes, least, load, store, total, where, zeros
 from ..machine.tiles import Strided, add_triangle, clear, transpose
-from .algebra import first_of_run
 from .blocks import ROWS, Task, first_row
 from .dense import PLAIN, SQUARES
 from .products import Stored, add_sums, read_columns, read_rows, squared_norm
@@ -159,25 +158,6 @@ def add_moments(
                 curvatures[k * n_kept + start - task.start + i] = h[k * ROWS + i]
         add_weighted_rows(X, block, h, PLAIN, block.sums)
         add_sums(X, block, SQUARES, at(block.sums, block.n_terms * block.width))
-
-
-@kernel
-def draw_rows(
-    part: int, _: int, h: Reals, K: int, n: int, norms: Reals, rates: Doubles, out: Doubles
-) -> None:
-    """out[i] is row i's chance, (rates @ h)[i] * norms[i], if it is drawn, and else zero.
-
-    A row is drawn each time that the running sum of the chances passes a whole number.
-    """
-    running = 0.5 + part * _GOLDEN_RATIO
-    running -= int(running)
-    for i in range(first_of_run(part, n, 1), first_of_run(part + 1, n, 1)):
-        chance = 0.0
-        for k in range(K):
-            chance += rates[k] * h[k * n + i] * norms[i]
-        running += chance if chance < 1 else 1.0
-        out[i] = 0.0 if running < 1 else chance if chance < 1 else 1.0
-        running -= running >= 1
 
 
 @kernel

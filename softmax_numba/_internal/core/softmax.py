@@ -14,8 +14,17 @@ import math
 from ..machine.compile import Doubles, Reals, inlined, kernel, routine
 from ..machine.elementary import exp, finite_below, log1p
 from ..machine.simd import Lanes, at, lanes, load, load_some, store, total, where, zeros
-from ..machine.tiles import clear, dot, transpose
-from .blocks import ROWS, Block, Task, add_by_row, first_row, open_block
+from ..machine.tiles import clear, dot
+from .blocks import (
+    ROWS,
+    Block,
+    Task,
+    add_by_row,
+    first_row,
+    open_block,
+    turn_to_classes,
+    turn_to_rows,
+)
 from .dense import PLAIN
 from .products import Stored, add_scores, add_sums, read_block
 
@@ -31,7 +40,7 @@ def score(X: Stored, task: Task, part: int, thread: int, start: int) -> Block:
     if task.has_offset:
         add_by_row(block, at(task.offset, start * task.n_classes), task.n_classes)
     add_scores(X, block, task.theta, task.theta_step)
-    transpose(block.by_row, block.width, block.scores, ROWS, block.n_rows, block.width)
+    turn_to_classes(block, block.scores)
     return block
 
 
@@ -101,7 +110,7 @@ def errors(block: Block) -> float:
 @routine
 def add_weighted_rows(X: Stored, block: Block, factors: Reals, form: int, out: Reals) -> None:
     """out[:, k] += sum_i factors[k, i] x_i"""
-    transpose(factors, ROWS, block.by_row, block.width, block.width, block.n_rows)
+    turn_to_rows(block, factors)
     add_sums(X, block, form, out)
 
 
@@ -118,11 +127,13 @@ def gradient(part: int, thread: int, X: Stored, task: Task) -> float:
 
 
 @kernel
-def predict(part: int, thread: int, X: Stored, task: Task, output: int, out: Doubles) -> None:
-    """Fill the task's rows of `out`, (n, K). A score that is not finite makes the sum NaN."""
+def predict(
+    part: int, thread: int, X: Stored, task: Task, output: int, first: int, out: Doubles
+) -> None:
+    """Fill `out`, (rows, K), which starts at row `first`. A score that is not finite makes the sum NaN."""
     for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
-        block, K, poison = score(X, task, part, thread, start), task.n_classes, zeros(out)
-        for k in range(0, block.n_rows * block.width, lanes(out)):
+        block, K, poison = score(X, task, part, thread, start), task.n_classes, zeros(task.theta)
+        for k in range(0, block.n_rows * block.width, lanes(task.theta)):
             poison += load(at(block.by_row, k)) * 0.0
         block.sums[0] += total(poison)
         if output != SCORES:
@@ -131,7 +142,7 @@ def predict(part: int, thread: int, X: Stored, task: Task, output: int, out: Dou
         for i in range(block.n_rows):
             less = math.log1p(block.rest[i]) if output == LOG_PROBABILITIES else 0.0
             for k in range(K):
-                out[(start + i) * K + k] = source[k * ROWS + i] - less
+                out[(start - first + i) * K + k] = source[k * ROWS + i] - less
 
 
 @kernel

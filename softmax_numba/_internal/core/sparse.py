@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..machine.compile import Indices, Ints, Reals, storage
+from ..machine.compile import Indices, Ints, Reals, inlined, storage
 from ..machine.simd import at, lanes, least, load, load_some, prefetch, store
 from ..machine.tiles import add_multiple, clear, dot
 from .blocks import ROWS, Block
@@ -34,28 +34,54 @@ def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
 def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
     values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
     last, K = X.n_values - 1, block.n_classes
+    if block.width == 1:
+        intercept = theta[X.n_columns] if block.n_terms > X.n_columns else 0.0
+        for i in range(block.n_rows):
+            score = intercept
+            for position in range(indptr[i], indptr[i + 1]):
+                score += values[position] * theta[indices[position]]
+            block.by_row[i] += score
+        return
     for i in range(block.n_rows):
         row = at(block.by_row, i * block.width)
         if block.n_terms > X.n_columns:
             add_multiple(row, 1.0, at(theta, X.n_columns * step), K)
-        for position in range(indptr[i], indptr[i + 1]):
-            x, source = values[position], at(theta, indices[position] * step)
-            soon = at(theta, indices[least(position + _LOOKAHEAD, last)] * step)
-            for k in range(0, K, lanes(row)):
-                prefetch(at(soon, k))
-                store(at(row, k), load(at(row, k)) + load_some(at(source, k), K - k, row) * x)
+        for k in range(0, K, lanes(row)):
+            scores = load(at(row, k))
+            for position in range(indptr[i], indptr[i + 1]):
+                prefetch(at(theta, indices[least(position + _LOOKAHEAD, last)] * step + k))
+                source = at(theta, indices[position] * step + k)
+                scores += load_some(source, K - k, row) * values[position]
+            store(at(row, k), scores)
+
+
+@inlined
+def _in_form(x: float, form: int) -> float:
+    if form == PLAIN:
+        return x
+    return x * x if form == SQUARES else abs(x)
 
 
 def add_sums(X: Sparse, block: Block, form: int, out: Reals) -> None:
     values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
     last, width = X.n_values - 1, block.width
+    if width == 1:
+        of_ones = 0.0
+        for i in range(block.n_rows):
+            factor = block.by_row[i]
+            of_ones += factor
+            for position in range(indptr[i], indptr[i + 1]):
+                out[indices[position]] += factor * _in_form(values[position], form)
+        if block.n_terms > X.n_columns:
+            out[X.n_columns] += of_ones
+        return
     for i in range(block.n_rows):
         row = at(block.by_row, i * width)
         if block.n_terms > X.n_columns:
             add_multiple(at(out, X.n_columns * width), 1.0, row, width)
         for position in range(indptr[i], indptr[i + 1]):
             x, target = values[position], at(out, indices[position] * width)
-            x = x if form == PLAIN else x * x if form == SQUARES else abs(x)
+            x = _in_form(x, form)
             soon = at(out, indices[least(position + _LOOKAHEAD, last)] * width)
             for k in range(0, width, lanes(row)):
                 prefetch(at(soon, k))

@@ -2,8 +2,8 @@
 
 from ..machine.compile import Doubles, Reals, kernel
 from ..machine.simd import at, lanes, load, store, total, where, zeros
-from ..machine.tiles import clear, transpose
-from .blocks import ROWS, Task, add_by_row, first_row, open_block
+from ..machine.tiles import clear
+from .blocks import ROWS, Task, add_by_row, first_row, open_block, turn_to_classes
 from .dense import PLAIN, SIZES, SQUARES
 from .products import Stored, add_scores, add_sums, read_block
 from .softmax import add_weighted_rows, errors, one_less, phi, score
@@ -34,6 +34,7 @@ def dual_gradient(
     n_steps: int,
     residuals: Doubles,
     n_residuals: int,
+    chi_squares: Doubles,
 ) -> float:
     """The gradient at q = p (1 + u), where u is the change in log p that `step` starts to make.
 
@@ -54,7 +55,8 @@ def dual_gradient(
         else:
             add_by_row(block, step, 0)
         u, divergence = block.spare, zeros(p)
-        transpose(moves, block.width, u, ROWS, block.n_rows, block.width)
+        chi_square = zeros(p)
+        turn_to_classes(block, u)
         for i in range(0, block.n_rows, lanes(p)):
             weight, miss = load(at(block.weights, i)), load(at(block.miss, i))
             # Measuring from a dominant class keeps the digits of that class's own tiny change.
@@ -72,10 +74,12 @@ def dual_gradient(
                 mass, change = weight * load(at(p, k)), (load(at(u, k)) - raised) * inverse
                 divergence += mass * change * change
                 before = load(at(error, k))
+                chi_square += before / (mass + 1e-300) * before
                 store(at(error, k), before + mass * change)
                 extent = where(before < 0.0, 0.0 - before, before)
                 store(at(u, k), extent + mass * one_less(load(at(p, k)), miss))
         bound += total(divergence)
+        chi_squares[part] += total(chi_square)
         add_weighted_rows(X, block, error, PLAIN, block.sums)
         for i in range(block.n_rows if n_residuals else 0):
             for k in range(K):

@@ -42,11 +42,16 @@ class Basis(NamedTuple):
         return terms
 
     def to_user_units(self, theta: Array) -> Array:
-        """Coefficients of the columns, then a row of intercepts. Linear in theta."""
+        """Return the columns' coefficients, then a row of intercepts, for a theta or a stack.
+
+        This is linear in theta.
+        """
         d = self.n_columns
-        result = np.empty((d + 1, theta.shape[1]))
-        np.multiply(theta[:d], self.scale[:, None], out=result[:d])
-        result[d] = (theta[d] if self.has_intercept else 0.0) - self.shift @ result[:d]
+        result = np.empty((*theta.shape[:-2], d + 1, theta.shape[-1]))
+        coefficients = result[..., :d, :]
+        np.multiply(theta[..., :d, :], self.scale[:, None], out=coefficients)
+        intercepts = theta[..., d, :] if self.has_intercept else 0.0
+        result[..., d, :] = intercepts - self.shift @ coefficients
         return result
 
     def from_user_units(self, theta: Array) -> Array:

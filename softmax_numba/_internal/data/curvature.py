@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core import hessian
-from ..core.algebra import runs
 from ..core.blocks import ROWS
+from ..core.sparse import Sparse
 from ..machine.simd import CACHE_LINE, MAX_LANES
 from ..machine.threads import for_each, thread_count
+from ..plain.border import ScaledRows, add_border
 from ..types import Array, Matrix
 from .basis import Basis
 from .batches import batches
 from .passes import CALL_WORK, Passes, padded, zeros
 from .rows import Rows
-from .scoring import PROBABILITIES, predict
 
 _CURVATURE_VALUES = 1 << 23  # rows x classes held at once for sampling
 _UNSURE_CLASSES = 5  # of a row, on average: they hold nearly all of its curvature
@@ -32,13 +31,12 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, is_chosen: Array) -> "Entries":
-        """`is_chosen` is shaped like theta. A fit asks for the same entries again and again."""
-        return _entries(is_chosen.tobytes(), is_chosen.shape[1])
+        """`is_chosen` is shaped like theta."""
+        return _entries(is_chosen)
 
 
-@lru_cache(maxsize=4)
-def _entries(mask: bytes, n_classes: int) -> Entries:
-    is_chosen = np.frombuffer(mask, bool).reshape(-1, n_classes)
+def _entries(is_chosen: Array) -> Entries:
+    n_classes = is_chosen.shape[1]
     classes, terms = is_chosen.T.nonzero()
     is_used = is_chosen.any(axis=1)
     n_used, line = int(np.count_nonzero(is_used)), padded(len(terms), np.float32) + MAX_LANES
@@ -49,17 +47,17 @@ def _entries(mask: bytes, n_classes: int) -> Entries:
 
 
 def hessian_sums(
-    rows: Rows, basis: Basis, theta: Array, entries: Entries, by_pairs: bool = False
+    rows: Rows, basis: Basis, theta: Array, entries: Entries, by_entries: bool = False
 ) -> tuple[Array, Array]:
     """The Hessian on some entries, with padded rows, and each class's sum of w p (1 - p).
 
-    `by_pairs` is for sparse rows that store few of the entries.
+    `by_entries` is for sparse rows that store few of the entries.
     """
     passes, layout, K = rows.passes(basis), entries.layout, theta.shape[1]
     size, more_work = len(entries.terms), len(entries.terms) * layout.step / 2
-    sums = passes.new_sums(size * layout.step + passes.width, more_work)
+    sums = passes.new_sums(size * layout.step + padded(K, passes.precision), more_work)
     n_threads, start = min(len(sums), passes.threads(more_work)), (passes.pad(theta), sums, layout)
-    if by_pairs and not isinstance(rows.X, np.ndarray):
+    if by_entries and not isinstance(rows.X, np.ndarray):
         entry_of, found = np.full(theta.shape, -1), np.empty((n_threads, layout.line), np.intp)
         entry_of[entries.terms, entries.classes] = np.arange(size)
         work: Array = np.empty(found.shape, passes.precision)
@@ -88,6 +86,11 @@ def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
     return passes.add_parts(sums, len(theta))
 
 
+def n_blocks(n_classes: int) -> int:
+    """Return how many classes have blocks of their own. Two classes have the same one."""
+    return 1 if n_classes == 2 else n_classes
+
+
 def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
     """Estimates of each class's sum of h x x^T, and the true diagonals, (terms, K).
 
@@ -95,10 +98,11 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
     estimates are (K, terms, padded terms), and only their lower halves are complete.
     """
     passes, (n_terms, K) = rows.passes(basis), theta.shape
-    sums, blocks = passes.new_sums(2 * n_terms * passes.width), _new_blocks(K, passes)
+    sums, blocks = passes.new_sums(2 * n_terms * passes.width), _new_blocks(n_blocks(K), passes)
+    distinct = slice(-len(blocks), None)
     for start, h, norms, rates in _curvatures(passes, theta, sums):
         rates *= share if share < 1 else np.inf
-        _add_grams(passes, start, h, norms, rates, blocks, share)
+        _add_grams(passes, start, h[distinct], norms, rates[distinct], blocks, share)
     return blocks, passes.add_parts(sums, n_terms)[1]
 
 
@@ -126,7 +130,10 @@ def support_blocks(
     runs, X = np.split(entries.terms, entries.layout.starts[1:-1]), rows.X
     if isinstance(X, np.ndarray):
         dense, diagonal = class_blocks(rows, basis, theta, share)
-        blocks = [_symmetric(whole[run][:, run]) for whole, run in zip(dense, runs, strict=True)]
+        blocks = [
+            _symmetric(whole[run][:, run])
+            for whole, run in zip(dense, runs[-len(dense) :], strict=True)
+        ]
         return _block_diagonal([*map(sparse.csr_array, blocks)]), diagonal
     (terms, h, diagonal), (n, K) = _sparse_parts(rows, basis, theta), (X.shape[0], theta.shape[1])
     n_sure = max(0, int(n - n * _UNSURE_CLASSES / K))
@@ -140,41 +147,24 @@ def support_blocks(
     return _block_diagonal(for_each(block, range(K), terms.nnz * K)), diagonal
 
 
-def sparse_class_blocks(rows: Rows, basis: Basis, theta: Array) -> Array:
-    """`class_blocks` from every row. A sample would miss how a rare term goes with the others."""
-    terms, h, _ = _sparse_parts(rows, basis, theta)
-    terms, blocks = terms[:, : len(theta)], _new_blocks(len(h), rows.passes(basis))
-
-    def fill(k: int) -> None:
-        blocks[k, :, : len(theta)] = (terms.T @ terms.multiply(h[k, :, None])).toarray()
-
-    for_each(fill, range(len(h)), blocks.size + terms.nnz * len(h))
-    return blocks
-
-
-def term_blocks(rows: Rows, basis: Basis, theta: Array) -> Array:
-    """Each term's block of the Hessian, (terms, K, K)."""
-    (d, K), user = theta.shape, basis.to_user_units(theta)
-    blocks = np.zeros((d, K * K))
-    for start, stop in batches(len(rows.weights), _CURVATURE_VALUES / 8 / K**2):
-        part = rows.take(slice(start, stop))
-        p = predict(part.X, user, PROBABILITIES, part.offset)
-        assert p is not None
-        pairs = (p * part.weights[:, None])[:, :, None] * p[:, None]
-        blocks -= part.weighted_sums(basis, pairs.reshape(len(p), -1), n_powers=2)[1]
-    blocks[:, :: K + 1] = 0  # each row adds up to zero, and p - p^2 would lose digits
-    blocks[:, :: K + 1] = -blocks.reshape(d, K, K).sum(axis=2)
-    return blocks.reshape(d, K, K)
-
-
 def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Array, Array]:
     """Each class's block of sparse rows in the columns of a few terms, and the whole diagonal."""
-    terms, h, diagonal = _sparse_parts(rows, basis, theta)
-    dense = terms[:, common].toarray()
-    products = for_each(
-        lambda weights: terms.T @ (weights[:, None] * dense), [*h], terms.nnz * len(h)
-    )
-    return np.array(products), diagonal
+    passes = rows.passes(basis)
+    stored = passes.stored
+    assert isinstance(stored, Sparse)
+    sums = passes.new_sums(2 * len(theta) * passes.width)
+    h = np.hstack([h for _, h, _, _ in _curvatures(passes, theta, sums)])
+    h = h[-n_blocks(len(h)) :]
+    scaled = ScaledRows(np.array(stored.values, float), stored.indices.copy(), stored.indptr)
+    places = np.full(basis.n_columns + 1, -1)
+    places[common] = np.arange(len(common))
+    result = np.zeros((len(h), len(places), len(common)))
+
+    def add(k: int) -> None:
+        add_border(scaled, h[k].astype(float), places, np.empty(len(common)), result[k])
+
+    for_each(add, range(len(h)), stored.n_values * result[:, 0].size)
+    return result, passes.add_parts(sums, len(theta))[1]
 
 
 def _sparse_parts(rows: Rows, basis: Basis, theta: Array) -> tuple[Matrix, Array, Array]:
@@ -205,21 +195,6 @@ def _block_diagonal(blocks: list[Matrix]) -> Matrix:
     return sparse.vstack(shifted, format="csr")
 
 
-def sampled_hessian_sums(
-    rows: Rows, basis: Basis, theta: Array, entries: Entries, share: float
-) -> tuple[Array, Array, Array]:
-    """`hessian_sums` from about `share` of the rows, and then the true diagonal, (terms, K)."""
-    passes, chances = rows.passes(basis), np.empty(len(rows.weights))
-    sums = passes.new_sums(2 * len(theta) * passes.width)
-    for start, h, norms, rates in _curvatures(passes, theta, sums):
-        rates = np.minimum(rates * share / len(h), 1e30)
-        hessian.draw_rows(h, *h.shape, norms, rates, chances[start:], **runs(len(norms)))
-    drawn = (chances > 0).nonzero()[0]
-    sample = rows.take(drawn)
-    sample.weights /= chances[drawn]
-    return *hessian_sums(sample, basis, theta, entries), passes.add_parts(sums, len(theta))[1]
-
-
 def _curvatures(
     passes: Passes, theta: Array, sums: Array
 ) -> Iterator[tuple[int, Array, Array, Array]]:
@@ -239,11 +214,11 @@ def _curvatures(
         yield start, h, norms, len(norms) / np.maximum(h @ norms, 1e-100, dtype=float)
 
 
-def gram(rows: Rows, basis: Basis, by_pairs: bool = False) -> Array:
+def gram(rows: Rows, basis: Basis, by_entries: bool = False) -> Array:
     """The sum of w x x^T: four times the Hessian of two classes that are equally likely."""
     pair = replace(rows, targets=rows.targets._replace(n_classes=2), offset=None)
     theta, second = np.zeros((basis.n_terms, 2)), np.tile([False, True], (basis.n_terms, 1))
-    return 4 * hessian_sums(pair, basis, theta, Entries.of(second), by_pairs)[0][:, : len(theta)]
+    return 4 * hessian_sums(pair, basis, theta, Entries.of(second), by_entries)[0][:, : len(theta)]
 
 
 def _symmetric(block: Array) -> Array:

@@ -1,7 +1,6 @@
 """Puts a matrix in the form that kernels take, and runs them over it in parts."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ _UNPACK_COST = 6  # reading and centring a dense value, in classes
 _MAX_PARTS = 128
 _PART_ROWS = 10 * ROWS  # with fewer, clearing and adding a part's sum would show
 _PARTS_BYTES = 16 << 20  # all parts' sums together, unless a sixteenth of X is more
-_WORTH_ALIGNING = 2000  # values
 
 NO_ROWS = np.empty((0, 0))
 
@@ -39,9 +37,7 @@ def padded(count: int, precision: type) -> int:
 
 
 def zeros(n_rows: int, length: int, precision: type) -> Array:
-    """A matrix that starts on a cache line, if it is large enough to gain by that."""
-    if n_rows * length < _WORTH_ALIGNING:
-        return np.zeros((n_rows, length), precision)
+    """A matrix that starts on a cache line."""
     return _aligned(np.zeros, n_rows, length, precision)
 
 
@@ -57,10 +53,12 @@ def _power_of_two_up_to(limit: int) -> int:
 
 def row_work(X: Matrix, n_classes: int) -> float:
     """Multiply-adds, or their equivalent in time, for one row of a pass."""
+    n_scores = 1 if n_classes == 2 else n_classes
     if isinstance(X, np.ndarray):
-        products = 2 * X.shape[1] * (n_classes + _UNPACK_COST)
+        products = 2 * X.shape[1] * (n_scores + _UNPACK_COST)
     else:
-        products = 2 * X.nnz / max(X.shape[0], 1) * (n_classes + 12) * _SPARSE_COST
+        lookup = 3 if n_scores == 1 else 12
+        products = 2 * X.nnz / max(X.shape[0], 1) * (n_scores + lookup) * _SPARSE_COST
     return float(products + (n_classes + 4) * _SOFTMAX_COST)
 
 
@@ -72,15 +70,10 @@ def _pad_basis(basis: Basis) -> tuple[Array, Array]:
     return shift, scale
 
 
-@lru_cache(maxsize=8)
-def _pad_plain(n_columns: int) -> tuple[Array, Array]:
-    return _pad_basis(Basis.plain(n_columns, True))
-
-
 def _stored(X: Matrix, basis: Basis | None) -> Stored:
     d = X.shape[1]
     if isinstance(X, np.ndarray):
-        shift, scale = _pad_plain(d) if basis is None else _pad_basis(basis)
+        shift, scale = _pad_basis(Basis.plain(d, True) if basis is None else basis)
         values, column_step = (X, 0) if X.flags.c_contiguous else (X.T, len(X))
         return Dense(shift, scale, len(shift), values, X.itemsize, d, column_step)
     if d >= 2**31:
@@ -109,17 +102,23 @@ class Passes:
     ) -> None:
         self.basis, self.stored, self.n_rows = basis, _stored(X, basis), X.shape[0]
         self.precision = np.float64 if basis is None else basis.precision
-        self.n_classes, self.width = n_classes, padded(n_classes, self.precision)
+        self.n_classes = n_classes
+        self.has_one_score = n_classes == 1 or (n_classes == 2 and targets is not NO_ROWS)
+        self.width = 1 if self.has_one_score else padded(n_classes, self.precision)
         self.line = self.stored.line
         self.row_work = row_work(X, n_classes)
         target_step = self.n_rows * (len(targets) > 1)
         offsets = (NO_ROWS, 0) if offset is None else (offset, 1)
-        self._labels = n_classes, targets, target_step, weights, len(weights), *offsets
+        self._labels = n_classes, self.width, targets, target_step, weights, len(weights), *offsets
         self._is_dense = isinstance(X, np.ndarray)
-        self._work_size = work_size(self.width, self._is_dense * min(ROWS, self.n_rows) * self.line)
+        self._work_size = work_size(
+            padded(n_classes, self.precision), self._is_dense * min(ROWS, self.n_rows) * self.line
+        )
 
     def pad(self, theta: Array) -> Array:
         """theta as a `Task` holds it."""
+        if self.has_one_score:
+            return (theta[:, 1:] - theta[:, :1]).astype(self.precision, copy=False)
         if not self._is_dense:
             return np.ascontiguousarray(theta, self.precision)
         result = zeros(len(theta), self.width, self.precision)
@@ -144,7 +143,8 @@ class Passes:
             for_threads = min(self.threads(more_work), max(2, values_a_column // 4))
             for_accuracy = _power_of_two_up_to(max(1, min(most, values_a_column // 32)))
             n_parts = max(for_threads, for_accuracy)
-        if (n_threads := thread_count(5 * n_parts * size)) == 1:
+        n_threads = thread_count(5 * n_parts * size)
+        if n_threads == 1 or self.has_one_score:  # whose rows are not whole vectors
             return zeros(n_parts, size, self.precision)
         sums = _aligned(np.empty, n_parts, size, self.precision)
         algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=n_threads)
@@ -158,11 +158,19 @@ class Passes:
     def add_parts(self, sums: Array, n_terms: int) -> Array:
         """The sum of the parts, as (any number of) arrays shaped like theta."""
         count, K = sums.shape[1] // (n_terms * self.width) if n_terms else 2, self.n_classes
+        if self.has_one_score:  # the same for both classes; `gradient_of` gives them their signs
+            return sums.sum(axis=0).reshape(count, n_terms, 1).repeat(K, axis=2)
         if len(sums) == 1 and sums.size < algebra.RUN:
             return sums.reshape(count, n_terms, self.width)[:, :, :K].copy()
         out, shape = np.empty((count, n_terms, K), sums.dtype), (count * n_terms, K)
         algebra.add_parts(sums, len(sums), self.width, *shape, out, **algebra.runs(*shape))
         return out
+
+    def gradient_of(self, added: Array) -> Array:
+        """Finish, in place, a gradient from `add_parts`."""
+        if self.has_one_score:
+            added[:, 0] *= -1
+        return added
 
     def run(
         self,

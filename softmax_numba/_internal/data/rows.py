@@ -21,7 +21,20 @@ _SLAB_VALUES = 1 << 19
 
 def add(left: Any, right: Any) -> Any:
     """The sum of two results, which may be tuples."""
-    return tuple(map(operator.add, left, right)) if type(left) is tuple else left + right
+    if not isinstance(left, tuple):
+        return left + right
+    fields = map(operator.add, left, right)
+    return type(left)(*fields) if hasattr(left, "_fields") else tuple(fields)
+
+
+class DualSums(NamedTuple):
+    """What the proof needs of the rows. P is the model's, Q the dual point, and Y the targets."""
+
+    divergence: float  # chi-square of Q from P
+    chi_square: float  # of Y from P
+    gradient: Array  # of the loss, as if Q were the model's
+    sizes: Array  # of what was added up for each entry of that, if they were asked for
+    n_additions: int  # see `Passes.longest_sum`
 
 
 class Slab(NamedTuple):
@@ -91,17 +104,26 @@ class Rows:
         passes = self.passes(basis)
         out = passes.new_sums(len(theta) * passes.width)
         loss = passes.run(softmax.gradient, passes.pad(theta), out)
-        return loss, passes.add_parts(out, len(theta))[0]
+        return loss, passes.gradient_of(passes.add_parts(out, len(theta))[0])
 
     def dual_gradient(
         self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
-    ) -> tuple[float, Array, int]:
-        """A bound on the divergence; the gradient, then any sizes; and `Passes.longest_sum`."""
+    ) -> DualSums:
+        """Return the sums at the dual point that `step` makes from theta. See the kernel."""
         passes = self.passes(basis)
-        out = passes.new_sums((1 + with_sizes) * len(theta) * passes.width)
-        arguments = passes.pad(step), len(step), residuals, len(residuals)
+        out = passes.new_sums((2 if with_sizes else 1) * len(theta) * passes.width)
+        chi_squares = np.zeros(len(out))
+        laid_out = passes.pad(step) if len(step) == len(theta) else np.ascontiguousarray(step)
+        arguments = laid_out, len(step), residuals, len(residuals), chi_squares
         divergence = passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
-        return divergence, passes.add_parts(out, len(theta)), passes.longest_sum(out)
+        gradient, *sizes = passes.add_parts(out, len(theta))
+        return DualSums(
+            divergence=divergence,
+            chi_square=float(chi_squares.sum()),
+            gradient=passes.gradient_of(gradient),
+            sizes=sizes[0] if with_sizes else np.zeros(0),
+            n_additions=passes.longest_sum(out),
+        )
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
         """terms.T @ factors, and with two powers also (terms^2).T @ factors."""

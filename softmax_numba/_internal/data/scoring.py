@@ -5,7 +5,9 @@ import numpy as np
 from ..core import softmax
 from ..core.softmax import LOG_PROBABILITIES, PROBABILITIES, SCORES
 from ..types import Array, Matrix
+from .basis import Basis
 from .passes import Passes
+from .rows import Rows
 
 __all__ = ["LOG_PROBABILITIES", "PROBABILITIES", "SCORES", "predict"]
 
@@ -17,5 +19,15 @@ def predict(X: Matrix, theta: Array, output: int, offset: Array | None = None) -
     """
     passes = Passes(X, None, theta.shape[1], offset=offset)
     poison, out = np.zeros((passes.threads(), 1)), np.empty((passes.n_rows, theta.shape[1]))
-    passes.run(softmax.predict, passes.pad(theta), poison, output, out)
+    passes.run(softmax.predict, passes.pad(theta), poison, output, 0, out)
     return None if np.count_nonzero(poison) else out
+
+
+def probabilities_of_terms(rows: Rows, basis: Basis, theta: Array, run: slice) -> Array:
+    """Return the probabilities of a run of the rows, for the theta of a basis."""
+    passes = rows.passes(basis)
+    out = np.empty((run.stop - run.start, theta.shape[1]))
+    unused: Array = np.zeros((1, 1), basis.precision)
+    arguments = PROBABILITIES, run.start, out
+    passes.run(softmax.predict, passes.pad(theta), unused, *arguments, rows=(run.start, run.stop))
+    return out

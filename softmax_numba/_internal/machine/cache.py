@@ -35,6 +35,7 @@ from .unstable import (
 # Full fastmath would assume that nothing is NaN, and NaN is how bad input is noticed.
 OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", **BARE}
 
+_COMPILED = "core", "machine", "plain"  # the folders whose sources decide the machine code
 _CHECKSUM_BYTES = 32
 
 
@@ -42,10 +43,10 @@ _CHECKSUM_BYTES = 32
 def _environment() -> str:
     """All that decides the machine code, apart from the function and its signature."""
     package = Path(__file__).parents[1]
-    files = sorted([*package.glob("core/*.py"), *package.glob("machine/*.py")])
+    files = sorted(file for name in _COMPILED for file in package.glob(f"{name}/*.py"))
     sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
-    return f"{sources} {versions} {sys.platform} {CPU} {config.BOUNDSCHECK}"
+    return f"{sources} {versions} {sys.platform} {CPU}"
 
 
 def unique_name(function: Callable[..., Any], signature: Typed) -> str:
@@ -99,17 +100,22 @@ def _write_whole(file: Path, content: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-@cache
-def native(function: Callable[..., Any], signature: Typed) -> Typed:
-    """Compile a function with C's calling convention, to last as long as the process."""
+def _require_compiler() -> None:
     if config.DISABLE_JIT:
         raise RuntimeError(
             "softmax_numba cannot run with NUMBA_DISABLE_JIT set: its kernels use vector "
             "instructions that Python cannot interpret. Unset the variable."
         )
+
+
+@cache
+def native(function: Callable[..., Any], signature: Typed, may_reorder: bool = False) -> Typed:
+    """Compile a function with C's calling convention, to last as long as the process."""
+    _require_compiler()
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = unique_name(function, signature)
-    compiled = CFunc(twin, (signature.args, signature.return_type), {}, OPTIONS)
+    options = OPTIONS | {"fastmath": {"contract", "reassoc"}} if may_reorder else OPTIONS
+    compiled = CFunc(twin, (signature.args, signature.return_type), {}, options)
     set_cache(compiled, _CacheEntry(twin.__qualname__))
     compiled.compile()
     return compiled
@@ -117,6 +123,7 @@ def native(function: Callable[..., Any], signature: Typed) -> Typed:
 
 def load(jitted: Typed, signature: Typed) -> None:
     """Compile an `njit` function in place."""
-    jitted.py_func.__qualname__ = unique_name(jitted.py_func, signature)
+    _require_compiler()
+    jitted.py_func.__qualname__ = unique_name(jitted.py_func, (signature, config.BOUNDSCHECK))
     set_cache(jitted, _CacheEntry(jitted.py_func.__qualname__))
     jitted.compile(signature)

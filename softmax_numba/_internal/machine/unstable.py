@@ -31,6 +31,10 @@ unpack_tuple = _private("numba.core.cgutils", "unpack_tuple")
 for _method in ("cast", "get_constant", "get_value_type", "make_array"):
     _private("numba.core.base", f"BaseContext.{_method}")
 
+# For a type of our own.
+AttributeTemplate = _private("numba.core.typing.templates", "AttributeTemplate")
+Conversion = _private("numba.core.typeconv", "Conversion")
+
 # For the disk cache.
 CFunc = _private("numba.core.ccallback", "CFunc")
 NullCache = _private("numba.core.caching", "NullCache")
@@ -42,7 +46,9 @@ rebuild_compiled = _private("numba.core.compiler", "CompileResult._rebuild")
 # Compiled code allocates nothing, so it goes without reference counts, on which threads would
 # contend. What Python never calls needs no wrapper, which would double its time to compile.
 BARE = {"_nrt": False, "no_cpython_wrapper": True}
-INLINE = {"no_cfunc_wrapper": True, "forceinline": True}
+NO_WRAPPERS = {"no_cfunc_wrapper": True}
+CALLED_FROM_PYTHON = NO_WRAPPERS | {"no_cpython_wrapper": False}
+INLINE = NO_WRAPPERS | {"forceinline": True}
 for _option in BARE | INLINE:
     _private("numba.core.cpu", f"CPUTargetOptions.{_option}")
 

@@ -9,8 +9,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..core import active_set
 from ..data.passes import CALL_WORK
+from ..plain.active_groups import descend_groups
+from ..plain.active_set import NOT_STARTED, OPTIMAL, descend_entries
+from ..plain.quadratic import WORK_ROWS, Quadratic, bfgs_update
 from ..types import Array
 from .curvature import cholesky_cost, sample_size
 from .objective import Objective, Point
@@ -20,50 +22,75 @@ _RISE = 1e-12  # of the diagonal; rounding error would make dependent entries' c
 _MOST_STEPS = 1000  # tens are usual, and only rounding error can cause this many
 
 
+def new_quadratic(hessian: Array, n_groups: int) -> Quadratic:
+    """Return a quadratic with an entry for each row of the Hessian, and no factor yet."""
+    size = len(hessian)
+    start, move, slopes, thresholds = np.zeros((4, size))
+    return Quadratic(
+        hessian=hessian,
+        n_groups=n_groups,
+        start=start,
+        move=move,
+        slopes=slopes,
+        thresholds=thresholds,
+        factor=np.empty(hessian.shape),
+        active=np.zeros(size, np.intp),
+        n_active=np.zeros(1, np.intp),
+        work=np.zeros((WORK_ROWS, size)),
+    )
+
+
 class ActiveSet:
+    """Directions from the whole Hessian of a lasso's support."""
+
     def __init__(self, site: Site, sampled: bool = False) -> None:
         objective, point, support, damping = site
         assert support is not None
-        penalty, (terms, classes, _), size = objective.penalty, support.entries, len(support.cells)
+        entries = support.entries
+        size = len(support.cells)
         n_rows = sample_size(size) if sampled else None
-        matrix, firmness = objective.hessian_on(point.theta, support.entries, n_rows)
-        line = matrix.shape[1]
-        diagonal = matrix.ravel()[:: line + 1]
-        is_free = penalty.is_free.take(terms)
-        if len(firmness) == 2:
-            matrix *= 2  # both classes move
-        else:  # a free term may shift in every class at no cost, until its firmest class is pinned
-            diagonal[is_free & (classes == firmness.argmax())] *= 2
-        diagonal *= np.where(is_free, 1, 1 + _RISE)
-        diagonal += penalty.ridge.take(terms) + damping if penalty.has_ridge else damping
-        space = np.zeros((size + 4 + active_set.WORK_ROWS, line))
-        order = np.zeros(size + 1, np.intp)
-        self._move = space[1, :size]
-        self._quadratic = active_set.Quadratic(
-            *(matrix, size, line, size // support.width),
-            *(space, space[1], space[2], space[3], space[4:], order, space[4 + size :]),
-        )
-        self._support, self._point = support, point
+        hessian, class_curvatures = objective.hessian_on(point.theta, entries, n_rows)
+        diagonal = np.einsum("aa->a", hessian[:, :size])
+        is_free = objective.penalty.is_free[entries.terms]
+        if len(class_curvatures) == 2:
+            hessian *= 2  # both classes move
+        else:  # a free term may shift in every class at no cost, until one class is pinned
+            diagonal[is_free & (entries.classes == class_curvatures.argmax())] *= 2
+        diagonal[~is_free] *= 1 + _RISE
+        diagonal += objective.penalty.ridge[entries.terms, 0] + damping
+        self._quadratic = new_quadratic(hessian, n_groups=size // support.width)
+        self._support = support
+        self._is_new = True
 
     def direction(self, objective: Objective, point: Point) -> Array | None:
-        support, q = self._support, self._quadratic
-        if point is not self._point and support.lacks_entries(point):
+        support = self._support
+        q = self._quadratic
+        if not self._is_new and support.lacks_entries(point):
             return None
-        strengths = objective.penalty.strengths(point.theta)
-        active_set.start_from(q, point.theta, point.gradient, strengths, support.cells)
-        descend = active_set.descend_entries if support.width == 1 else active_set.descend_groups
-        state = np.array([0, 0, 0, 0, 1 / point.value])
-        n_steps = min(int(CALL_WORK / (cholesky_cost(q.size) + 1)) + 1, _MOST_STEPS)
-        for _ in range(0, _MOST_STEPS, n_steps):
-            if not descend(q, state, n_steps):
+        self._is_new = False
+        q.start[:] = point.theta.take(support.cells)
+        q.move[:] = 0
+        q.slopes[:] = point.gradient.take(support.cells)
+        q.thresholds[:] = objective.penalty.lasso.take(support.entries.terms)
+
+        outcome = NOT_STARTED
+        gains = np.zeros(3)
+        steps_a_call = min(int(CALL_WORK / (cholesky_cost(len(q.start)) + 1)) + 1, _MOST_STEPS)
+        for _ in range(0, _MOST_STEPS, steps_a_call):
+            if support.width == 1:
+                outcome = descend_entries(q, outcome, steps_a_call)
+            else:
+                outcome = descend_groups(q, outcome, steps_a_call, gains, point.value)
+            if outcome == OPTIMAL:
                 break
         if support.width > 1:  # those steps are iterative, and a proof needs free entries exact
-            free = np.flatnonzero(q.thresholds[: q.size] == 0)
+            free = np.flatnonzero(q.thresholds == 0)
             with suppress(np.linalg.LinAlgError):
-                self._move[free] -= np.linalg.solve(q.matrix[free][:, free], q.slopes[free])
-        return support.unpack(self._move)
+                q.move[free] -= np.linalg.solve(q.hessian[free][:, free], q.slopes[free])
+        return support.unpack(q.move)
 
     def learn(self, before: Point, after: Point, length: float) -> None:
         cells = self._support.cells
-        step, change = after.theta - before.theta, after.gradient - before.gradient
-        active_set.bfgs_update(self._quadratic, step.take(cells), change.take(cells))
+        step = (after.theta - before.theta).take(cells)
+        change = (after.gradient - before.gradient).take(cells)
+        bfgs_update(self._quadratic, step, change)

@@ -32,7 +32,9 @@ class Diagonal:
     """Each coefficient's own curvature, and its coupling to the intercept."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._sums, self._squares = objective.moments(theta).astype(theta.dtype, copy=False)
+        self._sums, self._squares = _both(theta) * objective.moments(theta).astype(
+            theta.dtype, copy=False
+        )
         self._has_intercept = objective.basis.has_intercept
 
     def factorise(self, ridge: Array) -> None:
@@ -70,7 +72,10 @@ class Bordered:
         borders, squares = objective.data.total(
             curvature.borders, objective.basis, theta, self._common
         )
-        self._borders, self._squares = borders[:, : len(theta)], squares.T.astype(float)
+        self._borders, self._squares = (
+            _both(theta) * borders[:, : len(theta)],
+            _both(theta) * squares.T[-len(borders) :].astype(float),
+        )
 
     def factorise(self, ridge: Array) -> None:
         common, borders, squares = self._common, self._borders, self._squares + ridge.T
@@ -83,12 +88,14 @@ class Bordered:
         self._inverse[:, common] = 0
 
     def solve(self, gradient: Array) -> Array:
+        K = gradient.shape[1]
+        gradient = gradient[:, -len(self._borders) :]
         shared = gradient[self._common].T[:, :, None]
         step = (gradient.T - (self._slopes @ shared)[:, :, 0]) * self._inverse
         step[:, self._common] = (self._block_inverses @ shared)[:, :, 0] - (
             step[:, None] @ self._slopes
         )[:, 0]
-        return _centred(np.array(step.T, gradient.dtype, order="C"))
+        return _across_classes(step, gradient.dtype)
 
 
 class SharedAxes:
@@ -125,6 +132,7 @@ class ClassBlocks:
 
     def __init__(self, objective: Objective, theta: Array) -> None:
         self._blocks = objective.class_blocks(theta, sample_size(len(theta) // 2))
+        self._blocks *= _both(theta)
         if self._blocks.size < _WORTH_FLOAT32:
             self._blocks = self._blocks.astype(float, copy=False)
 
@@ -135,36 +143,10 @@ class ClassBlocks:
     def solve(self, gradient: Array) -> Array:
         K, d, line = self._blocks.shape
         step = np.zeros((K, line), self._blocks.dtype)
-        step[:, :d] = gradient.T
+        step[:, :d] = gradient.T[-K:]
         n_threads = thread_count(tuning.MEMORY_COST * self._blocks.size)
         factor.solve_factors(self._blocks, d, line, step, n_parts=K, n_threads=n_threads)
-        return _centred(np.array(step[:, :d].T, gradient.dtype, order="C"))
-
-
-class CrossedBlocks(ClassBlocks):
-    """For sparse rows: those, and a K x K block for each term. Their solves are added.
-
-    A rare level has few classes. They can shift together against little more than the ridge, which
-    no class's own block sees. This is an additive Schwarz method (Dryja and Widlund, 1987).
-    """
-
-    def __init__(self, objective: Objective, theta: Array) -> None:
-        data, basis = objective.data, objective.basis
-        self._blocks = data.total(curvature.sparse_class_blocks, basis, theta)
-        self._terms = data.total(curvature.term_blocks, basis, theta)
-        # A row counts in the block of each term that it stores, and those add up like noise.
-        self._overlap = (1 + objective.summary.n_stored.sum() / objective.summary.n_rows) ** 0.5
-
-    def factorise(self, ridge: Array) -> None:
-        super().factorise(ridge)
-        diagonal = np.einsum("jkk->jk", self._terms)
-        diagonal += positive(ridge + 1e-9 * diagonal.max(axis=1, keepdims=True))
-        self._inverses = np.linalg.inv(self._terms) / self._overlap
-
-    def solve(self, gradient: Array) -> Array:
-        step = super().solve(gradient)
-        step += _centred(np.einsum("jkc,jc->jk", self._inverses, gradient))
-        return step
+        return _across_classes(step[:, :d], gradient.dtype)
 
 
 class WeakTermsAndBlocks(ClassBlocks):
@@ -262,3 +244,13 @@ def _centred(step: Array) -> Array:
     K = step.shape[1]
     step -= step @ np.full((K, 1), 1 / K, step.dtype)  # faster than a mean along short rows
     return step
+
+
+def _both(theta: Array) -> int:
+    return 2 if theta.shape[1] == 2 else 1
+
+
+def _across_classes(by_class: Array, dtype) -> Array:
+    if len(by_class) == 1:
+        return np.column_stack([-by_class[0], by_class[0]]).astype(dtype, copy=False)
+    return _centred(np.array(by_class.T, dtype, order="C"))

@@ -2,63 +2,91 @@
 
 import numpy as np
 
-from ..core.few_rows import SPARE, WORK_ROWS, FewRows, descend_rows
-from ..data.passes import padded, zeros
 from ..data.rows import Rows
 from ..data.scoring import PROBABILITIES, predict
-from ..machine.simd import MAX_LANES
+from ..plain.few_rows import MEMORY, FewRows, History, descend_rows
 from ..types import Array
 from .curvature import positive
 from .objective import Objective, Point
 from .support import Site
 
-# As shares of the objective: a step that gains more than the first is not the last, and the last
-# must settle to the second for a proof to succeed.
-_LIMITS = np.array([1e-6, 1e-16])
+# Both are shares of the objective.
+_LARGE_GAIN = 1e-6  # a step that gains more is not the last, so it need not be exact
+_LEAST_GAIN = 1e-16  # the last step must settle to this, for a proof to succeed
 
 
 class FewRowsNewton:
-    """One direction. Only the intercept may be free."""
+    """One direction, at the point where it is built. Only the intercept may be free."""
 
     def __init__(self, site: Site) -> None:
-        objective, point, support, damping = site
-        rows = objective.data
-        assert support is not None
-        assert isinstance(rows, Rows)
-        (theta, _, gradient, _, penalty), moving = point, support.is_chosen[:, 0]
-        terms, n, K = objective.basis.terms(rows.X), len(rows.weights), theta.shape[1]
-        stack = zeros(np.count_nonzero(moving) + 2 * K, padded(n, np.float64), np.float64)
-        p, mass, columns, line = stack[:K], stack[K : 2 * K], stack[2 * K :], stack.shape[1]
-        p.T[:n], columns.T[:n] = predict(terms, theta, PROBABILITIES, rows.offset), terms[:, moving]
-        mass[:, :n] = p[:, :n] * rows.weights
-        # A group's Hessian is at most twice its diagonal, and usually near K / (K - 1) times.
-        ridge = penalty.ridge[moving] + damping
-        bounds = positive(columns**2 @ (mass * (1 - p)).T * (K / (K - 1)) + ridge)
-        x, slopes, thresholds = theta[moving], gradient[moving], penalty.lasso[moving]
-        length = (K + 1) * line + padded(bounds.size + MAX_LANES, np.float64)
-        work = zeros(1, WORK_ROWS * length + SPARE, np.float64)[0]
-        quadratic = FewRows(columns, p, mass, line, x, len(x), K, slopes, bounds, ridge, thresholds)
-        self.has_settled = descend_rows(quadratic, _LIMITS * point.value, work, length) > 0
+        assert site.support is not None
+        point = site.point
+        is_moving = site.support.is_chosen[:, 0]
+        quadratic = _quadratic(site, is_moving)
+        K, n_rows = quadratic.p.shape
+        n_entries = quadratic.x.size
+        state = np.zeros(n_entries + (K + 1) * n_rows)
+        history = History(
+            results=np.empty((MEMORY, len(state))),
+            changes=np.empty((MEMORY, n_entries)),
+            gram=np.zeros((MEMORY, MEMORY)),
+            factor=np.empty((MEMORY, MEMORY)),
+            shares=np.empty(MEMORY),
+            mixed=np.empty(len(state)),
+        )
+        self.has_settled = descend_rows(
+            quadratic, state, history, _LARGE_GAIN * point.value, _LEAST_GAIN * point.value
+        )
 
-        scores, moves = work[: (K + 1) * line].reshape(K + 1, line), work[(K + 1) * line :]
-        self._point, self._step = point, np.zeros(theta.shape)
-        self._step[moving] = moves[: bounds.size].reshape(bounds.shape)
-        if objective.basis.has_intercept:  # a proof needs its equations solved exactly
-            slopes = gradient[-1] + np.einsum("ki,ki->k", mass, scores[:K] - scores[K])
-            self._step[-1] -= np.linalg.solve(_pinned_hessian(p, mass), slopes)
+        step = np.zeros(point.theta.shape)
+        step[is_moving] = state[:n_entries].reshape(quadratic.x.shape)
+        if site.objective.basis.has_intercept:  # a proof needs its equations solved exactly
+            scores = state[n_entries:].reshape(K + 1, n_rows)
+            deviations = scores[:K] - scores[K]
+            slopes = point.gradient[-1] + np.einsum("ki,ki->k", quadratic.weighted_p, deviations)
+            step[-1] -= np.linalg.solve(_intercepts_hessian(quadratic), slopes)
+        self._step: Array | None = step
 
     def direction(self, objective: Objective, point: Point) -> Array | None:
-        return self._step if point is self._point else None
+        step = self._step
+        self._step = None
+        return step
 
     def learn(self, before: Point, after: Point, length: float) -> None:
         """There is no next direction to learn for."""
 
 
-def _pinned_hessian(p: Array, mass: Array) -> Array:
-    """The intercepts', with the firmest class held still."""
-    hessian = -mass @ p.T
-    diagonal = hessian.ravel()[:: len(p) + 1]
-    diagonal[:] = 0
+def _quadratic(site: Site, is_moving: Array) -> FewRows:
+    point = site.point
+    rows = site.objective.data
+    assert isinstance(rows, Rows)
+    K = point.theta.shape[1]
+    all_terms = site.objective.basis.terms(rows.X)
+    probabilities = predict(all_terms, point.theta, PROBABILITIES, rows.offset)
+    assert probabilities is not None
+    terms = np.ascontiguousarray(all_terms.T[is_moving])
+    p = np.ascontiguousarray(probabilities.T)
+    weighted_p = p * rows.weights
+    ridge = point.penalty.ridge[is_moving] + site.damping
+    # A group's Hessian is at most twice its diagonal, and usually near K / (K - 1) times.
+    diagonal = terms**2 @ (weighted_p * (1 - p)).T
+    return FewRows(
+        terms=terms,
+        p=p,
+        weighted_p=weighted_p,
+        x=point.theta[is_moving],
+        slopes=point.gradient[is_moving],
+        bounds=positive(diagonal * (K / (K - 1)) + ridge),
+        ridge=ridge.ravel(),
+        thresholds=point.penalty.lasso[is_moving].ravel(),
+    )
+
+
+def _intercepts_hessian(quadratic: FewRows) -> Array:
+    """With the class of most curvature pinned, since all may shift together at no cost."""
+    hessian = -quadratic.weighted_p @ quadratic.p.T
+    diagonal = np.einsum("kk->k", hessian)
+    diagonal[:] = 0  # each row adds up to zero, and p - p^2 would lose digits
     diagonal[:] = positive(-hessian.sum(axis=1)) * (1 + 1e-14)
     diagonal[diagonal.argmax()] *= 2
     return hessian

@@ -5,10 +5,13 @@ row that applies and is affordable is chosen, so put a new one first to try it. 
 leaves out the lasso, so a method that does not handle one must apply only if `shape.is_smooth`.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from ..types import Array
 from . import tuning
@@ -16,7 +19,6 @@ from .active_set import ActiveSet
 from .curvature import (
     Bordered,
     ClassBlocks,
-    CrossedBlocks,
     Diagonal,
     Exact,
     SharedAxes,
@@ -51,6 +53,7 @@ class Shape(NamedTuple):
     n_entries: int  # of theta, that may move
     sparse_share: float  # see `Objective.sparse_share`
     iteration_work: float  # a pass, and the arithmetic and Python around it
+    pairs_work: float = math.inf
 
     @classmethod
     def of(cls, objective: Objective, support: Support | None = None) -> "Shape":
@@ -59,7 +62,19 @@ class Shape(NamedTuple):
         work = objective.reading_work + summary.pass_work + tuning.PARAMETER_COST * d * K
         size = len(support.cells) if support else d * (K - 1)
         share = objective.sparse_share(support.entries.terms if support else slice(None))
-        return cls(objective, summary.n_rows, d, K, size, share, work + tuning.PYTHON_COST)
+        return cls(
+            objective,
+            summary.n_rows,
+            d,
+            K,
+            size,
+            share,
+            work + tuning.PYTHON_COST,
+            objective.pairs_work(
+                support.entries.terms if support else slice(None),
+                len(np.unique(support.entries.classes)) if support else K - 1,
+            ),
+        )
 
     @property
     def is_smooth(self) -> bool:
@@ -138,11 +153,15 @@ def exact_work(shape: Shape) -> float:
     if shape.objective.has_free_hessian:
         return cholesky_cost(size)
     row_work = size * (size * (1 + 1 / shape.n_classes) / 2 + 3 * tuning.MEMORY_COST)
-    return passing + shape.n_rows * row_work * shape.sparse_share + cholesky_cost(size)
+    return (
+        passing
+        + shape.n_rows * min(row_work * shape.sparse_share, shape.pairs_work)
+        + cholesky_cost(size)
+    )
 
 
 def _sampled_work(shape: Shape) -> float:
-    sample = shape._replace(n_rows=sample_size(shape.n_entries), sparse_share=1.0)
+    sample = shape._replace(n_rows=sample_size(shape.n_entries))
     return shape.iteration_work + exact_work(sample)
 
 
@@ -169,7 +188,9 @@ def _has_blocks(shape: Shape) -> bool:
 
 def _blocks_work(shape: Shape) -> float:
     d, n_rows = shape.n_terms, min(shape.n_rows, sample_size(shape.n_terms // 2))
-    dense = shape.n_classes * (n_rows * d * (d + 32) / 2 + cholesky_cost(d))
+    dense = (1 if shape.n_classes == 2 else shape.n_classes) * (
+        n_rows * d * (d + 32) / 2 + cholesky_cost(d)
+    )
     sparse = tuning.SPARSE_PAIR_COST * _sparse_pairs(shape)
     return 2 * shape.iteration_work + (sparse if shape.is_sparse_lasso else dense)
 
@@ -180,18 +201,8 @@ def _has_weak_terms(shape: Shape) -> bool:
 
 
 def _weak_terms_work(shape: Shape) -> float:
-    weak = shape._replace(n_entries=tuning.WEAK_ENTRIES, sparse_share=1.0)
+    weak = shape._replace(n_entries=tuning.WEAK_ENTRIES, sparse_share=1.0, pairs_work=math.inf)
     return _blocks_work(shape) + exact_work(weak)
-
-
-def _has_crossed(shape: Shape) -> bool:
-    is_small = _has_blocks(shape) and shape.fits(64 * shape.n_terms * shape.n_classes**2)
-    return shape.is_sparse_ridge and is_small
-
-
-def _crossed_work(shape: Shape) -> float:
-    products = tuning.SPARSE_PAIR_COST * _sparse_pairs(shape) / 2
-    return shape.n_classes * (shape.iteration_work + products + cholesky_cost(shape.n_terms))
 
 
 def _sweeps_work(shape: Shape) -> float:
@@ -231,7 +242,7 @@ def _has_border(shape: Shape) -> bool:
 
 
 def _border_work(shape: Shape) -> float:
-    return (2 + len(shape.objective.common_terms()) / 2) * shape.iteration_work
+    return (2 + len(shape.objective.common_terms()) / 16) * shape.iteration_work
 
 
 def _diagonal_work(shape: Shape) -> float:
@@ -246,14 +257,6 @@ METHODS = (  # in order of preference; the last always applies
         _diagonal_work,
         spans_classes=True,
         is_exact=True,
-    ),
-    Method(
-        "sampled Hessian",
-        partial(_newton, sampled=True),
-        _sampling_pays,
-        _sampled_work,
-        _solve_work,
-        spans_classes=True,
     ),
     Method(
         "exact Hessian",
@@ -271,13 +274,6 @@ METHODS = (  # in order of preference; the last always applies
         _weak_terms_work,
         lambda shape: _sweeps_work(shape) + tuning.MEMORY_COST * tuning.WEAK_ENTRIES**2,
         spans_classes=True,
-    ),
-    Method(
-        "crossed blocks",
-        partial(_quasi_newton, CrossedBlocks),
-        _has_crossed,
-        _crossed_work,
-        _sweeps_work,
     ),
     Method(
         "class blocks", partial(_quasi_newton, ClassBlocks), _has_blocks, _blocks_work, _sweeps_work

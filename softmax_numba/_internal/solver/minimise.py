@@ -176,7 +176,7 @@ class Solver:
             # A ridge's slack falls as its gap does, but a lasso's only as the root of it.
             progress.aim = min(progress.tol, math.inf if is_smooth else goal.gap**2)
             if move.estimate <= progress.tol and not progress.is_newton:
-                slack = forecast(point, self._weak_terms(objective)) / point.value
+                slack = forecast(objective, point, self._weak_terms(objective)) / point.value
                 shortfall = min(max(slack / goal.gap, 1e-20), 1e20) ** (1 if is_smooth else 2)
                 progress.aim = min(progress.tol, max(move.estimate / shortfall, 1e-300))
         return move

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..data import curvature
 from ..data.basis import Basis
 from ..data.curvature import Entries
+from ..data.pairs import half, hessian_by_pairs
 from ..data.rows import Data, Rows
 from ..data.summary import Summary
 from ..types import Array
@@ -17,6 +19,7 @@ from .penalty import Penalty
 
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
 _FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
+BB = 1e6
 _FIRM = 1e-2  # the still class has at least this share of the firmest class's curvature
 _FIXED_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
 
@@ -124,10 +127,36 @@ class Objective:
         shares = np.append(self.summary.n_stored / self.summary.n_rows, 1)[terms]
         return min(1.0, 2 * tuning.MEMORY_COST * float(shares.sum() / max(len(shares), 1)) ** 2)
 
+    def entries_work(self, terms, size):
+        return (
+            size
+            * (size * (1 + 1 / self.shape[1]) / 2 + 3 * tuning.MEMORY_COST)
+            * self.sparse_share(terms)
+        )
+
+    def pairs_work(self, terms, n_classes):
+        if not self.summary.is_sparse:
+            return math.inf
+        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1)[
+            terms if isinstance(terms, slice) else np.unique(terms)
+        ]
+        if len(shares) * n_classes > 1.5 * tuning.MAX_FACTOR_SIZE:
+            return math.inf
+        full = half(np.count_nonzero(shares == 1))
+        run = half(n_classes)
+        return (
+            full * (2 * run + 20) + (half(shares.sum()) - full) * (5 * run + 100) + 30 * run + 500
+        )
+
     def common_terms(self) -> Array:
-        """Those that most rows store."""
-        is_common = 2 * self.summary.n_stored > self.summary.n_rows
-        return np.flatnonzero(np.append(is_common, self.basis.has_intercept))
+        """Those that most rows store and, as far as they are cheap, the next most common."""
+        d, K = self.shape
+        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1.0)[:d]
+        affordable = min(64, int(BB / (d * curvature.n_blocks(K))))
+        count = max(
+            np.count_nonzero(shares > 0.5), min(np.count_nonzero(shares > 0.01), affordable)
+        )
+        return np.sort(np.argpartition(-shares, min(count, d - 1))[:count])
 
     def start(self) -> Array:
         """The best theta without coefficients, if there is no offset."""
@@ -174,7 +203,9 @@ class Objective:
         """The lower half of each class's block of the loss Hessian, from a sample of rows."""
         share = sample_size / self.summary.n_rows
         blocks, diagonal = self.data.total(curvature.class_blocks, self.basis, theta, share)
-        _restore_missed(np.einsum("kjj->jk", blocks[:, :, : len(theta)]), diagonal)
+        _restore_missed(
+            np.einsum("kjj->jk", blocks[:, :, : len(theta)]), diagonal[:, -len(blocks) :]
+        )
         return blocks
 
     def pooled_block(self, theta: Array, sample_size: int) -> tuple[Array, Array]:
@@ -215,16 +246,12 @@ class Objective:
             matrix = np.zeros((len(places), entries.layout.line))
             matrix[:, : len(places)] = whole[places][:, places]
             return matrix, firmness
-        share = sample_size / self.summary.n_rows if sample_size else 1
-        if share >= 1:
-            by_pairs = self.sparse_share(entries.terms) < 1
-            return self.data.total(curvature.hessian_sums, self.basis, theta, entries, by_pairs)
-        job = curvature.sampled_hessian_sums
-        matrix, firmness, diagonal = self.data.total(job, self.basis, theta, entries, share)
-        _restore_missed(
-            matrix.ravel()[:: matrix.shape[1] + 1], diagonal[entries.terms, entries.classes]
-        )
-        return matrix, firmness
+        job = partial(curvature.hessian_sums, by_entries=self.sparse_share(entries.terms) < 1)
+        if self.pairs_work(entries.terms, len(np.unique(entries.classes))) < self.entries_work(
+            entries.terms, len(entries.terms)
+        ):
+            job = hessian_by_pairs
+        return self.data.total(job, self.basis, theta, entries)
 
     def reduced_hessian(
         self, theta: Array, is_chosen: Array | None = None, sample_size: int | None = None

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from ..core import penalty as sums
-from ..core.algebra import runs
+from ..core.algebra import add_ridge, runs
+from ..data.basis import Basis
+from ..plain import penalty as sums
 from ..types import Array
+
+_FEW_VALUES = 1000  # NumPy takes microseconds over so many, which spares compiling a kernel
 
 
 @dataclass
@@ -44,17 +47,27 @@ class Penalty:
             return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
         return np.abs(values)
 
-    def strengths(self, theta: Array) -> tuple[Array, Array, int, int, int]:
-        """The fields of the kernels' `Strengths`."""
-        d, K = theta.shape
-        return self.ridge, self.lasso, d, K, K if self.grouped else 1
+    def has_free_columns(self, basis: Basis) -> bool:
+        """Return whether any term but the intercept is unpenalised."""
+        return bool(self.is_free[: basis.n_columns].any())
+
+    def strengths(self, theta: Array) -> sums.Strengths:
+        """Return the penalty as compiled code takes it."""
+        width = theta.shape[1] if self.grouped else 1
+        return sums.Strengths(self.ridge.ravel(), self.lasso.ravel(), width)
 
     def add_to(self, gradient: Array, theta: Array) -> float:
         """Add the ridge's gradient, and return the whole penalty's value."""
-        shape, value = theta.shape, 0.0
-        if self.has_ridge:
-            value = sums.add_ridge(theta, *shape, self.ridge, gradient, **runs(*shape))
-        return value if self.is_smooth else value + sums.lasso_value(theta, self.strengths(theta))
+        value = 0.0
+        if self.has_ridge and theta.size > _FEW_VALUES:
+            value = add_ridge(theta, *theta.shape, self.ridge, gradient, **runs(*theta.shape))
+        elif self.has_ridge:
+            ridge_gradient = self.ridge * theta
+            gradient += ridge_gradient
+            value = float(np.vdot(ridge_gradient, theta)) / 2
+        if not self.is_smooth:
+            value += sums.lasso_value(theta, self.strengths(theta))
+        return value
 
     def lasso_change(self, theta: Array, step: Array) -> float:
         return 0.0 if self.is_smooth else sums.lasso_change(theta, step, self.strengths(theta))

@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.algebra import runs
-from ..core.penalty import NOISE_IN_EPSILONS, slack
 from ..data.rows import Rows
+from ..plain.penalty import NOISE_IN_EPSILONS, Distances, proof_slack
 from ..types import Array
 from . import tuning
 from .active_set import ActiveSet
@@ -27,8 +26,8 @@ from .objective import Objective, Point
 from .support import Site, Support
 
 ROUNDING_GAP = 1e-12  # float64 cannot be relied on to prove less
-_EPSILON = 2.0**-53
-_INTERCEPT_ROUNDING = 1e-13  # the error in an intercept's G, relative to the objective
+EPSILON = 2.0**-53
+_INTERCEPT_SIZE = 10  # a bound on what an intercept's G adds up, over the objective
 
 
 class Proof(NamedTuple):
@@ -70,9 +69,16 @@ def weak_terms(objective: Objective, n_iterations: float) -> Array:
     return penalty.is_free
 
 
-def forecast(point: Point, chosen: Array) -> float:
-    """What `prove` would find with a step on these terms alone. Costs no pass."""
-    return _slack(point, point.gradient, np.where(chosen, np.inf, 0.0))[0]
+def usual_chi_square(objective: Objective) -> float:
+    """Return what the targets' chi-square from the model would be, on average, if it were true."""
+    return objective.summary.weight * (objective.shape[1] - 1)
+
+
+def forecast(objective: Objective, point: Point, chosen: Array) -> float:
+    """Return about what `prove` would find with a step on these terms alone. It costs no pass."""
+    noise = np.where(chosen, np.inf, 0.0)[:, None]
+    distances = Distances(point.loss, 0.0, usual_chi_square(objective))
+    return _slack(point, point.gradient, noise, distances)[0]
 
 
 def _newton_step(objective: Objective, point: Point, chosen: Array) -> Array:
@@ -104,36 +110,32 @@ def prove(
     if step is None:
         step = _newton_step(objective, point, is_free if chosen is None else chosen)
         is_thorough = len(step) > 1 or not (basis.has_intercept or basis.n_columns > 1)
-    divergence, sums, n_additions = objective.data.total(
-        Rows.dual_gradient, basis, theta, step, is_thorough
-    )
+    sums = objective.data.total(Rows.dual_gradient, basis, theta, step, is_thorough)
+    gradient = sums.gradient + penalty.ridge * theta if penalty.has_ridge else sums.gradient
+    distances = Distances(point.loss, sums.divergence, sums.chi_square)
     # Adding m numbers can be out by m roundings (Higham, 2002), and nearly is if they are alike.
-    growth = 1 + n_additions / NOISE_IN_EPSILONS
-    gradient = sums[0] + penalty.ridge * theta if penalty.has_ridge else sums[0]
+    n_roundings = NOISE_IN_EPSILONS + sums.n_additions
     if is_thorough:
-        bracket, rounding = _slack(point, gradient, growth * NOISE_IN_EPSILONS * _EPSILON * sums[1])
+        slack, rounding = _slack(point, gradient, n_roundings * EPSILON * sums.sizes, distances)
     else:
-        noise, rounding = growth * _INTERCEPT_ROUNDING * point.value * is_free, 0.0
-        bracket = _slack(point, gradient, noise)[0]
-    gap = divergence + rounding + bracket
+        noise = n_roundings * EPSILON * _INTERCEPT_SIZE * point.value * is_free
+        slack = _slack(point, gradient, noise[:, None], distances)[0]
+        rounding = 0.0
+    gap = sums.divergence + rounding + slack
     return Proof(point.value - gap if gap < point.value else 0.0, theta, step, rounding)
 
 
 def rounding_allowance(objective: Objective, theta: Array) -> float:
     """How far rounding each value of X could move the objective."""
     no_step = np.zeros((1, theta.shape[1]))
-    sizes = objective.data.total(Rows.dual_gradient, objective.basis, theta, no_step, True)[1][1]
-    return _EPSILON * float(np.vdot(sizes, np.abs(theta)))
+    sizes = objective.data.total(Rows.dual_gradient, objective.basis, theta, no_step, True).sizes
+    return EPSILON * float(np.vdot(sizes, np.abs(theta)))
 
 
-def _slack(point: Point, gradient: Array, noise: Array) -> tuple[float, float]:
+def _slack(
+    point: Point, gradient: Array, noise: Array, distances: Distances
+) -> tuple[float, float]:
     """The slack, and the allowance for rounding. `noise` has a value for each entry or term."""
-    parts, strengths = runs(*gradient.shape), point.penalty.strengths(gradient)
-    sums = np.empty((parts.get("n_parts", 1), 6))
-    slack(point.theta, gradient, noise, noise.ndim - 1, strengths, sums, **parts)
-    exact, value, work, conjugate, rounding, _ = map(sum, columns := sums.T.tolist())
-    # Moving Q a share of the way to the targets brings G within the thresholds. The divergence is
-    # convex, so it gains at most that share of the loss.
-    excess, conjugated = max(columns[-1]), value - work + conjugate
-    moved = value - work / excess + (1 - 1 / excess) * point.loss
-    return max(exact + (conjugated if conjugated < moved else moved), 0.0), rounding
+    theta = point.theta.astype(float, copy=False)
+    gradient = gradient.astype(float, copy=False)
+    return proof_slack(theta, gradient, noise, point.penalty.strengths(theta), distances)

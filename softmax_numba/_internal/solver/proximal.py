@@ -6,11 +6,12 @@ that are nonzero or free, and none may pass through zero (Andrew and Gao, 2007).
 """
 
 from collections import deque
+from itertools import pairwise
 
 import numpy as np
 
-from ..core.quadratic import Blocks, descend_coordinates
-from ..machine.threads import thread_count
+from ..machine.threads import for_each
+from ..plain.coordinates import Couplings, SparseQuadratic, descend_coordinates
 from ..types import Array
 from . import tuning
 from .curvature import positive, sample_size
@@ -33,7 +34,10 @@ class ProximalLBFGS:
         self._support, self._terms, self._point = support, support.entries.terms, point
         n_rows, added = has_blocks * sample_size(d // 2), penalty.ridge + damping
         couplings, own, whole = objective.support_blocks(point.theta, support.entries, n_rows)
-        self._blocks = Blocks(*couplings, len(own) // support.width, support.width)
+        if K == 2:  # both classes move
+            couplings[0][:] *= 2
+            own = 2 * own
+        self._couplings = Couplings(*couplings)
         self._diagonal, self._whole = positive(own + added.take(self._terms)), whole + added
         # A term's mean square is one, so the fewer values it stores, the larger they are.
         sizes = np.sqrt(summary.n_rows / np.maximum(summary.n_stored, 1))
@@ -78,7 +82,7 @@ class ProximalLBFGS:
             step[zeros] = change[zeros] = 0
             if (product := step @ change) > max(earlier / 2, 1e-30 * after.value):
                 self._pairs.append((step, change, product))
-        if product > 0 and not len(self._blocks.values):  # a diagonal overshoots
+        if product > 0 and not len(self._couplings.values):  # a diagonal overshoots
             self._scale = min(1.0, product / (change @ (change / diagonal)))
 
     def _direction(self, objective: Objective, point: Point, with_shifts: bool) -> Array:
@@ -114,15 +118,24 @@ class ProximalLBFGS:
         return np.where(is_active, np.where(has_crossed, -x, move), target - x)
 
     def _proximal_step(self, x: Array, gradient: Array) -> Array:
-        target, blocks = x.copy(), self._blocks
-        starts = self._support.entries.layout.starts  # classes are apart, unless groups join them
-        parts = starts if blocks.width == 1 else starts[:2]
-        problem = target, gradient * self._scale, self._thresholds * self._scale
-        work, n_parts = np.zeros((len(parts), 2 * blocks.width)), len(parts) - 1
-        arguments = self._damped, blocks, parts, *problem, work, tuning.SWEEPS
-        n_threads = thread_count(tuning.MEMORY_COST * len(blocks.values))
-        descend_coordinates(*arguments, n_parts=n_parts, n_threads=n_threads)
-        return target
+        width = self._support.width
+        quadratic = SparseQuadratic(
+            diagonal=self._damped,
+            couplings=self._couplings,
+            n_groups=len(x) // width,
+            x=x.copy(),
+            slopes=gradient * self._scale,
+            thresholds=self._thresholds * self._scale,
+        )
+        # The classes can be solved apart, unless groups join them.
+        starts = self._support.entries.layout.starts.tolist()
+        runs = list(pairwise(starts if width == 1 else starts[:2]))
+
+        def descend(run: tuple[int, int]) -> None:
+            descend_coordinates(quadratic, *run, tuning.SWEEPS, np.empty((2, width)))
+
+        for_each(descend, runs, work=len(self._couplings.values))
+        return quadratic.x
 
     def _shifts(self, slopes: Array, is_active: Array, target: Array) -> Array:
         """A term's active entries can move together against only the other classes' curvature.

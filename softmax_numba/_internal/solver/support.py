@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.penalty import find_pulls
 from ..data.curvature import Entries
+from ..plain.penalty import find_kkt_ratios
 from ..types import Array
 from . import tuning
 from .objective import Objective, Point
@@ -85,4 +85,7 @@ def _support(mask: bytes | None, shape: tuple[int, int], grouped: bool) -> Suppo
 
 def _pulls(point: Point) -> tuple[Array, float]:
     pulls = np.empty(point.theta.shape)
-    return pulls, find_pulls(point.theta, point.gradient, point.penalty.strengths(pulls), pulls)
+    find_kkt_ratios(point.theta, point.gradient, point.penalty.strengths(pulls), pulls)
+    if pulls.shape[1] == 2:
+        pulls[:, 0] = 0
+    return pulls, np.count_nonzero(pulls == np.inf)

@@ -50,6 +50,8 @@ GROWTH, FIRST_ENTRIES = 1.5, 100  # candidates for each nonzero, and more; cost 
 SWEEPS = 15  # of coordinate descent in a step; past that, L-BFGS gains more for the time
 
 # Smaller problems.
+SMALL_PASS = 3e6  # rows x terms x classes, up to which a path is solved in compiled code
+SMALL_HESSIAN = 1e9  # rows x entries^2, past which that hands over to the general solver
 WORKING_SET_FROM = 1000  # parameters; a smaller lasso gains nothing from a working set
 WORKING_SET_SHARE = 0.85  # as `CANDIDATE`, where many more terms are near
 ROWS_PER_TERM = 10  # a smaller working set would save little beside the softmax of every row

@@ -119,7 +119,7 @@ class _Gauge:
             return self._of_residuals(residuals, strength)
         whole = np.zeros((2, *loss.shape))
         whole[0, terms], whole[1, terms[-len(step) :]] = theta, step
-        return self.of(loss.data.total(Rows.dual_gradient, loss.basis, *whole, False)[1][0])
+        return self.of(loss.data.total(Rows.dual_gradient, loss.basis, *whole, False).gradient)
 
     def _of_residuals(self, residuals: Array, strength: float) -> Array:
         rows, basis = self._loss.data, self._loss.basis

@@ -1,0 +1,168 @@
+"""Sums of the penalty over theta, which is (terms, K).
+
+    R(theta) = sum_j ridge_j |theta_j|^2 / 2 + lasso_j sum_g |theta_jg|
+
+A group g is `width` neighbouring values of a row: one, or all K if the lasso is grouped.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..machine.compile import inlined
+from ..machine.ordinary import Grid, Vector, compiled, helper
+
+NOISE_IN_EPSILONS = 90  # how many roundings of its parts a sum is allowed to be out by
+
+
+class Strengths(NamedTuple):
+    ridge: Vector  # for each term
+    lasso: Vector
+    width: int
+
+
+class Distances(NamedTuple):
+    """Weighted sums over the rows, between the model's P, the proof's Q and the targets Y."""
+
+    loss: float  # at least KL(Y | P)
+    divergence: float  # chi-square of Q from P
+    chi_square: float  # of Y from P
+
+
+@inlined
+def group_size(values: Grid, j: int, first: int, width: int) -> float:
+    """Return the 2-norm of values[j, first : first + width]."""
+    if width == 1:
+        return abs(values[j, first])
+    square = 0.0
+    for k in range(first, first + width):
+        square += values[j, k] * values[j, k]
+    return math.sqrt(square)
+
+
+@compiled
+def lasso_value(theta: Grid, penalty: Strengths) -> float:
+    value = 0.0
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], penalty.width):
+            value += penalty.lasso[j] * group_size(theta, j, first, penalty.width)
+    return value
+
+
+@compiled
+def lasso_change(theta: Grid, step: Grid, penalty: Strengths) -> float:
+    """Return the lasso's change from theta to theta + step.
+
+    |a| - |b| = (a - b) . (a + b) / (|a| + |b|) keeps the digits of a tiny step.
+    """
+    change = 0.0
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], penalty.width):
+            square_after = 0.0
+            growth = 0.0
+            for k in range(first, first + penalty.width):
+                square_after += (theta[j, k] + step[j, k]) * (theta[j, k] + step[j, k])
+                growth += step[j, k] * (2 * theta[j, k] + step[j, k])
+            if growth != 0:
+                both_norms = group_size(theta, j, first, penalty.width) + math.sqrt(square_after)
+                change += penalty.lasso[j] * growth / both_norms
+    return change
+
+
+@compiled
+def find_kkt_ratios(theta: Grid, gradient: Grid, penalty: Strengths, ratios: Grid) -> None:
+    """Give each entry its group's slope over its threshold, or infinity if it is nonzero or free.
+
+    A zero group is optimal where that ratio is at most one.
+    """
+    width = penalty.width
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], width):
+            ratio = math.inf
+            if penalty.lasso[j] > 0 and group_size(theta, j, first, width) == 0:
+                ratio = group_size(gradient, j, first, width) / penalty.lasso[j]
+            for k in range(first, first + width):
+                ratios[j, k] = ratio
+
+
+@helper
+def _cost_of_moving(share: float, distances: Distances) -> float:
+    """Return a bound on what the divergence gains when Q moves this share of the way to Y."""
+    by_convexity = share * distances.loss
+    # The root of chi-square is a norm, so the triangle inequality applies.
+    moved = share * math.sqrt(distances.chi_square)
+    by_triangle = moved * (moved + 2 * math.sqrt(distances.divergence))
+    return by_triangle if by_triangle < by_convexity else by_convexity
+
+
+@helper
+def bound_slack(
+    theta: Grid, gradient: Grid, noise: Grid, penalty: Strengths, distances: Distances
+) -> tuple[float, float]:
+    """Return a bound on the slack of `solver/proof.py`, and an allowance for rounding error.
+
+    The slack is R(theta) + R*(-G) + G . theta. `gradient` is G plus the ridge's gradient. Each of
+    its entries may be out by its `noise`, which is shaped like theta or has one value a term. So
+    much is forgiven, and the allowance is what it could do to the objective.
+    """
+    K = theta.shape[1]
+    width = penalty.width
+    smooth_slack = 0.0  # of the terms that have no lasso
+    # These are of the terms that have one.
+    value = 0.0  # R(theta)
+    conjugate = 0.0  # R*(-G)
+    g_dot_theta = 0.0
+    largest_kkt_ratio = 1.0
+    rounding = 0.0
+
+    for j in range(len(theta)):
+        ridge = penalty.ridge[j]
+        threshold = penalty.lasso[j]
+        doubt = 0.0  # in this term's G
+        largest_entry = 0.0
+        for first in range(0, K, width):
+            norm = group_size(theta, j, first, width)
+            steepness = group_size(gradient, j, first, width)
+            g_square = 0.0
+            for k in range(first, first + width):
+                # What is left of the gradient by the subgradient that comes nearest to cancelling it.
+                kkt_error = 0.0
+                if threshold == 0:
+                    kkt_error = gradient[j, k]
+                elif norm > 0:
+                    kkt_error = gradient[j, k] + threshold / norm * theta[j, k]
+                elif steepness > threshold:
+                    kkt_error = gradient[j, k] * (1 - threshold / steepness)
+                limit = noise[j, k if noise.shape[1] > 1 else 0]
+                forgiven = math.copysign(limit, kkt_error) if abs(kkt_error) > limit else kkt_error
+                doubt += abs(forgiven) + limit * (1 / NOISE_IN_EPSILONS)
+                if abs(theta[j, k]) > largest_entry:
+                    largest_entry = abs(theta[j, k])
+
+                slope = gradient[j, k] - forgiven
+                if threshold > 0:
+                    G = slope - ridge * theta[j, k]
+                    g_square += G * G
+                    g_dot_theta += G * theta[j, k]
+                elif slope != 0:  # infinite for a free term, as it should be
+                    smooth_slack += slope * slope / (2 * ridge)
+
+            if threshold > 0:
+                value += threshold * norm + ridge * norm * norm / 2
+                g_norm = math.sqrt(g_square)
+                if not g_norm <= threshold:
+                    conjugate += (g_norm - threshold) * (g_norm - threshold) / (2 * ridge)
+                    if not g_norm <= largest_kkt_ratio * threshold:
+                        largest_kkt_ratio = g_norm / threshold
+        rounding += 2 * doubt * largest_entry
+
+    # Two bounds on the lasso terms' slack are valid, so take the smaller.
+    # 1. The slack at G itself. Without a ridge, R* is infinite if any threshold is passed.
+    at_gradient = value + conjugate + g_dot_theta
+    # 2. Move Q part of the way to the targets. That scales G into the thresholds, where R* is zero.
+    scale = 1 / largest_kkt_ratio
+    at_scaled = value + scale * g_dot_theta + _cost_of_moving(1 - scale, distances)
+    slack = smooth_slack + (at_gradient if at_gradient < at_scaled else at_scaled)
+    return 0.0 if slack < 0 else slack, rounding
+
+
+proof_slack = compiled(bound_slack)
