@@ -120,7 +120,7 @@ def sites(n_levels, size=6):
 
 @pytest.mark.parametrize("level", [0, 599])  # the first is the reference
 def test_a_level_that_lacks_a_class_is_named_without_a_fit(level, monkeypatch):
-    forbid(monkeypatch, "softmax_numba._internal.inference.maximum.solve")
+    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
     table = sites(600)
     is_kept = (table["site"] != level) | (table["y"] != 1)
     with pytest.raises(sn.SeparationError, match=rf"Class 1 is .* by 'site\[{level}\]', so"):
@@ -147,7 +147,7 @@ def test_a_threshold_is_named_without_a_fit_unless_the_last_row_breaks_it(sign, 
     X[:, 4] = sign * (X[:, 4] + (y == 2))
     X[-1, 4] = sign * 0.5
     assert sn.infer(X, y).model.converged
-    forbid(monkeypatch, "softmax_numba._internal.inference.maximum.solve")
+    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
     with pytest.raises(sn.SeparationError, match=r"Class 2 is .* by 'x4', so"):
         sn.infer(X[:-1], y[:-1])
 

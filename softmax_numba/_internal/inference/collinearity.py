@@ -48,7 +48,7 @@ def condition_or_refuse(
         sentences.append(
             f"There are {loss.shape[0]:,} terms and only {loss.summary.n_rows:,} rows."
         )
-    sentences.append(_remedy(columns, redundancy, is_formula=table is not None))
+    sentences.append(_remedy(columns, redundancy))
     raise ValueError(" ".join(sentences))
 
 
@@ -148,11 +148,9 @@ def _describe_empty_cells(terms: list[DiscreteTerm]) -> list[str]:
     ]
 
 
-def _remedy(columns: EstimatedColumns, redundancy: _Redundancy, is_formula: bool) -> str:
-    names = [term.name for term in redundancy.to_drop]
-    if not is_formula:  # as X spells them, so that the list can be pasted into X.drop
-        names = [column.name for column, _ in columns.spans if str(column.name) in names]
-    where = "the formula" if is_formula else "X"
+def _remedy(columns: EstimatedColumns, redundancy: _Redundancy) -> str:
+    names = columns.as_given(redundancy.to_drop)
+    where = "the formula" if columns.schema.has_formula else "X"
     is_only_culprit = len(names) == 1 and redundancy.are_all_constant
     what = "it" if is_only_culprit else "the following"
     return f"Drop {what} from {where}: {names}. Or use fit with a penalty."

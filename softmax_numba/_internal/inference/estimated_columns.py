@@ -1,6 +1,6 @@
 """The columns of an unpenalised model: reference levels and unused levels are left out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class EstimatedColumns(NamedTuple):
     def terms(self) -> list[Term]:
         columns = [Term(str(column.name), list(span)) for column, span in self.spans]
         return getattr(self.schema, "terms", columns)  # a formula has its own
+
+    def as_given(self, terms: list[Term]) -> list[Any]:
+        """Return the terms' names as a formula or X has them, ready to paste into X.drop."""
+        names = [term.name for term in terms]
+        if self.schema.has_formula:
+            return names
+        return [column.name for column, _ in self.spans if str(column.name) in names]
 
 
 def choose_columns(problem: Problem) -> EstimatedColumns:

@@ -1,22 +1,20 @@
 """From a study to its `Estimate`: refuse what cannot be estimated, fit, and find the covariance."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from ..machine.threads import interruptibly
 from ..solver.driver import Outcome
 from ..solver.minimise import Report
 from ..solver.objective import Objective
-from ..solver.separation import Separation, find_separating_columns
+from ..solver.separation import find_separating_columns
 from ..types import Array
 from .collinearity import condition_or_refuse
 from .covariance import independent_meat, invert, sampled_meat
 from .estimate import Errors, Estimate
-from .estimated_columns import EstimatedColumns, choose_columns
+from .estimated_columns import choose_columns
 from .firth import FirthObjective
 from .hypotheses import likelihood_ratio
-from .maximum import has_no_maximum, maximise
+from .maximum import maximise, separation_of
 from .sampling import Sampling
 from .separation_message import separation_error
 from .study import Study
@@ -37,17 +35,18 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
     # 2. Fit. One column can show separation before that, and it may be a reference level's.
     by_one_column = find_separating_columns(with_all_levels)
     if by_one_column and not firth:
-        _refuse_separation(study, columns, by_one_column, problem.schema.feature_names)
+        finding = by_one_column.describe(problem.classes, problem.schema.feature_names)
+        raise separation_error(finding, study, columns, loss)
     outcome = _fit(working, firth, report)
     if outcome.separation:
-        _refuse_separation(study, columns, outcome.separation, columns.names)
+        finding = outcome.separation.describe(problem.classes, columns.names)
+        raise separation_error(finding, study, columns, loss)
 
     # 3. Invert the information.
     try:
         inverse = invert(working.hessian(outcome.theta)).matrix
     except np.linalg.LinAlgError as error:
-        n_terms = len(outcome.theta)
-        raise separation_error(_NEARLY_SEPARATED, problem, study.table, n_terms) from error
+        raise separation_error(_NEARLY_SEPARATED, study, columns, loss) from error
     point = working.evaluate(outcome.theta)
     theta = outcome.theta
     if not firth:  # a Newton step that is already paid for doubles the digits
@@ -73,7 +72,7 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
         basis=loss.basis,
         mixing=conditioned.mixing,
         firth=firth,
-        is_separated=firth and (by_one_column is not None or has_no_maximum(working)),
+        is_separated=firth and (by_one_column or separation_of(working)) is not None,
         theta=theta,
         least_objective=outcome.value,
         converged=outcome.converged,
@@ -96,14 +95,6 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
 def _fit(loss: Objective, firth: bool, report: Report) -> Outcome:
     objective = FirthObjective.of(loss, loss, np.eye(loss.shape[0])) if firth else loss
     return maximise(objective, loss.start(), report)
-
-
-def _refuse_separation(
-    study: Study, columns: EstimatedColumns, separation: Separation, names: list[str]
-) -> NoReturn:
-    """`names` are those of the columns that the separation's direction is in."""
-    finding = separation.describe(study.problem.classes, names)
-    raise separation_error(finding, study.problem, study.table, len(columns.features) + 1)
 
 
 def _kind_of_errors(sampling: Sampling | None, robust: bool) -> Errors:

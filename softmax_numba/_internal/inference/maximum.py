@@ -3,6 +3,7 @@
 from ..solver.driver import Outcome, solve
 from ..solver.minimise import Report
 from ..solver.objective import Objective
+from ..solver.separation import Separation
 from ..types import Array
 
 _TOL = 1e-11
@@ -18,9 +19,9 @@ def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> 
     return outcome
 
 
-def has_no_maximum(loss: Objective) -> bool:
-    """Return whether the classes are separated."""
+def separation_of(loss: Objective) -> Separation | None:
+    """Fit only to find out whether the classes are separated, and how."""
     try:
-        return solve(loss, loss.start(), _TOL, _MAX_ITER).separation is not None
-    except ArithmeticError:  # the linear programme failed, so separation is not shown
-        return False
+        return solve(loss, loss.start(), _TOL, _MAX_ITER).separation
+    except ArithmeticError:  # the linear programme failed, so no separation is shown
+        return None

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.rows import Data
 from ..errors import SeparationError, listing
 from ..inputs.problem import Problem
+from ..solver.objective import Objective
 from ..types import Array
 from .cells import (
     CellCounts,
@@ -20,13 +21,16 @@ from .cells import (
     levels_of_columns,
     levels_of_formula,
 )
+from .estimated_columns import EstimatedColumns
+from .separating_terms import terms_to_drop
+from .study import Study
 from .variables import VariableTable
 
 _SMALL_CLASS = 10  # rows; so is a class with fewer rows than the model has terms
+_TINY_SHARE = 0.1  # of the largest class's rows
 _MOST_DESCRIBED = 5  # levels with empty cells, or small classes
 _MOST_LEFT_OUT = 30  # levels; with more, it is simpler to drop their columns
 _MOST_ROUNDS = 10  # of leaving out rows, each of which can empty further cells
-_ALWAYS = "Use firth=True for finite estimates, or fit with a penalty."
 
 
 class _Exclusion(NamedTuple):
@@ -38,35 +42,33 @@ class _Exclusion(NamedTuple):
 
 
 def separation_error(
-    finding: str, problem: Problem, table: VariableTable | None, n_terms: int
+    finding: str, study: Study, columns: EstimatedColumns, loss: Objective
 ) -> SeparationError:
-    """`finding` says which classes are separated by what. `table` has a formula's variables."""
-    levels, leaks = _levels_and_numeric_leaks(problem, table)
+    """`finding` says which classes are separated by what. `loss` is on the estimated columns."""
+    problem = study.problem
+    levels, leaks = _levels_and_numeric_leaks(problem, study.table)
     no_level = np.full(len(levels.names), False)
     no_class = np.full(len(problem.classes), False)
     counts = count_cells(problem.data, levels, no_level, no_class)
     leaks += [name for name in _leaking_factors(levels, counts) if name not in leaks]
-    stays = np.array([owner not in leaks for owner in levels.owners], bool)
-    is_small = counts.by_class < max(_SMALL_CLASS, n_terms)
+    leaks_by_level = np.array([owner in leaks for owner in levels.owners], bool)
+    is_empty = counts.is_empty & ~leaks_by_level[:, None]
+    is_small = counts.by_class < max(_SMALL_CLASS, loss.shape[0])
 
     sentences = [finding]
     if leaks:
-        subject = "determines" if len(leaks) == 1 else "each determine"
-        sentences.append(
-            f"{listing(leaks, len(leaks))} {subject} y, and so may leak the answer or be an "
-            f"identifier. Drop {leaks}."
-        )
-    is_empty = counts.is_empty & stays[:, None]
+        verb = "determines" if len(leaks) == 1 else "each determine"
+        names = listing(leaks, len(leaks))
+        sentences.append(f"{names} {verb} y, and so may leak the answer or be an identifier.")
     if is_empty.any():
         sentences.append(_describe_empty_cells(levels, problem.classes, counts, is_empty))
     if is_small.any() or not (leaks or is_empty.any()):
         sentences.append(_describe_small_classes(problem.classes, counts.by_class, is_small))
-    sentences.append(_ALWAYS)
-    if is_empty.any():
-        sentences.append(_remedy_for_cells(problem, levels, counts, stays))
-    elif not leaks:
-        how = _how(problem.data)
-        sentences.append(f"Or drop some of those terms, merge classes, or leave a class out {how}.")
+
+    sentences.append("Use firth=True for finite estimates, or fit with a penalty.")
+    suspects = leaks + _owners(levels, is_empty.any(axis=1))
+    sentences.append(_remedy_by_dropping(study, columns, loss, suspects))
+    sentences.append(_remedy_by_subset(problem, levels, counts, leaks, leaks_by_level))
     return SeparationError(" ".join(sentences))
 
 
@@ -106,7 +108,7 @@ def _describe_empty_cells(
         for j in lacking[:_MOST_DESCRIBED]
     ]
     if len(lacking) > _MOST_DESCRIBED:
-        cells.append(f"and {len(lacking) - _MOST_DESCRIBED:,} more levels lack a class")
+        cells.append(f"and {len(lacking) - _MOST_DESCRIBED:,} more")
     return f"Empty cells: {'; '.join(cells)}."
 
 
@@ -115,15 +117,27 @@ def _describe_small_classes(classes: Array, sizes: Array, is_small: Array) -> st
     shown = np.argsort(sizes, kind="stable")[: np.clip(n_small, 1, _MOST_DESCRIBED)]
     parts = [f"{listing(classes[[k]])} has {_rows(sizes[k])}" for k in shown]
     if n_small > len(shown):
-        parts.append(f"and {n_small - len(shown):,} more are small")
+        parts.append(f"and {n_small - len(shown):,} more")
     return f"The smallest {'class' if len(shown) == 1 else 'classes'}: {'; '.join(parts)}."
 
 
-def _remedy_for_cells(problem: Problem, levels: LevelList, counts: CellCounts, stays: Array) -> str:
-    """`stays` is false for the levels of the columns that leak, which are dropped anyway."""
-    with_empty_cells = _owners(levels, counts.is_empty.any(axis=1) & stays)
-    by_dropping = f"merge levels or classes, or drop {with_empty_cells}"
-    can_go = stays & ~levels.is_interaction  # an interaction needs rows in all its combinations
+def _remedy_by_dropping(
+    study: Study, columns: EstimatedColumns, loss: Objective, suspects: list[Any]
+) -> str:
+    """`suspects` are the names of the columns or terms that leak y or have empty cells."""
+    suspect_names = set(map(str, suspects))
+    suspect_terms = [term for term in columns.terms if term.name in suspect_names]
+    to_drop = terms_to_drop(loss, columns.terms, suspect_terms)
+    if to_drop is not None:
+        return f"Or drop {columns.as_given(to_drop)}, without which the estimate exists."
+    return f"Or drop {suspects}." if suspects else "Or drop some of those terms."
+
+
+def _remedy_by_subset(
+    problem: Problem, levels: LevelList, counts: CellCounts, leaks: list[Any], leaks_by_level: Array
+) -> str:
+    how = "with subset=" if problem.data.is_in_memory else "by filtering the Dask data"
+    can_go = ~leaks_by_level & ~levels.is_interaction  # an interaction needs all its combinations
     is_level_out, is_class_out, left = _plan_exclusion(problem.data, levels, counts, can_go)
     is_worthwhile = (
         counts.total / 2 <= left.total < counts.total
@@ -131,27 +145,28 @@ def _remedy_for_cells(problem: Problem, levels: LevelList, counts: CellCounts, s
         and np.count_nonzero(is_level_out) <= _MOST_LEFT_OUT
     )
     if not is_worthwhile:
-        return f"Or, to have no empty cell, {by_dropping}, or leave rows out {_how(problem.data)}."
+        return f"Or merge levels or classes, or leave some out {how}."
     left_out = []
     if is_class_out.any():
         left_out.append(_classes(problem.classes[is_class_out], len(is_class_out)))
     if is_level_out.any():
         left_out.append(listing(np.array(levels.names)[is_level_out], _MOST_LEFT_OUT))
-    by_subset = (
-        f"leave out the {_rows(counts.total - left.total)} of {' and of '.join(left_out)} "
-        f"{_how(problem.data)}"
+    remedy = (
+        f"leave out the {_rows(counts.total - left.total)} of {' and of '.join(left_out)} {how}"
     )
-    # A column that keeps all its rows in one level has become constant.
-    is_unusable = stays & (left.is_empty.any(axis=1) | (left.by_level == left.total))
-    if is_unusable.any():
-        by_subset += f" and drop {_owners(levels, is_unusable)}"
-    return f"Or, to have no empty cell, {by_subset}; or else {by_dropping}."
+    is_constant = left.by_level == left.total
+    is_unusable = ~leaks_by_level & (left.is_empty.any(axis=1) | is_constant)
+    if to_drop := leaks + _owners(levels, is_unusable):
+        remedy += f" and drop {to_drop}"
+    return f"Or merge levels or classes, or {remedy}, which leaves no empty cell."
 
 
 def _plan_exclusion(data: Data, levels: LevelList, counts: CellCounts, can_go: Array) -> _Exclusion:
-    """For each empty cell, leave out its class or its level, whichever loses fewer rows."""
+    """Leave out the tiny classes. Then for each empty cell, leave out its class or its level."""
     is_level_out = np.full(len(counts.by_level), False)
-    is_class_out = np.full(len(counts.by_class), False)
+    is_class_out = counts.by_class < min(_SMALL_CLASS, _TINY_SHARE * counts.by_class.max())
+    if is_class_out.any():
+        counts = count_cells(data, levels, is_level_out, is_class_out)
     for _ in range(_MOST_ROUNDS):
         is_empty = counts.is_empty & can_go[:, None]
         if not is_empty.any():
@@ -159,7 +174,7 @@ def _plan_exclusion(data: Data, levels: LevelList, counts: CellCounts, can_go: A
         rows_lacking_class = counts.by_level @ is_empty
         is_class_cheaper = counts.by_class < rows_lacking_class
         if is_class_cheaper.any():
-            # Only the smallest: without it, leaving out levels may be cheaper for the rest.
+            # Only the smallest: without those, leaving out levels may lose fewer rows.
             sizes = np.where(is_class_cheaper, counts.by_class, np.inf)
             is_class_out |= sizes <= 2 * sizes.min()
         else:
@@ -171,10 +186,6 @@ def _plan_exclusion(data: Data, levels: LevelList, counts: CellCounts, can_go: A
 def _owners(levels: LevelList, is_chosen: Array) -> list[Any]:
     """Return the columns or terms that have any of the chosen levels."""
     return list(dict.fromkeys(levels.owners[j] for j in np.flatnonzero(is_chosen)))
-
-
-def _how(data: Data) -> str:
-    return "with subset=" if data.is_in_memory else "by filtering the Dask data"
 
 
 def _rows(count: int) -> str:
