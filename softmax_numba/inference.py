@@ -80,7 +80,7 @@ class Inference:
         self._n_threads = n_threads
         names = term_names(estimate.columns.names)
         self._coefficients = coefficients.Coefficients(estimate, baseline, names)
-        self.model = Model(estimate.model_state(baseline))
+        self.model = self._with_pointer_to_rows(Model(estimate.model_state(baseline)))
         self.baseline = estimate.classes.tolist()[baseline]
         self.n_obs = (
             round(estimate.total_weight, 0) if estimate.is_survey else estimate.total_weight
@@ -99,7 +99,7 @@ class Inference:
         stored = up_to_date(stored, "Inference")
         estimate = restore_estimate(stored["estimate"])
         Inference.__init__(self, estimate, stored["baseline"], stored["n_threads"])
-        self.model = stored["model"]  # with any edits
+        self.model = self._with_pointer_to_rows(stored["model"])  # with any edits
 
     # A copy stays in this process, so unlike a pickle it keeps the columns that `over` may name.
     def __copy__(self) -> Self:
@@ -129,7 +129,13 @@ class Inference:
     @cached_property
     def _own_model(self) -> Model:
         """The user may edit `model`, which must change none of our figures."""
-        return Model(self._estimate.model_state(self._baseline))
+        return self._with_pointer_to_rows(Model(self._estimate.model_state(self._baseline)))
+
+    def _with_pointer_to_rows(self, model: Model) -> Model:
+        """Make the model's errors mention `rows_used`, if it is asked about the whole table."""
+        if self._estimate.left_out and self._estimate.given_rows:
+            model._n_rows_given = len(self._estimate.given_rows.is_used)
+        return model
 
     @property
     def rows_used(self) -> Array:

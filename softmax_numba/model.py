@@ -37,6 +37,7 @@ from ._internal.types import Array, DataFrame, Features, Offset, Unseen
 __all__ = ["Model", "load"]
 
 _SURELY_FITS = 1 << 25  # bytes of a result, below which the memory's size is not looked up
+_ROWS_LEFT_OUT = "infer left some rows out. To predict on the others, pass X[result.rows_used]."
 
 
 class Model:
@@ -54,6 +55,7 @@ class Model:
     def __init__(self, state: State) -> None:
         self._editable = EditableState(state)
         self._schema = state.schema
+        self._n_rows_given: int | None = None  # to an `infer` that left some out; never stored
 
     @property
     def classes(self) -> Array:
@@ -183,6 +185,14 @@ class Model:
             )
         if is_dask(X):
             return self._predict_lazily(output, unseen, X, offset)
+        try:
+            return self._predict_in_memory(output, unseen, X, offset)
+        except ValueError as error:
+            if getattr(X, "shape", ())[:1] == (self._n_rows_given,):
+                error.args = (f"{error} {_ROWS_LEFT_OUT}",)
+            raise
+
+    def _predict_in_memory(self, output: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         if offset is not None:
             X, named = take_columns(X, offset=offset)
             require_same_index(X=X, **named)

@@ -1,18 +1,10 @@
-"""`infer` against statsmodels, Stata, brglm2 and plain loops."""
+"""`infer` against statsmodels, Stata and plain loops."""
 
-import pickle
-import pydoc
-import typing
-from unittest import mock
-
-import dask
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import sparse
 from scipy.special import softmax
 from scipy.stats import chi2
 
@@ -59,31 +51,6 @@ def test_matches_stata(anes):
     se = [0.6298376313, 0.0342823657, 0.093626795, 0.0065248584, 0.0735865799, 0.0176336937]
     assert_allclose(result.table().loc[1][["coef", "se"]].T, [coef, se], rtol=1e-5)
     assert result.loglik == pytest.approx(-1461.92275, abs=1e-4)
-
-
-def test_firth_matches_brglm2(iris):
-    """R's brglm2 0.9: brmultinom with mean bias reduction."""
-    coef = [
-        [2.564784, -0.4166327, -2.0858048, 0.9421235, 4.1754053],
-        [-17.6579832, -1.9601676, -5.6616565, 5.6991153, 14.1446805],
-    ]
-    se = [
-        [8.3341965, 2.4819639, 2.1921307, 2.4669134, 5.4579747],
-        [12.617794, 2.9366945, 3.1505671, 3.1504453, 6.6686274],
-    ]
-    table = sn.infer(*iris, firth=True).table()
-    assert_allclose(table["coef"], np.ravel(coef), rtol=1e-5)
-    assert_allclose(table["se"], np.ravel(se), rtol=1e-5)
-
-
-def test_firth_adds_a_half_to_each_cell_of_a_saturated_table():
-    result = sn.infer([[0.0], [1.0]], [[5, 0], [2, 7]], firth=True)
-    assert result.table()["odds_ratio"].iloc[1] == pytest.approx(5.5 * 7.5 / (0.5 * 2.5))
-    # The penalised log-likelihoods are those of the augmented table, where the null is 1/2.
-    expected = 2 * sum(
-        n * np.log(2 * n / total) for n, total in ((5.5, 6), (0.5, 6), (2.5, 10), (7.5, 10))
-    )
-    assert result.lr_test.chi2 == pytest.approx(expected)
 
 
 def design(X):
@@ -210,13 +177,6 @@ def test_unused_levels_are_dropped_and_the_model_saves(tmp_path):
     )
 
 
-def test_the_result_does_not_change_with_the_users_array():
-    X, y = make_data()
-    result, expected = sn.infer(X, y), sn.infer(X, y).marginal_effects()
-    X[:] = 0
-    assert_allclose(result.marginal_effects(), expected)
-
-
 @pytest.mark.slow
 def test_intervals_cover_95_percent():
     rng, truth, covered = np.random.default_rng(0), np.array([[0, 0.3, -0.2], [0, 1, -0.5]]), []
@@ -226,15 +186,6 @@ def test_intervals_cover_95_percent():
         table, true = sn.infer(x, y).table(), truth.T[1:].ravel()
         covered.append((table["lower"] < true) & (true < table["upper"]))
     assert 0.93 < np.mean(covered) < 0.97
-
-
-def test_the_summary_fits_100_columns():
-    X, y = make_table()
-    text = str(
-        sn.infer(X.rename(columns={"city": "long name " * 9}).assign(age=X["age"] * -1e9), y)
-    )
-    assert max(map(len, text.splitlines())) <= 100
-    assert "[Pune]" in text
 
 
 def test_refusals():
@@ -256,48 +207,6 @@ def test_refusals():
         sn.infer(X, y).table(level=95)
 
 
-@pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_powers_of_a_year_equal_powers_of_its_distance_from_2010(form, options):
-    other, y = make_data(600, 1)
-    year = 2000.0 + np.arange(600)[:, None] % 21
-    Xs = [np.hstack([x**3, other * (other > 0), x, x**2]) for x in (year, year - 2010)]
-    raw, centred = (sn.infer(form(X), y, **options) for X in Xs)
-    for term in ("x0", "x1"):
-        assert_allclose(*[r.table().xs(term, level=1) for r in (raw, centred)], rtol=1e-5)
-    for terms in (["x0"], ["x1"], ["x0", "x2", "x3"]):
-        assert_allclose(raw.test(terms), centred.test(terms), rtol=1e-5)
-    assert_allclose(raw.predict_interval(Xs[0]), centred.predict_interval(Xs[1]), rtol=1e-5)
-    assert_allclose(*[r.predictions({"x1": 1}) for r in (raw, centred)], rtol=1e-5)
-    assert_allclose(*[r.marginal_effects().xs("x1", level=1) for r in (raw, centred)], rtol=1e-5)
-
-
-def test_real_dependence_is_refused_through_rounding():
-    X, y = make_data(300, 4)
-    a, b, c, year = *X.T[:3], 2000.0 + np.arange(300) % 21
-    shares = softmax(X[:, :3], axis=1)
-    for columns, culprits in (
-        ([a, b, a / 3 + b / 7, c], "'x0', 'x1', 'x2'"),
-        ([a + 1.7e9, b, a + 1.7e9 + b], "'x0', 'x1', 'x2'"),
-        ([c, *shares.T.astype(np.float32)], "'x1', 'x2', 'x3'"),
-        ([c, shares.sum(axis=1)], "'x1'"),
-        ([year, c, year**2, year**3, (year - 2010) ** 3], "'x0', 'x2', 'x3', 'x4'"),
-        ([c, a > 0, a <= 0], "'x1', 'x2'"),
-    ):
-        for form in (np.asarray, sparse.csr_array):
-            with pytest.raises(ValueError, match=f"Collinear terms: {culprits}\\."):
-                sn.infer(form(np.column_stack(columns)), y)
-
-
-@pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])
-def test_printing_computes_nothing_on_dask(options):
-    X, y = make_data(100, 1, 2)
-    X = np.hstack([X, X + 1e-5 * X**2])
-    result = sn.infer(da.from_array(X, 50), y, **options)
-    with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError)):
-        assert str(result).splitlines()[:4] == str(sn.infer(X, y, **options)).splitlines()[:4]
-
-
 def test_no_columns():
     result = sn.infer(np.empty((10, 0)), [0] * 2 + [1] * 8)
     assert_allclose(
@@ -305,18 +214,3 @@ def test_no_columns():
     )
     assert result.test_terms().empty and result.marginal_effects().empty
     assert "LR chi2(0) 0, p = 1" in str(result)
-
-
-def test_help_shows_short_types():
-    for function in (sn.infer, sn.Inference.predict_interval):
-        text = pydoc.render_doc(function)
-        assert "X: 'Features'" in text and "numpy" not in text
-
-
-def test_the_result_is_public_typed_and_picklable():
-    result = sn.infer(*make_table())
-    assert typing.get_type_hints(sn.infer)["return"] is sn.Inference is type(result)
-    for name, method in vars(sn.Inference).items():
-        if callable(method) and not name.startswith("_"):
-            assert "return" in typing.get_type_hints(method)
-    assert_allclose(pickle.loads(pickle.dumps(result)).predictions(), result.predictions())

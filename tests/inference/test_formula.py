@@ -232,3 +232,20 @@ def test_a_formula_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "formulaic", None)
     with pytest.raises(ImportError, match="'formula' extra"):
         sn.infer(*awkward_table(), formula="age")
+
+
+@pytest.mark.parametrize(
+    "formula, name, terms",
+    [
+        ("bs(age, df=4) + tv", "age", ["bs(age, df=4)"]),
+        ("C(educ) + tv", "educ", ["C(educ)"]),
+        ("log(age) * tv + I(age**2)", "age", ["log(age)", "log(age):tv", "I(age**2)"]),
+        ("age * tv + I(age**2)", "age", ["age"]),  # a term has that very name
+    ],
+)
+def test_a_variables_name_tests_the_terms_that_hold_it(formula, name, terms):
+    result = infer(formula)
+    test = result.test(name)
+    pd.testing.assert_series_equal(test, result.test(terms))
+    columns = [term for term in result.table().loc["R"].index if name in term]
+    assert test["df"] == (2 if terms == [name] else 2 * len(columns))

@@ -3,6 +3,7 @@
 import io
 import sys
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -64,3 +65,17 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="'plot' extra"):
         sn.infer(*RESULT_ARGUMENTS).plot("age")
+
+
+@pytest.mark.parametrize("formula", [None, "age * I(waves**2)"])
+def test_curves_by_a_number_with_few_values(formula):
+    table = ELECTION[["vote", "age"]].assign(waves=np.take([3, 0, 2], ELECTION.index % 3))
+    result = sn.infer(table, "vote", formula=formula)
+    ax = result.plot("age", by="waves", ax=Figure().subplots())
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert labels[:3] == ["0.0, waves 0", "0.0, waves 2", "0.0, waves 3"]
+    expected = result.predictions({"age": 91, "waves": 2})["probability"].iloc[0]
+    assert_allclose(ax.lines[1].get_xydata()[-1], [91, expected])
+    for by, message in (("age", "at most 12 values"), ("waves", "another variable")):
+        with pytest.raises(ValueError, match=message):
+            result.plot("waves", by=by)

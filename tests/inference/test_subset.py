@@ -118,6 +118,7 @@ def test_refusals():
         ({"subset": ROW < 0}, "944 outside the subset"),
         ({"subset": OLD, "offset": np.zeros((9, 3))}, r"offset is \(9, 3\)"),
         ({"missing": "omit"}, "missing must be one of"),
+        ({"missing": "impute"}, "standard errors would be too small.*missing='drop'"),
     ):
         with pytest.raises(ValueError, match=message):
             sn.infer(X, PARTY, **options)

@@ -9,7 +9,7 @@ from .selection import describe_counts
 
 _FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."
 _SEPARATED = (
-    "The classes are separated. Under separation, only Firth's penalty keeps estimates finite."
+    "Separation: the classes are separated, and only Firth's penalty keeps the estimates finite."
 )
 _LABEL_WIDTH = 32
 _NUMBER_WIDTH = 11

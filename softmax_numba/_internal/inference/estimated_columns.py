@@ -86,7 +86,7 @@ def _require_small_table(spans: list[tuple[Column, range]], n_classes: int) -> N
         n_left -= column.width - 1
     hint = ""
     if n_left * n_classes <= MAX_FACTOR_SIZE:
-        hint = f" It is enough to drop the factors with most levels: {widest}."
+        hint = f" It would be within the limit without the factors that have most levels: {widest}."
     require_small(n_terms, n_classes, hint)
 
 

@@ -84,7 +84,7 @@ def _read_variables(
     for column, _ in schema.spans():
         name = column.name
         is_long = np.abs(table[name]).max() >= LONGEST_EXACT
-        if name in inside_C and is_long and _holds_integers(frame[name]):
+        if name in inside_C and is_long and len(np.unique(table[name])) < frame[name].nunique():
             raise lost_digits(name)
         if column.levels or name not in outside_C:
             column, table[name] = _with_used_levels(column, table[name])
