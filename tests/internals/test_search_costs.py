@@ -45,9 +45,10 @@ def test_probabilities_that_were_not_kept_are_found_again(form, d, monkeypatch):
     assert_allclose(sn.fit_cv(form(X), y, tol=1e-12, **options).held_out, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_early_end_saves_the_later_fits_of_every_path(fitted):
-    count = len(sn.fit_cv(*make_data(150, 25), l1_ratio=1).scores)
-    assert 6 * count <= len(fitted) < 6 * (count + 4) < 6 * 40
+    count = len(sn.fit_cv(*make_data(600, 60), l1_ratio=1).scores)
+    assert 6 * count <= len(fitted) < 6 * (count + 3) < 6 * 40
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

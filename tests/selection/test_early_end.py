@@ -1,5 +1,7 @@
 """A search on the default grid ends once weaker penalties cannot win."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +88,17 @@ def test_the_edge_warning_does_not_blame_max_features_for_an_early_end(max_featu
 def test_one_split_has_no_standard_error_and_still_ends():
     rows = np.arange(150)
     assert len(sn.fit_cv(X, Y, folds=[(rows < 100, rows >= 100)]).scores) < 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_number_of_threads_changes_no_bit(l1_ratio):
+    X, y = make_data(6000, 40, 6, signal=0.3)
+    X = np.hstack([X, np.random.default_rng(1).normal(size=(6000, 60))])
+    X[::9, 0] = np.nan
+    options = {"l1_ratio": l1_ratio, "n_penalties": 20, "folds": 3, "missing": "impute"}
+    with warnings.catch_warnings(action="ignore"):
+        one, two = (sn.fit_cv(X, y, n_threads=count, **options) for count in (1, 2))
+    assert len(one.scores) < 20
+    assert one.scores.equals(two.scores)
+    assert_array_equal(one.held_out, two.held_out)

@@ -43,6 +43,7 @@ class HeldOut:
     def __init__(self, plan: Plan, splits: list[Split], summary: Summary) -> None:
         """`summary` is of all the rows, and sets the folds' share of threads and memory."""
         self.n_fitted = 0
+        self.pass_work = summary.pass_work
         self._plan = plan
         self._summary = summary
         n_parameters = summary.mean.size * len(plan.classes)
@@ -57,7 +58,7 @@ class HeldOut:
     def extend(self, count: int, beside: Sequence[Callable[[], None]] = ()) -> None:
         """Take every fold to `count` penalties. `beside` are more jobs for the same threads."""
         jobs = [*beside, *(partial(fold.extend, count) for fold in self._folds)]
-        for_each(call, jobs, self._summary.pass_work, self._most_running)
+        for_each(call, jobs, self.pass_work, self._most_running)
         self.n_fitted = count
         self._folds = [fold for fold in self._folds if fold.is_scorable]
         if not self._folds:

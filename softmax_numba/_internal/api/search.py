@@ -11,7 +11,10 @@ from .held_out import HeldOut
 
 _RUN = 3  # a curve has turned when this many penalties in a row are clearly worse than its best
 _LEAST_RISE = 0.01  # "clearly": by a standard error, and by at least this share of the best
-_STRIDE = 4  # penalties between two looks at the curves
+# A look at the curves comes every _RUN penalties. Where a pass over the rows is less work than
+# this, in multiply-adds, a look costs more than a fit, and comes less often.
+_LITTLE_WORK = 1e5
+_LONG_STRIDE = 12
 
 
 def search(path: GrowingPath, held_out: HeldOut, measure: Measure, n_required: int) -> int:
@@ -20,6 +23,7 @@ def search(path: GrowingPath, held_out: HeldOut, measure: Measure, n_required: i
     That is up to the first at which both the measure and the log-loss have turned upward. The
     log-loss counts because it is smooth, where an error rate can rise and fall by chance.
     """
+    stride = _LONG_STRIDE if held_out.pass_work < _LITTLE_WORK else _RUN
     count = n_required
     while held_out.n_fitted < path.limit:
         if path.max_features is not None:  # the folds should go no further than the path does
@@ -27,11 +31,13 @@ def search(path: GrowingPath, held_out: HeldOut, measure: Measure, n_required: i
         count = min(count, path.limit)
         if count > held_out.n_fitted:
             held_out.extend(count, beside=[partial(path.extend, count)])
-        is_over = _has_turned(held_out, measure) & _has_turned(held_out, MEASURES["log_loss"])
+        is_over = _has_turned(held_out, measure)
+        if is_over.any():
+            is_over &= _has_turned(held_out, MEASURES["log_loss"])
         is_over[: n_required - 1] = False
         if is_over.any():
             return int(is_over.argmax()) + 1
-        count += _STRIDE
+        count += stride
     return path.limit
 
 
@@ -45,6 +51,7 @@ def _has_turned(held_out: HeldOut, measure: Measure) -> Array:
     means, errors = held_out.curve(measure)
     losses = measure.as_loss(means)
     places = np.arange(len(losses))
+    # Each of these looks only at the curve up to its own place.
     least = np.minimum.accumulate(losses)
     best = np.maximum.accumulate(np.where(losses == least, places, 0))
     is_worse = losses > least + np.fmax(errors[best], _LEAST_RISE * least)
