@@ -197,7 +197,8 @@ class Inference:
     def contrast(self, weights: Mapping[tuple[Any, str], float], level: float = 0.95) -> pd.Series:
         """A weighted sum of coefficients, such as {("car", "age"): 1, ("bus", "age"): -1}.
 
-        The keys are `table`'s (class, term). Returns estimate, se, z, p, lower and upper.
+        The keys of `weights` are `table`'s (class, term). Returns estimate, se, z, p, and the lower
+        and upper limits at the confidence `level`.
         """
         return self._coefficients.contrast(weights, _confidence(level))
 
@@ -269,7 +270,7 @@ class Inference:
             return averages.comparison_table(estimate, means, False, level)
 
     def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
-        """Draw `predictions` along a variable, with 95% limits, and for each value of `by`.
+        """Draw `predictions` along `variable`, with 95% limits, and for each value of `by`.
 
         `by` is a factor, or a number with at most 12 values. Returns the matplotlib axes: `ax`, or
         new ones. Needs the `plot` extra.
@@ -286,7 +287,10 @@ class Inference:
         offset: Offset | None = None,
         unseen: Unseen = "error",
     ) -> Interval:
-        """Confidence limits for `model.predict_proba`: two (rows, classes) arrays."""
+        """Confidence limits for `model.predict_proba`: two (rows, classes) arrays.
+
+        `level` is their confidence. `X`, `offset` and `unseen` are as in `Model`.
+        """
         level = _confidence(level)
         scores = self._own_model.decision_function(X, offset=offset, unseen=unseen)
         features = self._estimate.columns.schema.encode(X, 0, unseen)

@@ -43,9 +43,11 @@ _ROWS_LEFT_OUT = "infer left some rows out. To predict on the others, pass X[res
 class Model:
     """A softmax regression, as returned by `fit` or `load`.
 
-    The predict methods take what `fit` takes as X. They return NumPy arrays, or lazy Dask
-    arrays for Dask input, whose columns follow `classes`. They also take:
+    The four predict methods return NumPy arrays, or lazy Dask arrays for Dask input, whose
+    columns follow `classes`. They share their arguments.
 
+    Args:
+        X: Anything that `fit` takes as X. It may have gaps if `missing` was "impute".
         offset: Added to the scores: (rows, classes), or a list of X's columns. A model fitted
             with an offset needs one; for any other it is optional.
         unseen: A level that the model was not fitted on is an "error", or with "ignore" adds
@@ -155,7 +157,7 @@ class Model:
         )
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, for `load`. If writing fails, an old file stays whole."""
+        """Write the model to `path`, for `load`. If writing fails, an old file stays whole."""
         write_state(self._state, path)
 
     def __repr__(self) -> str:
@@ -234,7 +236,7 @@ def _require_room(n_rows: int, n_classes: int) -> None:
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Read a model written by `Model.save`, in this release or an earlier one."""
+    """Read the file `path`, which `Model.save` wrote in this release or an earlier one."""
     return Model(read_state(path))
 
 

@@ -36,7 +36,10 @@ class Path:
         return pd.DataFrame(columns, index=pd.Index(self.penalties, name="penalty"))
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the largest coefficients against the penalty. Takes and returns an Axes."""
+        """Draw the largest coefficients against the penalty.
+
+        Returns the matplotlib axes: `ax`, or new ones. Needs the `plot` extra.
+        """
         return plot_path(self.penalties, [model._state for model in self.models], ax)
 
     def __repr__(self) -> str:
@@ -79,7 +82,7 @@ class CrossValidation:
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the held-out measure and the number of features against the penalty.
 
-        Takes and returns a matplotlib Axes.
+        Returns the matplotlib axes: `ax`, or new ones. Needs the `plot` extra.
         """
         measure = MEASURES[self._measure]
         values, errors = measure.plotted(self.scores)

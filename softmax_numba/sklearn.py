@@ -33,18 +33,29 @@ def _for_any_solver(tags: Tags) -> Tags:
 class LogisticRegression(_Single):
     """scikit-learn's `LogisticRegression`, with its arguments and attributes, at the optimum.
 
-    `solver`, `dual`, `intercept_scaling` and `random_state` have no effect. `tol` can only make
-    the fit tighter than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
+    Arguments come and go between scikit-learn's releases, and any not listed here is as in yours.
+
+    Args:
+        C: The inverse of the penalty's strength.
+        l1_ratio, penalty: 0 or "l2" for ridge, 1 or "l1" for lasso, or else the elastic net.
+        fit_intercept: Whether to fit intercepts. They are never penalised.
+        class_weight: "balanced", or a dict from class to weight.
+        warm_start: Start from the previous fit.
+        tol: It can only make a fit tighter than a relative gap of 1e-10.
+        max_iter: It can only allow more than 1,000 steps.
+        verbose: Show a progress bar.
+        solver, dual, intercept_scaling, random_state: These have no effect.
+        n_jobs: As in scikit-learn. It does not set the solver's threads.
     """
 
     fit = _checking_parameters(with_our_solver(_Single.fit))
 
     def predict_proba(self, X: Features) -> Array:
-        """Each row's probability of each class, in the order of `classes_`."""
+        """For each row of `X`, the probability of each class, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Features) -> Array:
-        """The logarithms of the probabilities, finite even where those round to zero."""
+        """The logarithms of the probabilities for `X`, finite even where those round to zero."""
         scores, scheme = self.decision_function(X), getattr(self, "multi_class", None)
         if scores.ndim == 1:
             logits = 2 * scores if scheme == "multinomial" else scores
@@ -69,9 +80,23 @@ class LogisticRegression(_Single):
 class LogisticRegressionCV(_CrossValidated, LogisticRegression):
     """scikit-learn's `LogisticRegressionCV`, with its arguments and attributes, at the optimum.
 
-    Each fold is one path, from the smallest C to the largest. `solver`, `dual`,
-    `intercept_scaling` and `random_state` have no effect. `tol` can only make the fits tighter
-    than a relative gap of 1e-10, and `max_iter` only allow more than 1,000 steps.
+    Each fold is one path, from the smallest C to the largest. Arguments come and go between
+    scikit-learn's releases, and any not listed here is as in yours.
+
+    Args:
+        Cs: The values of C to try, or how many to take from 1e-4 to 1e4.
+        l1_ratios, penalty: The mixes of ridge and lasso to try.
+        cv: A number of stratified folds, a splitter, or (train, test) pairs.
+        scoring: The scorer to choose by.
+        refit: Fit all the rows at the best C. Otherwise, average the folds' best fits.
+        n_jobs: How many folds to fit at once.
+        use_legacy_attributes: Keep scikit-learn's earlier shapes of the fitted attributes.
+        fit_intercept: Whether to fit intercepts. They are never penalised.
+        class_weight: "balanced", or a dict from class to weight.
+        tol: It can only make a fit tighter than a relative gap of 1e-10.
+        max_iter: It can only allow more than 1,000 steps.
+        verbose: Show a progress bar.
+        solver, dual, intercept_scaling, random_state: These have no effect.
     """
 
     @_checking_parameters
@@ -92,8 +117,19 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
 class SoftmaxClassifier(LogisticRegression):
     """`LogisticRegression` with only the arguments that have an effect.
 
-    `tol`, `max_iter` and `n_threads` are those of `softmax_numba.fit`, and `model_` is the fitted
-    `Model`. The default `tol` is tighter than `fit`'s: probabilities are good to about 1e-6.
+    Args:
+        C: The inverse of the penalty's strength.
+        l1_ratio: 0 for ridge, 1 for lasso, between them for the elastic net.
+        fit_intercept: Whether to fit intercepts. They are never penalised.
+        class_weight: "balanced", or a dict from class to weight.
+        tol: As in `fit`, but tighter by default: probabilities are good to about 1e-6.
+        max_iter: The most steps to take.
+        warm_start: Start from the previous fit.
+        n_threads: The most threads to use. By default, all that Numba has.
+
+    Attributes:
+        model_: The fitted `Model`.
+        classes_, coef_, intercept_, n_iter_: As in scikit-learn. Two classes have one row.
     """
 
     solver = "lbfgs"  # scikit-learn, eli5 and skl2onnx all look for one
@@ -129,7 +165,7 @@ class SoftmaxClassifier(LogisticRegression):
 
     @_checking_parameters
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to X and the labels y, and return self."""
+        """Fit the model to `X` and the labels `y`, with any `sample_weight`, and return self."""
         matrix, labels = validate_data(self, X, y, accept_sparse="csr", dtype=[float, np.float32])
         check_labels(labels)
         classes, start = np.unique(labels), None

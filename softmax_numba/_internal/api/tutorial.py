@@ -32,7 +32,12 @@ _TINY_WORK = 3e5  # a larger step is quicker by the tiled pass, called from Pyth
 
 
 def h_theta(theta: Any, x: Any) -> Array:
-    """The probability of each class: (K,) for one row, (m, K) for a matrix."""
+    """The probability of each class: (K,) for one row, (m, K) for a matrix.
+
+    Args:
+        theta: (K, n) coefficients: a row for each class.
+        x: One row of n values, or an (m, n) matrix.
+    """
     x = x if is_sparse(x) else as_floats("x", x)
     is_row = x.ndim == 1
     X = as_matrix(x[None] if is_row else x, "x")
@@ -43,12 +48,18 @@ def h_theta(theta: Any, x: Any) -> Array:
 
 
 def cost(theta: Any, X: Any, y: Any) -> float:
-    """The mean cross-entropy."""
+    """The mean cross-entropy.
+
+    Args:
+        theta: (K, n) coefficients: a row for each class.
+        X: (m, n) rows, with their column of ones if there is an intercept.
+        y: Each row's class, from 0 to K - 1.
+    """
     return _cost_gradient(*_read(theta, X, y))[0]
 
 
 def gradient(theta: Any, X: Any, y: Any) -> Array:
-    """The gradient of `cost`, shaped like theta."""
+    """The gradient of `cost`, shaped like `theta`. `X` and `y` are as in `cost`."""
     return _cost_gradient(*_read(theta, X, y))[1].T.copy()
 
 
@@ -64,8 +75,15 @@ def gradient_descent(
 ) -> Array:
     """Take `iters` steps of size `alpha` from `theta`, or from zero, and return the new theta.
 
-    With `classwise`, class 0 takes all its steps, then class 1, and so on. Otherwise all the
-    classes step together.
+    Args:
+        X: (m, n) rows, with their column of ones if there is an intercept.
+        y: Each row's class, from 0 to K - 1.
+        n_classes: K, the number of classes.
+        alpha: The learning rate.
+        iters: The number of steps.
+        theta: (K, n) coefficients to start from. They are not changed.
+        classwise: Class 0 takes all its steps, then class 1, and so on. Otherwise all the classes
+            step together.
     """
     K, iters = integer("n_classes", n_classes, 2), integer("iters", iters, 0)
     alpha, classwise = number("alpha", alpha), flag("classwise", classwise)
