@@ -96,6 +96,7 @@ def test_refusals():
             result.predictions(over=over)
 
 
+@pytest.mark.slow
 def test_dask_takes_only_names():
     result = sn.infer(dd.from_pandas(ELECTION[["age", "vote"]], 2), "vote")
     with pytest.raises(ValueError, match="only names here"):

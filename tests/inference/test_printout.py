@@ -21,6 +21,7 @@ def test_the_summary_fits_100_columns():
     assert "[Pune]" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"firth": True}])
 def test_printing_computes_nothing_on_dask(options):
     X, y = make_data(100, 1, 2)

@@ -60,6 +60,7 @@ def test_three_classes_against_plain_loops(given, firth):
     assert_allclose(result.covariance, bread @ meat @ bread, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_recipe_for_replicate_weights_matches_svrepdesign():
     def coef(is_kept):
         weights = ELECTION["weight"] * is_kept

@@ -32,6 +32,7 @@ def figures(y, options):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("rows_at_once", [7, 250])  # within a cluster, and more than a stratum
 def test_few_rows_at_a_time(options, rows_at_once, monkeypatch):
@@ -58,6 +59,7 @@ def test_an_inverse_in_several_parts():
     assert_allclose(parts, sn.infer(X, y).covariance, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", [None, "b + site + shop", "b * site + shop"])
 def test_effects_of_large_factors(formula, monkeypatch):
     rows = np.arange(3000)
@@ -82,6 +84,14 @@ def test_a_formulas_sparse_columns_equal_its_dense_ones():
         effects = result.marginal_effects(at=at)
     pd.testing.assert_frame_equal(result.table(), plain.table())
     pd.testing.assert_frame_equal(effects, plain.marginal_effects(at=at))
+
+
+def test_averages_that_would_not_fit_in_memory_are_refused(monkeypatch):
+    result = sn.infer(X, PARTY)
+    monkeypatch.setattr("softmax_numba._internal.errors._memory", lambda: 100_000)
+    assert len(result.marginal_effects()) == 12
+    with pytest.raises(ValueError, match=r"errors of 600 averages needs.*fewer variables"):
+        result.marginal_effects(over=ELECTION.index % 50)
 
 
 def test_a_result_keeps_to_its_threads():

@@ -106,7 +106,7 @@ def _errors_of_means(estimate: Estimate, averages: Averages) -> Array:
     moments = _row_moments(estimate, averages, None)
     if moments is not None:
         variances += moments.variances
-        variances += _cross_term(estimate, averages.jacobian, averages.units, moments.with_scores)
+        variances += _cross_term(estimate, averages.jacobian, averages.units, moments.with_gradients)
     return np.sqrt(variances.clip(0))
 
 
@@ -127,7 +127,7 @@ def _errors_of_changes(
         own = slopes**2 * moments.variances
         shared = slopes * slopes[at_reference] * moments.with_reference
         variances += own + own[at_reference] - 2 * shared
-        variances += _cross_term(estimate, jacobian, averages.units, change_in(moments.with_scores))
+        variances += _cross_term(estimate, jacobian, averages.units, change_in(moments.with_gradients))
     return np.sqrt(variances.clip(0))
 
 
@@ -138,7 +138,7 @@ def _row_moments(
     are_a_sample = estimate.sampling is not None or bool(averages.groups)
     if not are_a_sample or not averages.cells.means.size:
         return None
-    # Model-based errors trust the model, under which a row's score is uncorrelated with its values.
+    # Model-based errors trust the model, under which a row's gradient is uncorrelated with its values.
     theta = None if estimate.is_model_based else estimate.mixing @ estimate.theta
     influence = Influence(averages.cells, references, estimate.basis, theta)
     if estimate.sampling is None:
@@ -146,13 +146,13 @@ def _row_moments(
     return estimate.data.total(sampled_moments, influence, estimate.sampling)
 
 
-def _cross_term(estimate: Estimate, jacobian: Array, units: Array, with_scores: Array) -> Any:
+def _cross_term(estimate: Estimate, jacobian: Array, units: Array, with_gradients: Array) -> Any:
     """Return 2 cov(a, s) H^-1 J^T for each cell, in the notation of row_variance.py."""
     if estimate.is_model_based:
         return 0.0
     through_theta = multiply(estimate.by_theta(jacobian, units), estimate.inverse_information)
-    with_scores = estimate.by_theta(with_scores, estimate.mixing)
-    return 2 * np.einsum("ij,ij->i", through_theta, with_scores).reshape(jacobian.shape[:-1])
+    with_gradients = estimate.by_theta(with_gradients, estimate.mixing)
+    return 2 * np.einsum("ij,ij->i", through_theta, with_gradients).reshape(jacobian.shape[:-1])
 
 
 def _as_column(averages: Averages, by_cell: Array) -> Array:

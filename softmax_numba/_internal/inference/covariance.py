@@ -1,6 +1,7 @@
 """The covariance of the estimates: the information's inverse, and the sandwich's meat.
 
-A row's score is the derivative of its log-likelihood: s = (y - p) (x) x, by class and then term.
+The gradient of a row's log-likelihood is s = (y - p) (x) x, by class and then term. Statisticians
+call it the score, but in this package a score is a class's linear predictor.
 """
 
 from collections.abc import Iterator
@@ -59,12 +60,12 @@ def multiply(left: Array, right: Array) -> Array:
     return interruptibly(lambda: (sparse.csr_array(left) if is_sparse else left) @ right)
 
 
-def row_scores(rows: Rows, basis: Basis, theta: Array) -> Array:
+def row_gradients(rows: Rows, basis: Basis, theta: Array) -> Array:
     """Return each row's s, for one observation: (rows, classes x terms)."""
-    return np.vstack([_scores(slab) for slab in rows.slabs(basis, theta, theta.size)])
+    return np.vstack([_gradients(slab) for slab in rows.slabs(basis, theta, theta.size)])
 
 
-def _scores(slab: Slab) -> Array:
+def _gradients(slab: Slab) -> Array:
     residuals = slab.targets - softmax(slab.scores, axis=1)
     return (residuals[:, :, None] * slab.terms[:, None]).reshape(len(residuals), -1)
 
@@ -75,8 +76,8 @@ def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
     meat = np.zeros((theta.size, theta.size))
     for slab in rows.slabs(basis, theta, theta.size):
         terms = slab.terms * np.sqrt(slab.weights)[:, None]
-        scores = _scores(slab._replace(terms=terms))
-        meat += scores.T @ scores
+        gradients = _gradients(slab._replace(terms=terms))
+        meat += gradients.T @ gradients
         if rows.targets.is_soft:
             # A row's observations also differ among themselves: add (diag(y) - y y^T) (x) x x^T.
             by_share = khatri_rao(slab.targets.T, terms.T)
@@ -120,7 +121,7 @@ def _owner_totals(rows: Rows, basis: Basis, theta: Array, owners: Array) -> Iter
         n_rows = len(slab.weights)
         # Position 0 is for the owner that the last slab ended in.
         positions = np.cumsum(starts_owner[start : start + n_rows])
-        totals = sparse.csr_array((slab.weights, (positions, np.arange(n_rows)))) @ _scores(slab)
+        totals = sparse.csr_array((slab.weights, (positions, np.arange(n_rows)))) @ _gradients(slab)
         totals[0] += unfinished
         yield totals[:-1]
         unfinished = totals[-1]
@@ -128,8 +129,8 @@ def _owner_totals(rows: Rows, basis: Basis, theta: Array, owners: Array) -> Iter
     yield unfinished[None]
 
 
-def predictor_covariances(terms: Array, covariance: Array) -> Array:
-    """Return, for each row of terms, the (K, K) covariance of its linear predictors."""
+def score_covariances(terms: Array, covariance: Array) -> Array:
+    """Return, for each row of terms, the (K, K) covariance of its scores."""
     K, d = covariance.shape[:2]
     halfway = terms @ covariance.transpose(1, 0, 2, 3).reshape(d, -1)
     return (halfway.reshape(len(terms), K * K, d) @ terms[:, :, None]).reshape(-1, K, K)

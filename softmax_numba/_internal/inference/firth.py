@@ -10,7 +10,7 @@ from ..data.basis import Basis
 from ..data.rows import Rows
 from ..solver.objective import Objective, Point
 from ..types import Array
-from .covariance import invert, predictor_covariances
+from .covariance import invert, score_covariances
 
 
 @dataclass(kw_only=True)
@@ -49,13 +49,13 @@ def _determinant_gradient(rows: Rows, basis: Basis, theta: Array, inverse: Array
     """Return the gradient of log det H.
 
     d log det H = sum_i w_i tr(A_i dW_i), with W = diag(p) - p p^T and A the covariance of the
-    row's linear predictors. Along predictor k that trace is p_k (u_k - p.u), where
+    row's scores. Along score k that trace is p_k (u_k - p.u), where
     u = diag(A) - 2 A p.
     """
     gradient = np.zeros(theta.shape)
     for slab in rows.slabs(basis, theta, theta.size * theta.shape[1]):
         p = softmax(slab.scores, axis=1)
-        A = predictor_covariances(slab.terms, inverse)
+        A = score_covariances(slab.terms, inverse)
         u = np.einsum("ikk->ik", A) - 2 * np.einsum("ikc,ic->ik", A, p)
         traces = p * (u - (p * u).sum(axis=1, keepdims=True))
         gradient += slab.terms.T @ (slab.weights[:, None] * traces)

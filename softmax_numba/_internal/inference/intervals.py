@@ -5,7 +5,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from ..data.batches import batches
 from ..types import Array, Matrix
-from .covariance import predictor_covariances
+from .covariance import score_covariances
 from .estimate import Estimate
 from .wald import critical_value
 
@@ -13,28 +13,28 @@ _VALUES_AT_ONCE = 1e6
 
 
 def probability_intervals(
-    estimate: Estimate, features: Matrix, predictors: Array, level: float
+    estimate: Estimate, features: Matrix, scores: Array, level: float
 ) -> Array:
-    """Return lower and upper limits, (2, rows, K), from rows' features and linear predictors."""
+    """Return lower and upper limits, (2, rows, K), from rows' features and scores."""
     z = critical_value(level, estimate.df)
-    limits = np.empty((2, *predictors.shape))
+    limits = np.empty((2, *scores.shape))
     values_per_row = estimate.theta.size * len(estimate.classes)
-    for start, stop in batches(len(predictors), _VALUES_AT_ONCE / values_per_row):
+    for start, stop in batches(len(scores), _VALUES_AT_ONCE / values_per_row):
         estimated = features[start:stop][:, estimate.columns.features]
         terms = estimate.basis.terms(estimated) @ estimate.mixing
-        limits[:, start:stop] = _limits(terms, predictors[start:stop], estimate.covariance, z)
+        limits[:, start:stop] = _limits(terms, scores[start:stop], estimate.covariance, z)
     return limits
 
 
-def _limits(terms: Array, predictors: Array, covariance: Array, z: float) -> Array:
+def _limits(terms: Array, scores: Array, covariance: Array, z: float) -> Array:
     """Find the limits on the logit scale, so that they stay in [0, 1].
 
-    logit(p_k) is class k's linear predictor less the log-sum-exp of the other classes'.
+    logit(p_k) is class k's score less the log-sum-exp of the other classes'.
     """
-    identity = np.eye(predictors.shape[1])
-    of_others = np.where(identity, -np.inf, predictors[:, None, :])
-    logits = predictors - logsumexp(of_others, axis=2)
+    identity = np.eye(scores.shape[1])
+    of_others = np.where(identity, -np.inf, scores[:, None, :])
+    logits = scores - logsumexp(of_others, axis=2)
     jacobians = identity - softmax(of_others, axis=2)
-    variances = (jacobians @ predictor_covariances(terms, covariance) * jacobians).sum(axis=2)
+    variances = (jacobians @ score_covariances(terms, covariance) * jacobians).sum(axis=2)
     reach = z * np.sqrt(np.maximum(variances, 0))
     return expit(np.array([logits - reach, logits + reach]))

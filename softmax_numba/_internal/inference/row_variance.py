@@ -1,7 +1,7 @@
 """What an average owes to which rows were drawn, beside what it owes to the coefficients.
 
 Let m be the mean of some values v over a group whose weights w add up to W, and J its derivative by
-the coefficients. With H the information and s a row's score, row i moves m by
+the coefficients. With H the information and s a row's gradient, row i moves m by
 
     w_i (v_i - m) / W  +  J H^-1 w_i s_i
 
@@ -26,7 +26,7 @@ from ..data.basis import Basis
 from ..data.batches import batches
 from ..data.rows import Rows
 from ..types import Array
-from .covariance import row_scores
+from .covariance import row_gradients
 from .sampling import Sampling
 
 _VALUES_AT_ONCE = 1 << 20
@@ -55,7 +55,7 @@ class RowMoments(NamedTuple):
 
     variances: Array  # var(a)
     with_reference: Array  # the covariance of a with its reference cell's a, if there is one
-    with_scores: Array  # cov(a, s), along a third axis; that is empty if it was not asked for
+    with_gradients: Array  # cov(a, s), along a third axis; that is empty if it was not asked for
 
     def plus(self, other: Self) -> Self:
         return type(self)(*map(np.add, self, other))
@@ -70,27 +70,27 @@ class Influence(NamedTuple):
     theta: Array | None  # for the terms of `basis`; None if cov(a, s) is not wanted
 
     @property
-    def n_scores(self) -> int:
+    def n_gradients(self) -> int:
         return 0 if self.theta is None else self.theta.size
 
     @property
     def rows_at_once(self) -> int:
-        width = self.cells.means.shape[1] + self.n_scores
+        width = self.cells.means.shape[1] + self.n_gradients
         return max(_VALUES_AT_ONCE // max(width, 1), _LEAST_ROWS)
 
     def no_moments(self) -> RowMoments:
         shape = self.cells.means.shape
-        return RowMoments(np.zeros(shape), np.zeros(shape), np.zeros((*shape, self.n_scores)))
+        return RowMoments(np.zeros(shape), np.zeros(shape), np.zeros((*shape, self.n_gradients)))
 
     def of_rows(self, rows: Rows, positions: Array, groups: Array) -> "_Totals":
         """Return (v - m) / W and s for the rows at these positions. Each row is its own owner."""
         own_groups = groups[positions]
         moves = self.cells.values_of(rows, positions) - self.cells.means[own_groups]
         moves /= self.cells.weights[own_groups, None]
-        scores = np.empty((len(positions), 0))
+        gradients = np.empty((len(positions), 0))
         if self.theta is not None:
-            scores = row_scores(rows.take(positions), self.basis, self.theta)
-        return _Totals(positions, scores, np.arange(len(positions)), own_groups, moves)
+            gradients = row_gradients(rows.take(positions), self.basis, self.theta)
+        return _Totals(positions, gradients, np.arange(len(positions)), own_groups, moves)
 
 
 class _Totals(NamedTuple):
@@ -101,7 +101,7 @@ class _Totals(NamedTuple):
     """
 
     owners: Array  # their numbers
-    scores: Array  # (owners, parameters)
+    gradients: Array  # (owners, parameters)
     entry_owners: Array  # positions in `owners`
     entry_groups: Array
     moves: Array  # (entries, values)
@@ -113,7 +113,7 @@ class _Totals(NamedTuple):
         keys, entry_places = np.unique(keys, return_inverse=True)
         return _Totals(
             owners=owners,
-            scores=_add_rows(self.scores, weights, places),
+            gradients=_add_rows(self.gradients, weights, places),
             entry_owners=keys // n_groups,
             entry_groups=keys % n_groups,
             moves=_add_rows(self.moves, weights[self.entry_owners], entry_places),
@@ -128,7 +128,7 @@ class _Totals(NamedTuple):
         entries = slice(*np.searchsorted(self.entry_owners, [start, stop]))
         return _Totals(
             owners=self.owners[start:stop],
-            scores=self.scores[start:stop],
+            gradients=self.gradients[start:stop],
             entry_owners=self.entry_owners[entries] - start,
             entry_groups=self.entry_groups[entries],
             moves=self.moves[entries],
@@ -216,12 +216,12 @@ def _add_products(
     if references is not None:
         products = totals.moves * _reference_moves(totals, references)
         moments.with_reference[present] += _add_rows(products, entry_factors, places)
-    if totals.scores.size:
+    if totals.gradients.size:
         ends = np.bincount(places).cumsum()
         by_group = np.split(np.argsort(places, kind="stable"), ends[:-1])
         for group, entries in zip(present, by_group, strict=True):
             scaled = totals.moves[entries] * entry_factors[entries, None]
-            moments.with_scores[group] += scaled.T @ totals.scores[totals.entry_owners[entries]]
+            moments.with_gradients[group] += scaled.T @ totals.gradients[totals.entry_owners[entries]]
 
 
 def _reference_moves(totals: _Totals, references: References) -> Array:
