@@ -59,3 +59,11 @@ def test_exp10_keeps_the_meaning_that_it_was_fitted_with():
     old = pickle.loads(RELEASES["release-0.3.0"]["exp10"]["fresh"])
     powers = sn.infer(PEOPLE, Y, formula="I((age / 50) ** 10) + C(wave)")
     assert_allclose(old.model.predict_proba(PEOPLE), powers.model.predict_proba(PEOPLE), 1e-6)
+
+
+def test_an_old_pickle_knows_its_rows_only_if_it_left_none_out():
+    whole = pickle.loads(RELEASES["release-0.3.0"]["exp10"]["fresh"])
+    assert whole.rows_used.tolist() == [True] * len(PEOPLE)
+    subset = pickle.loads(RELEASES["release-0.3.0"]["subset"]["fresh"])
+    with pytest.raises(AttributeError, match=r"rows_used is unknown.*Fit it again"):
+        _ = subset.rows_used

@@ -106,7 +106,9 @@ def _errors_of_means(estimate: Estimate, averages: Averages) -> Array:
     moments = _row_moments(estimate, averages, None)
     if moments is not None:
         variances += moments.variances
-        variances += _cross_term(estimate, averages.jacobian, averages.units, moments.with_gradients)
+        variances += _cross_term(
+            estimate, averages.jacobian, averages.units, moments.with_gradients
+        )
     return np.sqrt(variances.clip(0))
 
 
@@ -127,7 +129,9 @@ def _errors_of_changes(
         own = slopes**2 * moments.variances
         shared = slopes * slopes[at_reference] * moments.with_reference
         variances += own + own[at_reference] - 2 * shared
-        variances += _cross_term(estimate, jacobian, averages.units, change_in(moments.with_gradients))
+        variances += _cross_term(
+            estimate, jacobian, averages.units, change_in(moments.with_gradients)
+        )
     return np.sqrt(variances.clip(0))
 
 
@@ -138,7 +142,7 @@ def _row_moments(
     are_a_sample = estimate.sampling is not None or bool(averages.groups)
     if not are_a_sample or not averages.cells.means.size:
         return None
-    # Model-based errors trust the model, under which a row's gradient is uncorrelated with its values.
+    # If the model is right, as model-based errors assume, gradients and values are uncorrelated.
     theta = None if estimate.is_model_based else estimate.mixing @ estimate.theta
     influence = Influence(averages.cells, references, estimate.basis, theta)
     if estimate.sampling is None:

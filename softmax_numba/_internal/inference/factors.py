@@ -64,7 +64,7 @@ class Factor:
             return self._as_numbers(self.code.run(table, extends_splines))
         rows = np.concatenate(runs)
         whole = {name: np.broadcast_to(table[name], rows.shape) for name in self.variables}
-        parts = [self.code.run(take_rows(whole, run), extends_splines) for run in runs]
+        parts = [self.code.run(rows_of_table(whole, run), extends_splines) for run in runs]
         return np.vstack([self._as_numbers(part) for part in parts])[np.argsort(rows)]
 
     def _as_numbers(self, value: Any) -> Array:
@@ -119,5 +119,5 @@ class Factor:
         return columns._replace(values=columns.values * np.where(slopes == 0, 0, np.nan))
 
 
-def take_rows(table: VariableTable, rows: Array) -> VariableTable:
+def rows_of_table(table: VariableTable, rows: Array) -> VariableTable:
     return {name: values[rows] for name, values in table.items()}

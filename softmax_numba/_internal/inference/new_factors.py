@@ -11,7 +11,7 @@ from ..inputs.columns import NUMBER_KINDS
 from ..types import Array
 from .estimated_columns import require_small
 from .factor_code import Categories, FactorCode, columns_of, labels_of
-from .factors import Contrast, Factor, take_rows
+from .factors import Contrast, Factor, rows_of_table
 from .packed_columns import PackedColumns
 from .variables import VariableTable
 
@@ -123,7 +123,7 @@ def _require_row_wise(factor: Factor, table: VariableTable, together: Array) -> 
     sizes = np.abs(np.nan_to_num(together, posinf=0, neginf=0)).max(axis=0)
     tolerance = 1e-12 * np.minimum(sizes, 1)  # for values that round to nearly zero
     for rows in _probes(np.column_stack(list(own.values())), together, bool(factor.levels)):
-        apart = factor.numbers(take_rows(own, rows))
+        apart = factor.numbers(rows_of_table(own, rows))
         is_alike = apart.shape == together[rows].shape
         if not is_alike or not np.isclose(apart, together[rows], _SAME, tolerance, True).all():
             raise ValueError(

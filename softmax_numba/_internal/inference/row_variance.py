@@ -221,7 +221,9 @@ def _add_products(
         by_group = np.split(np.argsort(places, kind="stable"), ends[:-1])
         for group, entries in zip(present, by_group, strict=True):
             scaled = totals.moves[entries] * entry_factors[entries, None]
-            moments.with_gradients[group] += scaled.T @ totals.gradients[totals.entry_owners[entries]]
+            moments.with_gradients[group] += (
+                scaled.T @ totals.gradients[totals.entry_owners[entries]]
+            )
 
 
 def _reference_moves(totals: _Totals, references: References) -> Array:
