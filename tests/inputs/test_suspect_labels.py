@@ -46,7 +46,7 @@ def test_blank_text_in_any_container(kind):
 def test_blank_text_in_a_later_partition():
     table = pd.DataFrame({"x": X[:, 0], "y": with_blank()})
     with pytest.raises(ValueError, match=r"blank text\) in row 70\b"):
-        sn.fit(dd.from_pandas(table, 3), "y")
+        sn.fit(dd.from_pandas(table, 2), "y")
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

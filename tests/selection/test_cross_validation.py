@@ -44,7 +44,7 @@ def test_an_offset_reaches_every_fold(form):
 def test_scores_equal_a_plain_loop():
     X, y = make_data()
     X, weights, splits = X * [1, 10, 100, 0.1], 1.0 + np.arange(200) % 3, list(KFold(3).split(X))
-    options = {"standardize": True, "tol": 1e-12}
+    options = {"standardize": True, "tol": 1e-14}
     cv = sn.fit_cv(X, y, folds=KFold(3), penalties=[1, 100], sample_weight=weights, **options)
     losses, right = [], []
     for train, test in splits:

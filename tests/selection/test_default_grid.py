@@ -45,7 +45,7 @@ def last_column_matters(units, n=400):
     ],
 )
 def test_a_path_starts_at_the_smallest_penalty_that_zeroes_everything(options):
-    (X, y), options = make_data(), {"l1_ratio": 1} | options
+    (X, y), options = make_data(), {"l1_ratio": 1, "tol": 1e-12} | options
     path, penalised = sn.fit_path(X, y, n_penalties=8, **options), [0, 2, 3]
     assert path.penalties[-1] == pytest.approx(last_lasso(X, y, **options), rel=2e-5)
     assert not path.models[0].coef[:, penalised].any()
