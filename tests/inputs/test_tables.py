@@ -41,6 +41,7 @@ def test_prediction_matches_columns_and_levels_by_name():
     assert sn.fit(X.iloc[:, ::-1], Y, init=model).n_iter <= 1
 
 
+@pytest.mark.slow
 def test_a_wide_factor_needs_memory_for_rows_alone():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
@@ -247,6 +248,7 @@ def test_sparse_columns_among_others(n_levels):
     assert_allclose(model.predict_proba(thin.iloc[:, ::-1]), model.predict_proba(table))
 
 
+@pytest.mark.slow
 def test_a_sparse_frame_is_never_densified():
     matrix = sparse.random_array((20_000, 200), density=1e-3, random_state=0, format="csc")
     columns = {f"x{j}": matrix[:, [j]].toarray()[:, 0] for j in range(200)}
@@ -284,6 +286,7 @@ def test_a_model_of_an_array_reads_a_table_as_numpy_does():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_row_costs_nothing_for_each_level(kind):
     sites = pd.Categorical([f"s{i}" for i in range(50_000)])
     table = pd.DataFrame({"site": sites, "x": np.arange(50_000) % 7})

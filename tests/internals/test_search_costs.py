@@ -36,6 +36,7 @@ def test_max_features_saves_the_later_fits(fitted):
 
 
 @pytest.mark.parametrize("form, d", [(np.asarray, 4), (sparse.csr_array, 600)])
+@pytest.mark.slow
 def test_probabilities_that_were_not_kept_are_found_again(form, d, monkeypatch):
     X, y = make_data(90, d, signal=3)
     y[0] = -1

@@ -101,6 +101,7 @@ def test_the_error_measure_and_the_table_of_both_rules():
 
 
 @pytest.mark.parametrize("form, d", [(np.asarray, 4), (sparse.csr_array, 600)])
+@pytest.mark.slow
 def test_held_out_probabilities_equal_a_plain_loop(form, d):
     (X, y), fold_of = make_data(90, d, signal=3), np.arange(90) % 3
     X, y[0], options = form(X), -1, {"l1_ratio": 0.7, "tol": 1e-12}

@@ -39,3 +39,13 @@ def test_plots_show_the_results():
     largest = np.abs(coefs).max(axis=1).sum(axis=0).argmax()
     lines = cv.path.plot(Figure().subplots()).lines
     assert_array_equal(np.transpose([line.get_ydata() for line in lines[:3]]), coefs[..., largest])
+
+
+@pytest.mark.parametrize(
+    "weights", [{"class_weight": "balanced"}, {"sample_weight": 1 + np.arange(200) % 3}, {}]
+)
+def test_a_weighted_score_is_called_so(weights):
+    cv = sn.fit_cv(*make_data(), penalties=[1], measure="error", **weights)
+    label = cv.plot(Figure().subplots()).get_ylabel()
+    assert repr(cv).count("weighted accuracy") == repr(cv).count("weighted log") == 2 * len(weights)
+    assert label == ("held-out weighted error rate" if weights else "held-out error rate")

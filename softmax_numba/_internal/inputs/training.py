@@ -11,7 +11,7 @@ from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array
 from .arguments import choice, is_dask, require_same_index
-from .frames import as_frame
+from .categories import as_indexable
 from .gaps import as_the_user_sees, describe_gaps, rows_with_gaps, take_labels, take_rows
 from .imputation import ImputingSchema
 from .labels import read_weights
@@ -137,7 +137,9 @@ class Training:
 
     def _drop(self, data: Given) -> Given:
         """Rows are dropped before they are read, so that their levels and classes go too."""
-        data = replace(data, X=as_frame(data.X))
+        data = replace(data, X=as_indexable("X", data.X))
+        if data.X.ndim != 2:  # reading it gives the error
+            return data
         require_same_index(**data.inputs, sample_weight=data.sample_weight)
         has_gap = rows_with_gaps(data.inputs)
         if not has_gap.any():
