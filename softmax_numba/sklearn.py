@@ -11,7 +11,8 @@ from sklearn.base import _fit_context
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from ._internal.api.scikit import check_labels, fit_models, row_weights, unpatched, with_our_solver
+from ._internal.api.scikit import unpatched, with_our_solver
+from ._internal.api.scikit_models import Request, check_labels, fit_models, row_weights
 from ._internal.stored.versions import Plain, require_known_version, with_version
 from ._internal.types import Array, ClassWeight, Features
 
@@ -56,7 +57,8 @@ class LogisticRegression(_Single):
 
     def predict_log_proba(self, X: Features) -> Array:
         """The logarithms of the probabilities for `X`, finite even where those round to zero."""
-        scores, scheme = self.decision_function(X), getattr(self, "multi_class", None)
+        scores = self.decision_function(X)
+        scheme = getattr(self, "multi_class", None)  # until scikit-learn 1.8
         if scores.ndim == 1:
             logits = 2 * scores if scheme == "multinomial" else scores
             return log_expit(np.column_stack([-logits, logits]))
@@ -93,7 +95,8 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
         use_legacy_attributes: Keep scikit-learn's earlier shapes of the fitted attributes.
         fit_intercept: Whether to fit intercepts. They are never penalised.
         class_weight: "balanced", or a dict from class to weight.
-        tol: It can only make a fit tighter than a relative gap of 1e-10.
+        tol: It can only make the folds tighter than a relative gap of 1e-6, and the final fit
+            tighter than 1e-10.
         max_iter: It can only allow more than 1,000 steps.
         verbose: Show a progress bar.
         solver, dual, intercept_scaling, random_state: These have no effect.
@@ -168,16 +171,25 @@ class SoftmaxClassifier(LogisticRegression):
         """Fit the model to `X` and the labels `y`, with any `sample_weight`, and return self."""
         matrix, labels = validate_data(self, X, y, accept_sparse="csr", dtype=[float, np.float32])
         check_labels(labels)
-        classes, start = np.unique(labels), None
+        classes = np.unique(labels)
+        start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([self.densify().coef_, self.intercept_])
-        weights = row_weights(matrix, labels, sample_weight, self.class_weight)
-        (self.model_,), (rows,) = fit_models(
-            *(matrix, labels, classes, weights, np.array([1 / self.C]), self.l1_ratio or 0, start),
+        passed_on = "fit_intercept", "tol", "max_iter", "n_threads"
+        request = Request(
+            X=matrix,
+            y=labels,
+            classes=classes,
+            weights=row_weights(matrix, labels, sample_weight, self.class_weight),
+            alphas=np.array([1 / self.C]),
+            l1_ratio=self.l1_ratio or 0,
+            start=start,
             is_logit=len(classes) == 2,
-            **{key: vars(self)[key] for key in ("fit_intercept", "tol", "max_iter", "n_threads")},
+            options={name: getattr(self, name) for name in passed_on},
         )
-        self.classes_, self.n_iter_ = classes, np.array([self.model_.n_iter])
+        (self.model_,), (rows,) = fit_models(request)
+        self.classes_ = classes
+        self.n_iter_ = np.array([self.model_.n_iter])
         self.coef_: Array = rows[:, :-1]
         self.intercept_: Array = rows[:, -1]
         return self

@@ -120,9 +120,9 @@ def only_method(name):
     That stays in the table as the last resort of a stalled fit.
     """
 
-    def choose(progress, costs, exactly=False):
-        named = [method for method in costs if method.name == name and not exactly]
-        return named[0] if named else usual(progress, costs, exactly)
+    def choose(state, prices, exactly=False):
+        named = [method for method in prices.costs if method.name == name and not exactly]
+        return named[0] if named else usual(state, prices, exactly)
 
     usual = decide.choose
     with mock.patch.object(decide, "choose", choose), mock.patch.object(minimise, "choose", choose):

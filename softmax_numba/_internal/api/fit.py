@@ -89,7 +89,7 @@ def fit(
     given = Given.among(locals())
     penalty = number("penalty", penalty)
     with Progress(progress) as bar, using_threads(options.n_threads):
-        return fitter_for(Training(given), options, bar).fit(penalty, init)
+        return fitter_for(Training(given), options, bar).model_at(penalty, init)
 
 
 def fitter_for(training: Training, options: Options, progress: Progress) -> Fitter:

@@ -1,6 +1,6 @@
 """Finding the maximum of a likelihood, with the accuracy that tests and errors need."""
 
-from ..solver.driver import Outcome, solve
+from ..solver.driver import Outcome, maximise_likelihood
 from ..solver.minimise import Report
 from ..solver.objective import Objective
 from ..solver.separation import Separation
@@ -13,7 +13,7 @@ _ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme ro
 
 def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> Outcome:
     """Minimise the loss. Warn if that stops short, unless the classes are separated."""
-    outcome = solve(loss, start, _TOL, _MAX_ITER, report)
+    outcome = maximise_likelihood(loss, start, _TOL, _MAX_ITER, report)
     if not outcome.separation:
         outcome.warn_if_short(_ADVICE)
     return outcome
@@ -22,6 +22,6 @@ def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> 
 def separation_of(loss: Objective) -> Separation | None:
     """Fit only to find out whether the classes are separated, and how."""
     try:
-        return solve(loss, loss.start(), _TOL, _MAX_ITER).separation
+        return maximise_likelihood(loss, loss.start(), _TOL, _MAX_ITER).separation
     except ArithmeticError:  # the linear programme failed, so no separation is shown
         return None

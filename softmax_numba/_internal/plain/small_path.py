@@ -249,10 +249,16 @@ def _solve_one_penalty(
     size = int(memory[_SIZE])
     value = loss + _add_penalty(point)
     is_stale = size == 0
+    was_near = False
     for n_steps in range(limits.n_steps + 1):
         # 1. Stop if the optimality conditions promise a proof, and the proof agrees.
         allowed_gap = limits.gap * value - limits.loss_rounding
-        if _forecast_gap(point, loss, limits.usual_chi_square) <= 0.8 * allowed_gap:
+        forecast = _forecast_gap(point, loss, limits.usual_chi_square)
+        is_near = forecast <= 0.8 * allowed_gap
+        # A ridge's bound is tight, so one more step is worth the digits that it gives to theta.
+        wants_digits = point.penalty.ridge[0] > 0 and not was_near and forecast > allowed_gap / 100
+        was_near = is_near
+        if is_near and not wants_digits:
             gap = _proven_gap(rows, point, intercepts, loss)
             if gap <= allowed_gap:
                 ending[OBJECTIVE] = value

@@ -14,9 +14,9 @@ from ..plain.active_groups import descend_groups
 from ..plain.active_set import NOT_STARTED, OPTIMAL, descend_entries
 from ..plain.quadratic import WORK_ROWS, Quadratic, bfgs_update
 from ..types import Array
-from .curvature import cholesky_cost, sample_size
+from .curvature import cholesky_cost
+from .directions import BuildContext, Directions
 from .objective import Objective, Point
-from .support import Site
 
 _RISE = 1e-12  # of the diagonal; rounding error would make dependent entries' curvature negative
 _MOST_STEPS = 1000  # tens are usual, and only rounding error can cause this many
@@ -40,16 +40,15 @@ def new_quadratic(hessian: Array, n_groups: int) -> Quadratic:
     )
 
 
-class ActiveSet:
+class ActiveSet(Directions):
     """Directions from the whole Hessian of a lasso's support."""
 
-    def __init__(self, site: Site, sampled: bool = False) -> None:
-        objective, point, support, damping = site
+    def __init__(self, context: BuildContext) -> None:
+        objective, point, support, damping = context
         assert support is not None
         entries = support.entries
         size = len(support.cells)
-        n_rows = sample_size(size) if sampled else None
-        hessian, class_curvatures = objective.hessian_on(point.theta, entries, n_rows)
+        hessian, class_curvatures = objective.hessian_on(point.theta, entries)
         diagonal = np.einsum("aa->a", hessian[:, :size])
         is_free = objective.penalty.is_free[entries.terms]
         if len(class_curvatures) == 2:
@@ -60,14 +59,16 @@ class ActiveSet:
         diagonal += objective.penalty.ridge[entries.terms, 0] + damping
         self._quadratic = new_quadratic(hessian, n_groups=size // support.width)
         self._support = support
-        self._is_new = True
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
+    def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array | None:
+        if not is_fresh and self._support.lacks_entries(point):
+            return None
+        return self.minimiser(objective, point)
+
+    def minimiser(self, objective: Objective, point: Point) -> Array:
+        """Return the step to the minimum of the quadratic about this point, plus the lasso."""
         support = self._support
         q = self._quadratic
-        if not self._is_new and support.lacks_entries(point):
-            return None
-        self._is_new = False
         q.start[:] = point.theta.take(support.cells)
         q.move[:] = 0
         q.slopes[:] = point.gradient.take(support.cells)

@@ -1,6 +1,9 @@
-"""Views of the Hessian, from cheap to exact. Each starts a quasi-Newton approximation."""
+"""Views of a ridge's Hessian, from cheap to exact. Each is a first guess for L-BFGS.
 
-from functools import lru_cache
+Below, h_ik = w_i p_ik (1 - p_ik), so class k's own block of the Hessian is sum_i h_ik x_i x_i^T.
+Two classes move in opposite ways, so they meet twice that, and one block serves both.
+"""
+
 from typing import Protocol
 
 import numpy as np
@@ -13,52 +16,72 @@ from ..machine.simd import MAX_LANES
 from ..machine.threads import thread_count
 from ..types import Array
 from . import tuning
+from .hessian_plan import stored_shares
 from .objective import Objective
 
-_WORTH_FLOAT32 = 2e5  # values; fewer are not worth compiling a second factorisation for
+_LEAST_LEFT = (
+    1e-5  # of a term's curvature, once others' part is taken out: more than rounding error
+)
+_WIDEST_BORDER = 64  # terms, unless more are stored by most rows
 
 
 class Curvature(Protocol):
     """Built at one theta. The rows of its gradients sum to zero, and so do those of its steps."""
 
     def factorise(self, ridge: Array) -> None:
-        """Add the ridge and prepare `solve`."""
+        """Add the ridge, and prepare `inverse_times`."""
 
-    def solve(self, gradient: Array) -> Array:
-        """Inverse curvature times a gradient."""
+    def inverse_times(self, gradient: Array) -> Array:
+        """Return the inverse of the curvature times a gradient."""
 
 
 class Diagonal:
     """Each coefficient's own curvature, and its coupling to the intercept."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._sums, self._squares = _both(theta) * objective.moments(theta).astype(
-            theta.dtype, copy=False
-        )
+        moments = objective.moments(theta).astype(theta.dtype, copy=False)
+        moments *= moving_together(theta)
+        self._sums, self._squares = moments
         self._has_intercept = objective.basis.has_intercept
 
     def factorise(self, ridge: Array) -> None:
-        # Centring each column on its mean under the class's weights removes that coupling.
-        sums, squares = self._sums, self._squares
-        totals = squares[-1] + squares.dtype.type(ridge[-1, 0])
-        self._means = sums / positive(totals) if self._has_intercept else np.zeros_like(sums)
-        self._means[-1] = 0
-        sums *= self._means
-        np.minimum(sums, (1 - 1e-5) * squares, out=sums)  # leave more than rounding error
-        squares -= sums
-        squares += ridge.astype(squares.dtype)
+        # Centring each term on its mean under h removes the coupling, and leaves its variance.
+        sums = self._sums
+        squares = self._squares
+        ridge = ridge.astype(squares.dtype)
+        self._means = np.zeros_like(sums)
+        if self._has_intercept:
+            np.divide(sums[:-1], positive(squares[-1] + ridge[-1]), out=self._means[:-1])
+        explained = np.multiply(sums, self._means, out=sums)
+        np.minimum(explained, (1 - _LEAST_LEFT) * squares, out=explained)
+        squares -= explained
+        squares += ridge
         self._inverse = np.reciprocal(positive(squares))
 
-    def solve(self, gradient: Array) -> Array:
-        gradient, K = gradient.astype(self._means.dtype, copy=False), gradient.shape[1]
-        step, parts = np.empty_like(gradient), algebra.runs(*gradient.shape)
-        sums = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), gradient.dtype)
-        algebra.solve_diagonal(
-            gradient, *step.shape, self._means, self._inverse, sums, step, **parts
-        )
-        coupling = sums.sum(axis=0)
-        step[-1] -= coupling[:K] - coupling.sum() / K
+    def inverse_times(self, gradient: Array) -> Array:
+        gradient = gradient.astype(self._means.dtype, copy=False)
+        d, K = gradient.shape
+        step = np.empty_like(gradient)
+        parts = algebra.runs(d, K)
+        couplings = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), gradient.dtype)
+        algebra.solve_diagonal(gradient, d, K, self._means, self._inverse, couplings, step, **parts)
+        coupling = couplings[:, :K].sum(axis=0)
+        step[-1] -= coupling - coupling.mean()
         return step
+
+
+def common_terms(objective: Objective) -> Array:
+    """Return the terms that most sparse rows store and, while they are cheap, the next commonest.
+
+    A small factor's levels are among those, and a large factor is often nested in one.
+    """
+    d, K = objective.shape
+    shares = stored_shares(objective.summary, d)
+    # A solve reads the border twice, and should cost no more than a pass.
+    affordable = 2 * objective.summary.n_stored.sum() // (d * curvature.n_blocks(K))
+    count = min(np.count_nonzero(shares > 0.01), affordable, _WIDEST_BORDER)
+    count = max(count, np.count_nonzero(shares > 0.5))
+    return np.sort(np.argpartition(-shares, min(count, d - 1))[:count])
 
 
 class Bordered:
@@ -68,34 +91,32 @@ class Bordered:
     """
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._common = objective.common_terms()
-        borders, squares = objective.data.total(
-            curvature.borders, objective.basis, theta, self._common
-        )
-        self._borders, self._squares = (
-            _both(theta) * borders[:, : len(theta)],
-            _both(theta) * squares.T[-len(borders) :].astype(float),
-        )
+        self._common = common_terms(objective)
+        job = curvature.borders
+        borders, diagonal = objective.data.total(job, objective.basis, theta, self._common)
+        borders *= moving_together(theta)
+        self._borders = borders[:, : len(theta)]  # (blocks, terms, common terms)
+        self._diagonal = moving_together(theta) * diagonal.T[-len(borders) :].astype(float)
 
     def factorise(self, ridge: Array) -> None:
-        common, borders, squares = self._common, self._borders, self._squares + ridge.T
-        blocks = borders[:, common]
-        np.einsum("kjj->kj", blocks)[:] = positive(squares[:, common]) * (1 + 1e-6)  # if dependent
+        common = self._common
+        diagonal = self._diagonal + ridge.T
+        blocks = self._borders[:, common]
+        # Raised a little, since a factor's levels add up to the intercept.
+        np.einsum("kjj->kj", blocks)[:] = positive(diagonal[:, common]) * (1 + 1e-6)
         self._block_inverses = np.linalg.inv(blocks)
-        self._slopes = borders @ self._block_inverses
-        left = np.maximum(squares - np.einsum("kjc,kjc->kj", self._slopes, borders), 1e-5 * squares)
-        self._inverse = 1 / positive(left)
+        self._slopes = self._borders @ self._block_inverses
+        explained = np.einsum("kjc,kjc->kj", self._slopes, self._borders)
+        self._inverse = 1 / positive(np.maximum(diagonal - explained, _LEAST_LEFT * diagonal))
         self._inverse[:, common] = 0
 
-    def solve(self, gradient: Array) -> Array:
-        K = gradient.shape[1]
-        gradient = gradient[:, -len(self._borders) :]
-        shared = gradient[self._common].T[:, :, None]
-        step = (gradient.T - (self._slopes @ shared)[:, :, 0]) * self._inverse
-        step[:, self._common] = (self._block_inverses @ shared)[:, :, 0] - (
-            step[:, None] @ self._slopes
-        )[:, 0]
-        return _across_classes(step, gradient.dtype)
+    def inverse_times(self, gradient: Array) -> Array:
+        by_class = gradient.T[-len(self._borders) :]
+        of_common = by_class[:, self._common, None]
+        step = (by_class - (self._slopes @ of_common)[:, :, 0]) * self._inverse
+        own_step = (self._block_inverses @ of_common)[:, :, 0]
+        step[:, self._common] = own_step - (step[:, None] @ self._slopes)[:, 0]
+        return _as_step(step, gradient.dtype)
 
 
 class SharedAxes:
@@ -105,25 +126,33 @@ class SharedAxes:
     """
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._block, (sums, squares) = objective.pooled_block(theta, sample_size(2 * len(theta)))
-        self._totals = positive(squares[-1]).astype(float)
-        self._means = sums[:-1] / self._totals
+        share = sample_size(2 * len(theta)) / objective.summary.n_rows
+        job = curvature.pooled_block
+        self._block, (sums, squares) = objective.data.total(job, objective.basis, theta, share)
+        restore_missed(np.einsum("jj->j", self._block), squares.sum(axis=1))
+        self._class_curvatures = positive(squares[-1]).astype(float)
+        self._means = sums[:-1] / self._class_curvatures
 
     def factorise(self, ridge: Array) -> None:
-        roots, block = np.sqrt(ridge[:-1]), self._block[:-1, :-1]
-        within = block - self._means * self._totals @ self._means.T
-        sizes, axes = np.linalg.eigh(within / roots / roots.T)
+        roots = np.sqrt(ridge[:-1])
+        block = self._block[:-1, :-1]
+        within_classes = block - self._means * self._class_curvatures @ self._means.T
+        # On these axes the ridge is the identity, and the block is diagonal.
+        sizes, axes = np.linalg.eigh(within_classes / roots / roots.T)
         axes /= roots
         # The sample's error can outweigh what is left once the means are taken out.
         sizes = np.maximum(sizes, np.einsum("ja,ja->a", axes, block @ axes) / 10)
-        self._inverse = 1 / (1 + np.outer(sizes, self._totals / self._totals.sum()))
-        self._axes, self._totals = axes, self._totals + ridge[-1]
+        class_shares = self._class_curvatures / self._class_curvatures.sum()
+        self._inverse = 1 / (1 + np.outer(sizes, class_shares))
+        self._axes = axes
+        self._intercept_curvatures = self._class_curvatures + ridge[-1]
 
-    def solve(self, gradient: Array) -> Array:
+    def inverse_times(self, gradient: Array) -> Array:
         step = np.empty(gradient.shape)
-        along = self._axes.T @ (gradient[:-1] - self._means * gradient[-1])
-        np.matmul(self._axes, along * self._inverse, out=step[:-1])
-        step[-1] = gradient[-1] / self._totals - np.einsum("jk,jk->k", self._means, step[:-1])
+        along_axes = self._axes.T @ (gradient[:-1] - self._means * gradient[-1])
+        np.matmul(self._axes, along_axes * self._inverse, out=step[:-1])
+        coupling = np.einsum("jk,jk->k", self._means, step[:-1])
+        step[-1] = gradient[-1] / self._intercept_curvatures - coupling
         return _centred(step).astype(gradient.dtype, copy=False)
 
 
@@ -131,104 +160,94 @@ class ClassBlocks:
     """One terms x terms block a class, from the rows that class is least sure about."""
 
     def __init__(self, objective: Objective, theta: Array) -> None:
-        self._blocks = objective.class_blocks(theta, sample_size(len(theta) // 2))
-        self._blocks *= _both(theta)
-        if self._blocks.size < _WORTH_FLOAT32:
-            self._blocks = self._blocks.astype(float, copy=False)
+        share = sample_size(len(theta) // 2) / objective.summary.n_rows
+        job = curvature.class_blocks
+        blocks, diagonal = objective.data.total(job, objective.basis, theta, share)
+        restore_missed(_diagonals(blocks), diagonal[:, -len(blocks) :])
+        blocks *= moving_together(theta)
+        # Small blocks are not worth compiling a second factorisation for.
+        is_small = blocks.size < tuning.LARGE_MODEL
+        self._blocks = blocks.astype(float, copy=False) if is_small else blocks
 
     def factorise(self, ridge: Array) -> None:
-        np.einsum("kjj->jk", self._blocks[:, :, : len(ridge)])[:] += ridge
-        _factorise(self._blocks)
+        _diagonals(self._blocks)[:] += ridge
+        _factorise_in_place(self._blocks)
 
-    def solve(self, gradient: Array) -> Array:
-        K, d, line = self._blocks.shape
-        step = np.zeros((K, line), self._blocks.dtype)
-        step[:, :d] = gradient.T[-K:]
+    def inverse_times(self, gradient: Array) -> Array:
+        count, d, row_stride = self._blocks.shape
+        step = np.zeros((count, row_stride), self._blocks.dtype)
+        step[:, :d] = gradient.T[-count:]
         n_threads = thread_count(tuning.MEMORY_COST * self._blocks.size)
-        factor.solve_factors(self._blocks, d, line, step, n_parts=K, n_threads=n_threads)
-        return _across_classes(step[:, :d], gradient.dtype)
+        factor.solve_factors(self._blocks, d, row_stride, step, n_parts=count, n_threads=n_threads)
+        return _as_step(step[:, :d], gradient.dtype)
 
 
 class WeakTermsAndBlocks(ClassBlocks):
-    """Those, and the whole Hessian of the terms with the weakest ridge. Their solves are added.
+    """Class blocks, and the whole Hessian of the terms with the weakest ridge. Their steps add up.
 
     Classes that are hard to tell apart can shift together against little more than the ridge, which
-    no class's own block sees. In a column of large units that is next to nothing.
+    no class's own block sees. In a column of large units that is next to nothing. This is an
+    additive Schwarz method (Dryja and Widlund, 1987).
     """
 
     def __init__(self, objective: Objective, theta: Array) -> None:
         super().__init__(objective, theta)
         weakest_first = np.argsort(objective.penalty.ridge[:, 0], kind="stable")
         self._is_weak = np.zeros(len(theta), bool)
-        self._is_weak[weakest_first[: tuning.WEAK_ENTRIES // theta.shape[1]]] = True
+        self._is_weak[weakest_first[: tuning.SMALL_MODEL // theta.shape[1]]] = True
         self._whole = Exact(objective, theta, self._is_weak)
 
     def factorise(self, ridge: Array) -> None:
         super().factorise(ridge)
         self._whole.factorise(ridge[self._is_weak])
 
-    def solve(self, gradient: Array) -> Array:
-        step = super().solve(gradient)
-        step[self._is_weak] += self._whole.solve(gradient[self._is_weak])
+    def inverse_times(self, gradient: Array) -> Array:
+        step = super().inverse_times(gradient)
+        step[self._is_weak] += self._whole.inverse_times(gradient[self._is_weak])
         return step
 
 
 class Exact:
     """The whole Hessian, on all terms or those chosen. Rebuilt at every step, it is Newton's."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        theta: Array,
-        is_chosen: Array | None = None,
-        sampled: bool = False,
-    ) -> None:
-        n_rows = sample_size(theta.size - len(theta)) if sampled else None
-        self._reduced = objective.reduced_hessian(theta, is_chosen, n_rows)
-        self._n_classes = theta.shape[1]
+    def __init__(self, objective: Objective, theta: Array, is_chosen: Array | None = None) -> None:
+        reduced = objective.reduced_hessian(theta, is_chosen)
+        self._factor = reduced.matrix[None].copy()
+        K = theta.shape[1]
+        self._moving_classes = np.flatnonzero(np.arange(K) != reduced.reference_class)
+        # Steps are centred over the classes, which costs the loss nothing and the ridge least.
+        self._centring = np.eye(K)[self._moving_classes] - 1 / K
 
     def factorise(self, ridge: Array) -> None:
-        self._factor = self._reduced.matrix[None].copy()
-        if np.count_nonzero(ridge):
-            cells, shares = _ridge_cells(len(ridge), self._n_classes, self._factor.shape[2])
-            self._factor.ravel()[cells] += ridge * shares
-        _factorise(self._factor)
+        d = len(ridge)
+        n_moving = len(self._moving_classes)
+        blocks = self._factor[0, :, : n_moving * d].reshape(n_moving, d, n_moving, d)
+        shares = self._centring[:, self._moving_classes]
+        np.einsum("kjcj->kcj", blocks)[:] += shares[:, :, None] * ridge[:, 0]
+        _factorise_in_place(self._factor)
 
-    def solve(self, gradient: Array) -> Array:
-        classes = self._reduced.entries.classes[:: len(gradient)]
-        flat = np.zeros((1, self._factor.shape[2]))
-        moving = flat[0, : len(classes) * len(gradient)].reshape(len(classes), -1)
-        moving[:] = gradient.T[classes]
-        factor.solve_factors(self._factor, *self._factor.shape[1:], flat)
-        return moving.T @ _centring(self._n_classes)[classes]
+    def inverse_times(self, gradient: Array) -> Array:
+        _, size, row_stride = self._factor.shape
+        flat = np.zeros((1, row_stride))
+        by_class = flat[0, :size].reshape(len(self._moving_classes), -1)
+        by_class[:] = gradient.T[self._moving_classes]
+        factor.solve_factors(self._factor, size, row_stride, flat)
+        return by_class.T @ self._centring
+
+
+def moving_together(theta: Array) -> int:
+    """Return how many classes move with one class's coefficient: both of two, or else one."""
+    return 2 if theta.shape[1] == 2 else 1
 
 
 def sample_size(n_parameters: int) -> int:
-    """Rows are drawn by their share of the curvature (Drineas, Kannan and Mahoney, 2006)."""
+    """Return how many rows to draw, by their share of the curvature (Drineas et al., 2006)."""
     return max(tuning.ROWS_PER_PARAMETER * n_parameters, tuning.SMALLEST_SAMPLE)
 
 
-@lru_cache(maxsize=4)
-def _ridge_cells(n_terms: int, n_classes: int, line: int) -> tuple[Array, Array]:
-    """Where each term's ridge falls in a reduced matrix, given that steps are centred."""
-    first = np.arange(n_classes - 1) * n_terms
-    cells = np.arange(n_terms)[:, None] * (line + 1) + np.add.outer(first * line, first).ravel()
-    return cells, _centring(n_classes)[1:, 1:].ravel()
-
-
-@lru_cache(maxsize=1)
-def _centring(n_classes: int) -> Array:
-    return np.eye(n_classes) - 1 / n_classes
-
-
-def _factorise(matrices: Array) -> None:
-    count, size, line = matrices.shape
-    n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
-    work = np.zeros((n_threads, factor.PANEL_ROWS * line), matrices.dtype)
-    for first, last in batches(count, n_threads * max(1, CALL_WORK // cholesky_cost(size))):
-        factor.factorise(
-            matrices[first:last], size, line, work, n_parts=last - first, n_threads=n_threads
-        )
+def restore_missed(sampled: Array, diagonal: Array) -> None:
+    """Mend a sampled diagonal. A term that it all but missed would invite a huge step."""
+    np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
 
 
 def cholesky_cost(size: int) -> float:
@@ -236,21 +255,34 @@ def cholesky_cost(size: int) -> float:
 
 
 def positive(curvature: Array) -> Array:
-    """A term with no curvature has no gradient either, so any positive value serves."""
-    return np.where(curvature > (1e-30 if curvature.itemsize == 4 else 1e-290), curvature, 1)
+    """Replace what is not positive by one. A term with no curvature has no gradient either."""
+    least = 1e-30 if curvature.dtype == np.float32 else 1e-290
+    return np.where(curvature > least, curvature, 1)
+
+
+def _diagonals(blocks: Array) -> Array:
+    """Return a view, (terms, blocks), of the diagonals of blocks with padded rows."""
+    return np.einsum("kjj->jk", blocks[:, :, : blocks.shape[1]])
+
+
+def _factorise_in_place(matrices: Array) -> None:
+    count, size, row_stride = matrices.shape
+    n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
+    work = np.zeros((n_threads, factor.PANEL_ROWS * row_stride), matrices.dtype)
+    at_once = n_threads * max(1, CALL_WORK // cholesky_cost(size))
+    for first, stop in batches(count, at_once):
+        some = matrices[first:stop]
+        factor.factorise(some, size, row_stride, work, n_parts=len(some), n_threads=n_threads)
+
+
+def _as_step(by_class: Array, dtype: np.dtype) -> Array:
+    """Return a step shaped like theta, from each block's own."""
+    if len(by_class) == 1:
+        return np.column_stack([-by_class[0], by_class[0]]).astype(dtype, copy=False)
+    return _centred(np.array(by_class.T, dtype, order="C"))
 
 
 def _centred(step: Array) -> Array:
     K = step.shape[1]
     step -= step @ np.full((K, 1), 1 / K, step.dtype)  # faster than a mean along short rows
     return step
-
-
-def _both(theta: Array) -> int:
-    return 2 if theta.shape[1] == 2 else 1
-
-
-def _across_classes(by_class: Array, dtype) -> Array:
-    if len(by_class) == 1:
-        return np.column_stack([-by_class[0], by_class[0]]).astype(dtype, copy=False)
-    return _centred(np.array(by_class.T, dtype, order="C"))

@@ -1,49 +1,15 @@
 """The solver's whole policy: when to step, to build new curvature, to try the proof and to stop.
 
-Nothing here sees data. Costs are in iterations, for the methods that apply, best first.
+Nothing here sees data, or changes anything. Costs are in iterations.
 """
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from . import tuning
-from .methods import Costs, Method
-
-PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this many times `tol`
-
-Ending = Literal["proof", "estimate", "rough"]
-
-
-@dataclass(slots=True)
-class Progress:
-    """The fit so far. `method`, `age`, `passes` and `worth` carry over to the next penalty."""
-
-    ending: Ending = "proof"  # "estimate" if no proof is affordable; "rough" if none is wanted
-    tol: float = 0.0  # the estimate at which to end; a failed proof lowers it
-    max_iter: int = 0
-    n_iter: int = 0
-    advance: float = tuning.ADVANCE  # the budget for curvature, beyond the passes so far
-    always_exact: bool = False
-    method: Method | None = None  # None if there is no curvature that can give a direction
-    is_fresh: bool = False  # the curvature is of the present point
-    age: int = 0  # passes since it was built
-    n_steps: int = 1  # tried since then; that of an earlier penalty counts as used
-    passes: int = 0  # in all
-    worth: float = 1.0  # of a pass in that budget: see `price`
-    fit_passes: int = 0  # at this penalty
-    estimates: list[float] = field(default_factory=list)  # since a build or a new penalty
-    least_estimate: float = math.inf
-    aim: float = 0.0  # the estimate at which a proof without a Newton step should succeed
-    idle: float = 0  # steps since the objective or the estimate fell; infinite after a failed step
-    damping: float = 0.0  # curvature added to every term (Levenberg, 1944)
-    empty_proofs: int = 0  # at this penalty, that gave next to no bound
-    is_tried: bool = False  # a proof has failed at the present point
-
-    @property
-    def is_newton(self) -> bool:
-        """Whether the present direction is exactly Newton's."""
-        return self.is_fresh and not self.damping and bool(self.method and self.method.is_exact)
+from .goal import PROOF_ALLOWANCE
+from .methods import Method, Prices
+from .state import Ending, SolverState
 
 
 class Decision(NamedTuple):
@@ -56,88 +22,107 @@ class Decision(NamedTuple):
     exactly: bool = False  # build the exact Hessian, whatever it costs
 
 
-def decide(progress: Progress, costs: Costs) -> Decision:
-    """The loop itself ends at a proof, or where `Goal` says that there is no optimum to find."""
-    if progress.method is None:
+def decide(state: SolverState) -> Decision:
+    """Say what the loop does next. It also ends at a proof, or where the goal is hopeless."""
+    if state.curvature.method is None:
         return Decision("no curvature serves at this point", build=True)
-    return _near_the_end(progress) or _in_a_stall(progress, costs) or _on_the_way(progress, costs)
+    return _near_the_end(state) or _in_a_stall(state) or _on_the_way(state)
 
 
-def choose(progress: Progress, costs: Costs, exactly: bool = False) -> Method:
-    """The best method that the work so far pays for, or else the last."""
-    budget = (progress.advance + progress.passes) * progress.worth
-    exact = [method for method in costs if method.is_exact and (exactly or progress.always_exact)]
-    affordable = (method for method, cost in costs.items() if cost <= budget)
-    return exact[0] if exact else next(affordable, next(reversed(costs)))
+def choose(state: SolverState, prices: Prices, exactly: bool = False) -> Method:
+    """Return the best method that the work so far pays for, or else the last.
+
+    With `exactly`, return an exact one if any applies.
+    """
+    if exactly and (exact := _exact_method(prices)):
+        return exact
+    budget = (state.advance + state.curvature.all_passes) * prices.budget_per_pass
+    affordable = [method for method, cost in prices.costs.items() if cost <= budget]
+    return affordable[0] if affordable else list(prices.costs)[-1]
 
 
-def _near_the_end(p: Progress) -> Decision | None:
-    estimate = p.estimates[-1]
-    if p.ending == "proof" and not p.is_tried:
+def _exact_method(prices: Prices) -> Method | None:
+    return next((method for method in prices.costs if method.is_exact), None)
+
+
+def _near_the_end(state: SolverState) -> Decision | None:
+    estimated_gap = state.estimated_gaps[-1]
+    if state.ending is Ending.PROOF and not state.has_tried_proof:
         # A proof from a Newton step finds a gap of a little over twice the estimate.
-        if p.is_newton and 3 * estimate <= PROOF_ALLOWANCE * p.tol:
+        if state.is_newton and 3 * estimated_gap <= PROOF_ALLOWANCE * state.tol:
             return Decision("a Newton step should end the fit", prove=True)
-        if estimate <= p.aim:
+        if estimated_gap <= state.provable_at:
             return Decision("the estimate and the gradient are small enough", prove=True)
-        if (
-            p.fit_passes >= tuning.CRAWL
-            and p.n_iter % tuning.CRAWL == tuning.CRAWL - 1
-            and p.is_newton
-        ):
+        if state.is_newton and (state.n_iter + 1) % tuning.CRAWL == 0:
             return Decision("Newton's method is crawling: look for the cause", prove=True)
-    is_far_below = estimate <= p.tol and p.least_estimate <= p.tol * tuning.UNPROVEN_MARGIN
-    if p.ending == "rough" and (estimate <= p.aim or is_far_below):
+
+    was_far_below = state.least_estimated_gap <= state.tol * tuning.UNPROVEN_MARGIN
+    is_settled = was_far_below and estimated_gap <= state.tol
+    if state.ending is Ending.ROUGH and (is_settled or estimated_gap <= state.provable_at):
         return Decision("near enough for now")
-    if p.ending == "estimate" and is_far_below:
-        if p.is_fresh:
+    if state.ending is Ending.ESTIMATE and is_settled:
+        if state.is_fresh:
             return Decision("the estimate holds on fresh curvature")
         return Decision("check the estimate on fresh curvature", build=True)
-    return Decision("max_iter is reached") if p.n_iter >= p.max_iter else None
+    if state.n_iter >= state.max_iter:
+        return Decision("max_iter is reached")
+    return None
 
 
-def _in_a_stall(p: Progress, costs: Costs) -> Decision | None:
-    exact = choose(p, costs, exactly=True)
-    may_be_exact = exact.is_exact and p.method is not exact and p.ending != "rough"
-    # With nothing better to turn to, wait longer: a proof can need gains too small to see.
-    is_last_resort = not exact.is_exact and p.ending == "proof"
-    if p.idle < tuning.PATIENCE * (5 if is_last_resort else 1):
-        if may_be_exact and p.empty_proofs >= 2:
+def _in_a_stall(state: SolverState) -> Decision | None:
+    exact = _exact_method(state.curvature.prices)
+    may_turn_exact = (
+        exact not in (None, state.curvature.method) and state.ending is not Ending.ROUGH
+    )
+    patience = tuning.PATIENCE
+    if exact is None and state.ending is Ending.PROOF:
+        # There is nothing better to turn to, and a proof can need gains too small to see.
+        patience *= 5
+    if state.idle_steps < patience:
+        if may_turn_exact and state.n_empty_proofs >= 2:
             reason = "partial curvature has twice given next to no bound"
             return Decision(reason, build=True, exactly=True)
         return None
-    if p.n_steps == 0:
+    if state.steps_since_build == 0:
         return Decision("fresh curvature may end the stall", step=True)
-    if p.n_steps > 1:
+    if state.steps_since_build > 1:
         return Decision("the steps have stalled", build=True)
-    if may_be_exact:
+    if may_turn_exact:
         return Decision("partial curvature has stalled", build=True, exactly=True)
     return Decision("fresh curvature gains nothing")
 
 
-def _on_the_way(p: Progress, costs: Costs) -> Decision:
+def _on_the_way(state: SolverState) -> Decision:
     """Spend no more on new curvature than the steps since the last have cost."""
-    best = choose(p, costs)
-    if best.is_exact and costs[best] < 1:
+    curvature = state.curvature
+    best = choose(state, curvature.prices)
+    cost = curvature.prices.costs[best]
+    if best.is_exact and cost < 1:
         return Decision("the Hessian costs less than an iteration", step=True, build=True)
-    remaining, spans_classes = _remaining_iterations(p), p.method and p.method.spans_classes
-    is_near = spans_classes and p.estimates[-1] < tuning.NEWTON_REACH
-    exact = choose(p, costs, exactly=True)
-    if is_near and exact.is_exact and remaining > costs[exact] + 1:
+
+    remaining = _remaining_iterations(state)
+    exact = _exact_method(curvature.prices)
+    is_near = state.spans_classes and state.estimated_gaps[-1] < tuning.NEWTON_REACH
+    if is_near and exact and remaining > curvature.prices.costs[exact] + 1:
         return Decision("a Newton step is the quickest end", step=True, build=True, exactly=True)
-    wait = costs[best]
-    if best is p.method and not spans_classes:
-        wait = max(wait, p.fit_passes / 2)  # partial curvature gains less each time it is redone
-    if best.is_exact and p.age > p.fit_passes:
-        remaining += p.age  # on a path, the penalties to come may save as much again
-    if p.age >= wait and remaining > tuning.PAYBACK * costs[best]:
+
+    wait = cost
+    if best == curvature.method and not best.spans_classes:
+        wait = max(wait, state.passes / 2)  # partial curvature gains less each time it is redone
+    is_from_earlier_penalty = curvature.age > state.passes
+    if best.is_exact and is_from_earlier_penalty:
+        remaining += curvature.age  # the penalties to come may save as much again
+    if curvature.age >= wait and remaining > tuning.PAYBACK * cost:
         return Decision("new curvature costs less than the steps it saves", step=True, build=True)
     return Decision("the curvature still serves", step=True)
 
 
-def _remaining_iterations(progress: Progress) -> float:
-    """At the present rate, and with a proof's two passes; or zero if the rate is not known yet."""
-    recent = progress.estimates[-tuning.RECENT :]
+def _remaining_iterations(state: SolverState) -> float:
+    """Return how many are left at the present rate, with a proof's two; zero if it is unknown."""
+    recent = state.estimated_gaps[-tuning.RECENT :]
     if len(recent) < 2:
         return 0.0
     rate = math.log(recent[0] / recent[-1]) / (len(recent) - 1)
-    return math.log(recent[-1] / progress.aim) / rate + 2 if rate > 0 else math.inf
+    if rate <= 0:
+        return math.inf
+    return math.log(recent[-1] / state.provable_at) / rate + 2

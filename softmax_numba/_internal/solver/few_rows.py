@@ -7,22 +7,22 @@ from ..data.scoring import PROBABILITIES, predict
 from ..plain.few_rows import MEMORY, FewRows, History, descend_rows
 from ..types import Array
 from .curvature import positive
+from .directions import BuildContext, Directions
 from .objective import Objective, Point
-from .support import Site
 
 # Both are shares of the objective.
 _LARGE_GAIN = 1e-6  # a step that gains more is not the last, so it need not be exact
 _LEAST_GAIN = 1e-16  # the last step must settle to this, for a proof to succeed
 
 
-class FewRowsNewton:
+class FewRowsNewton(Directions):
     """One direction, at the point where it is built. Only the intercept may be free."""
 
-    def __init__(self, site: Site) -> None:
-        assert site.support is not None
-        point = site.point
-        is_moving = site.support.is_chosen[:, 0]
-        quadratic = _quadratic(site, is_moving)
+    def __init__(self, context: BuildContext) -> None:
+        assert context.support is not None
+        point = context.point
+        is_moving = context.support.is_chosen[:, 0]
+        quadratic = _quadratic(context, is_moving)
         K, n_rows = quadratic.p.shape
         n_entries = quadratic.x.size
         state = np.zeros(n_entries + (K + 1) * n_rows)
@@ -40,34 +40,29 @@ class FewRowsNewton:
 
         step = np.zeros(point.theta.shape)
         step[is_moving] = state[:n_entries].reshape(quadratic.x.shape)
-        if site.objective.basis.has_intercept:  # a proof needs its equations solved exactly
+        if context.objective.basis.has_intercept:  # a proof needs its equations solved exactly
             scores = state[n_entries:].reshape(K + 1, n_rows)
             deviations = scores[:K] - scores[K]
             slopes = point.gradient[-1] + np.einsum("ki,ki->k", quadratic.weighted_p, deviations)
             step[-1] -= np.linalg.solve(_intercepts_hessian(quadratic), slopes)
-        self._step: Array | None = step
+        self._step = step
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        step = self._step
-        self._step = None
-        return step
-
-    def learn(self, before: Point, after: Point, length: float) -> None:
-        """There is no next direction to learn for."""
+    def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array | None:
+        return self._step if is_fresh else None
 
 
-def _quadratic(site: Site, is_moving: Array) -> FewRows:
-    point = site.point
-    rows = site.objective.data
+def _quadratic(context: BuildContext, is_moving: Array) -> FewRows:
+    point = context.point
+    rows = context.objective.data
     assert isinstance(rows, Rows)
     K = point.theta.shape[1]
-    all_terms = site.objective.basis.terms(rows.X)
+    all_terms = context.objective.basis.terms(rows.X)
     probabilities = predict(all_terms, point.theta, PROBABILITIES, rows.offset)
     assert probabilities is not None
     terms = np.ascontiguousarray(all_terms.T[is_moving])
     p = np.ascontiguousarray(probabilities.T)
     weighted_p = p * rows.weights
-    ridge = point.penalty.ridge[is_moving] + site.damping
+    ridge = point.penalty.ridge[is_moving] + context.damping
     # A group's Hessian is at most twice its diagonal, and usually near K / (K - 1) times.
     diagonal = terms**2 @ (weighted_p * (1 - p)).T
     return FewRows(

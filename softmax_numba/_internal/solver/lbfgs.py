@@ -6,77 +6,92 @@ from ..core.algebra import combine, inner, plus, products
 from ..types import Array
 from . import tuning
 from .curvature import Curvature
+from .directions import BuildContext, Directions
 from .objective import Objective, Point
-from .support import Site
 
 
 def history_length(n_parameters: int) -> int:
-    return tuning.SHORT_HISTORY if n_parameters > tuning.LARGE_MODEL else tuning.HISTORY
+    return tuning.HISTORY // 4 if n_parameters > tuning.LARGE_MODEL else tuning.HISTORY
 
 
-class LBFGS:
+class LBFGS(Directions):
     """The two-loop recursion in matrix form (Byrd, Nocedal and Schnabel, 1994).
 
-    With steps S, gradient changes Y and inverse curvature H, R is the upper triangle of S Y^T in
-    order of age. Only H Y is kept of Y, so an iteration solves with H once and reads the history
-    twice. The history is a ring.
+    Let S hold the steps and Y the gradient's changes, as rows. Let H be the inverse of the first
+    guess, times a scale, and R the upper triangle of S Y^T in order of age, with diagonal D. For a
+    gradient g and a = R^-1 S g, the direction is
+
+        -H g + (H Y^T) a - S^T R^-T (D a + Y H Y^T a - Y H g)
+
+    Only H Y^T is kept of Y, so an iteration solves with H once and reads the history twice.
     """
 
-    def __init__(self, curvature: Curvature, site: Site) -> None:
-        objective, point, _, damping = site
+    def __init__(self, curvature: Curvature, context: BuildContext) -> None:
+        curvature.factorise(context.objective.penalty.ridge + context.damping)
         self._curvature = curvature
-        curvature.factorise(objective.penalty.ridge + damping)
-        self._point, self._solved = point, self._curvature.solve(point.gradient)
-        self._count = 0
+        self._n_learned = 0
         self._scale = 1.0
+        self.resume(context.point)
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        if point is not self._point:
-            self._move_to(point)
-        if self._count == 0:
-            return -self._solved
-        used = min(self._count, len(self._products))
-        inverse, slopes = self._inverse[:used, :used], self._slopes
-        alpha = inverse @ slopes[::2]
-        seen = self._scale * (self._bends[:used, :used] @ alpha - slopes[1::2])
-        mix = np.empty(2 * used + 1)
-        mix[0], mix[2::2] = -self._scale, self._scale * alpha
-        mix[1::2] = -(self._products[:used] * alpha + seen) @ inverse
-        return combine(mix, self._solved, self._history[: 2 * used])
+    def resume(self, point: Point) -> None:
+        self._move_to(point, self._curvature.inverse_times(point.gradient))
+
+    def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array:
+        if self._n_learned == 0:
+            return -self._H_g
+        count = min(self._n_learned, len(self._D))
+        R_inverse = self._R_inverse[:count, :count]
+        S_g = self._history_times_g[::2]
+        Y_H_g = self._history_times_g[1::2]
+        a = R_inverse @ S_g
+        residual = self._D[:count] * a + self._scale * (self._Y_H_Y[:count, :count] @ a - Y_H_g)
+        mix = np.empty(2 * count + 1)
+        mix[0] = -self._scale
+        mix[1::2] = -residual @ R_inverse
+        mix[2::2] = self._scale * a
+        return combine(mix, self._H_g, self._history[: 2 * count])
 
     def learn(self, before: Point, after: Point, length: float) -> None:
-        if self._count == 0:
+        if self._n_learned == 0:
             self._allocate(before.gradient)
-        new, earlier = self._count % len(self._products), self._slopes
-        step, solved_change = self._history[2 * new : 2 * new + 2].reshape(2, *after.theta.shape)
-        solved = self._curvature.solve(after.gradient)
-        change = plus(after.gradient, -1, before.gradient)
-        product = inner(plus(after.theta, -1, before.theta, step), change)
-        bend = inner(plus(solved, -1, self._solved, solved_change), change)
-        if not min(product, bend) > 1e-30 * after.value:  # rounding error has spoilt the history
-            self._count = 0
+        new = self._n_learned % len(self._D)  # the history is a ring
+        s, H_y = self._history[2 * new : 2 * new + 2].reshape(2, *after.theta.shape)
+        H_g = self._curvature.inverse_times(after.gradient)
+        y = plus(after.gradient, -1, before.gradient)
+        plus(after.theta, -1, before.theta, s)
+        plus(H_g, -1, self._H_g, H_y)
+        s_y = inner(s, y)
+        y_H_y = inner(H_y, y)
+        if not min(s_y, y_H_y) > 1e-30 * after.value:  # rounding error has spoilt the history
+            self._n_learned = 0
+            self._move_to(after, H_g)
             return
-        self._count += 1
-        self._move_to(after, solved)
-        # Products with the gradient's change are the changes in the products with the gradient.
-        differences = self._slopes[: len(earlier)] - earlier
-        known = len(earlier) // 2
-        self._inverse[new] = self._inverse[:, new] = 0
-        self._inverse[:, new] = self._inverse[:, :known] @ differences[::2] / -product
-        self._bends[new, :known] = self._bends[:known, new] = differences[1::2]
-        self._inverse[new, new], self._bends[new, new] = 1 / product, bend
-        self._products[new], self._scale = product, product / bend
+
+        self._n_learned += 1
+        earlier = self._history_times_g
+        self._move_to(after, H_g)
+        # Products with y are the changes in the products with the gradient.
+        history_times_y = self._history_times_g[: len(earlier)] - earlier
+        n_earlier = len(earlier) // 2
+        self._R_inverse[new] = 0
+        self._R_inverse[:, new] = 0
+        self._R_inverse[:, new] = self._R_inverse[:, :n_earlier] @ history_times_y[::2] / -s_y
+        self._R_inverse[new, new] = 1 / s_y
+        self._Y_H_Y[new, :n_earlier] = history_times_y[1::2]
+        self._Y_H_Y[:n_earlier, new] = history_times_y[1::2]
+        self._Y_H_Y[new, new] = y_H_y
+        self._D[new] = s_y
+        self._scale = s_y / y_H_y
 
     def _allocate(self, like: Array) -> None:
         length = history_length(like.size)
-        self._history = np.empty((2 * length, like.size), like.dtype)  # each step, then its H y
-        self._slopes = np.empty(0)  # the history's products with the gradient
-        self._inverse = np.zeros((length, length))  # of R
-        self._bends = np.zeros((length, length))  # Y H Y^T
-        self._products = np.zeros(length)  # the diagonal of R
+        self._history = np.empty((2 * length, like.size), like.dtype)  # each s, then its H y
+        self._history_times_g = np.empty(0)
+        self._R_inverse = np.zeros((length, length))
+        self._Y_H_Y = np.zeros((length, length))  # here and in the history, H is not yet scaled
+        self._D = np.zeros(length)
 
-    def _move_to(self, point: Point, solved: Array | None = None) -> None:
-        self._point = point
-        self._solved = self._curvature.solve(point.gradient) if solved is None else solved
-        if self._count:
-            self._slopes = products(self._history[: 2 * self._count], point.gradient)
+    def _move_to(self, point: Point, H_g: Array) -> None:
+        self._H_g = H_g
+        if self._n_learned:
+            self._history_times_g = products(self._history[: 2 * self._n_learned], point.gradient)

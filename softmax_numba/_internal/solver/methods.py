@@ -1,19 +1,18 @@
 """The table of methods: when each applies, what it costs and how it is built.
 
-To add one, write a class with `direction` and `learn`, and give it a row in `METHODS`. The first
-row that applies and is affordable is chosen, so put a new one first to try it. `point.gradient`
-leaves out the lasso, so a method that does not handle one must apply only if `shape.is_smooth`.
+To add one, subclass `Directions`, and give it a row in `METHODS`. The first row that applies and is
+affordable is chosen, so put a new one first to try it. `point.gradient` leaves out the lasso, so a
+method that does not handle one must apply only if `shape.is_smooth`.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..types import Array
+from ..data.curvature import n_blocks
 from . import tuning
 from .active_set import ActiveSet
 from .curvature import (
@@ -24,124 +23,124 @@ from .curvature import (
     SharedAxes,
     WeakTermsAndBlocks,
     cholesky_cost,
+    common_terms,
     sample_size,
 )
+from .directions import BuildContext, Directions
 from .few_rows import FewRowsNewton
+from .hessian_plan import plan_hessian
 from .lbfgs import LBFGS
-from .objective import Objective, Point
+from .objective import Objective
 from .proximal import ProximalLBFGS
-from .support import Site, Support
-
-
-class Directions(Protocol):
-    """Curvature that was built at one point, and serves for the steps and penalties after it."""
-
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        """Shaped like theta; or None, after the first time, if it must be built again."""
-
-    def learn(self, before: Point, after: Point, length: float) -> None:
-        """Take in a step of this length along the last direction."""
+from .support import Support
 
 
 class Shape(NamedTuple):
     """What a method is chosen by."""
 
     objective: Objective
-    n_rows: int
-    n_terms: int
-    n_classes: int
     n_entries: int  # of theta, that may move
-    sparse_share: float  # see `Objective.sparse_share`
-    iteration_work: float  # a pass, and the arithmetic and Python around it
-    pairs_work: float = math.inf
+    hessian_row_work: float  # to add one row to their exact Hessian
 
     @classmethod
-    def of(cls, objective: Objective, support: Support | None = None) -> "Shape":
-        """Without a support, every term moves and one class stands still."""
-        summary, (d, K) = objective.summary, objective.shape
-        work = objective.reading_work + summary.pass_work + tuning.PARAMETER_COST * d * K
-        size = len(support.cells) if support else d * (K - 1)
-        share = objective.sparse_share(support.entries.terms if support else slice(None))
-        return cls(
-            objective,
-            summary.n_rows,
-            d,
-            K,
-            size,
-            share,
-            work + tuning.PYTHON_COST,
-            objective.pairs_work(
-                support.entries.terms if support else slice(None),
-                len(np.unique(support.entries.classes)) if support else K - 1,
-            ),
-        )
+    def of(cls, objective: Objective, support: Support | None) -> Self:
+        """Without a support, every term moves in all classes but one."""
+        if support is not None:
+            plan = objective.hessian_plan(support.entries)
+            return cls(objective, len(support.cells), plan.row_work)
+        d, K = objective.shape
+        plan = plan_hessian(objective.summary, np.full(d, K - 1), K - 1)
+        return cls(objective, d * (K - 1), plan.row_work)
+
+    @classmethod
+    def of_dense_terms(cls, objective: Objective, n_terms: int) -> Self:
+        """For only so many terms, supposing that every row stores them."""
+        K = objective.shape[1]
+        as_dense = objective.summary._replace(is_sparse=False)
+        return cls(objective, n_terms * K, plan_hessian(as_dense, np.full(n_terms, K), K).row_work)
+
+    @property
+    def n_rows(self) -> int:
+        return self.objective.summary.n_rows
+
+    @property
+    def n_terms(self) -> int:
+        return self.objective.shape[0]
+
+    @property
+    def n_classes(self) -> int:
+        return self.objective.shape[1]
 
     @property
     def is_smooth(self) -> bool:
         return self.objective.penalty.is_smooth
 
     @property
-    def is_sparse_ridge(self) -> bool:
-        return self.objective.summary.is_sparse and self.is_smooth
+    def is_sparse(self) -> bool:
+        return self.objective.summary.is_sparse
 
     @property
-    def is_sparse_lasso(self) -> bool:
-        return self.objective.summary.is_sparse and not self.is_smooth
+    def pass_work(self) -> float:
+        """A pass, and the arithmetic on the model around it."""
+        arithmetic = tuning.PARAMETER_COST * self.n_terms * self.n_classes
+        return self.objective.reading_work + self.objective.summary.pass_work + arithmetic
 
-    def fits(self, n_bytes: float) -> bool:
+    @property
+    def iteration_work(self) -> float:
+        return self.pass_work + tuning.PYTHON_COST
+
+    def has_room_for(self, n_bytes: float) -> bool:
         return n_bytes <= max(tuning.BLOCKS_BYTES, self.objective.summary.n_bytes)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Method:
     name: str
-    build: Callable[[Site], Directions]
+    build: Callable[[BuildContext], Directions]
     applies: Callable[[Shape], bool]
     build_work: Callable[[Shape], float]
     direction_work: Callable[[Shape], float] = lambda _: 0.0
-    spans_classes: bool = False  # or else its curvature is partial
-    is_exact: bool = False  # and from every row, so that its first direction is Newton's
+    spans_classes: bool = False  # its curvature has terms between one class and another
+    is_exact: bool = False  # its first direction is Newton's
 
 
-Costs = dict[Method, float]
+class Prices(NamedTuple):
+    """In iterations of the present method."""
+
+    costs: dict[Method, float]  # to build each method that applies, best first
+    budget_per_pass: float  # what each pass so far adds to the budget for that
 
 
-def price(shape: Shape, current: Method | None) -> tuple[Costs, float]:
-    """What each method that applies costs to build, in iterations of the current one.
-
-    Also what such an iteration adds to the budget. A lasso's exact directions add nothing, or else
-    they would pay for their own Hessian however large the support grew.
-    """
-    iteration = shape.iteration_work + (current.direction_work(shape) if current else 0)
+def price(shape: Shape, present: Method | None) -> Prices:
+    iteration = shape.iteration_work + (present.direction_work(shape) if present else 0)
     costs = {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
-    is_active_set = current and current.spans_classes and not shape.is_smooth
-    return costs, shape.iteration_work / iteration if is_active_set else 1.0
+    # A lasso's exact directions add nothing to the budget, or else they would pay for their own
+    # Hessian however large the support grew.
+    if present and present.is_exact and not shape.is_smooth:
+        return Prices(costs, shape.iteration_work / iteration)
+    return Prices(costs, 1.0)
 
 
-def _newton(site: Site, sampled: bool = False) -> Directions:
-    if site.support is None:
-        return LBFGS(Exact(site.objective, site.point.theta, sampled=sampled), site)
-    return ActiveSet(site, sampled)
-
-
-def _newton_by_rows(site: Site) -> Directions:
-    swept = FewRowsNewton(site)
-    is_large = site.support is not None and len(site.support.cells) > tuning.MAX_FACTOR_SIZE
-    return swept if swept.has_settled or is_large else ActiveSet(site)
-
-
-def _quasi_newton(curvature: type, site: Site) -> Directions:
-    if site.support is None:
-        return LBFGS(curvature(site.objective, site.point.theta), site)
-    return ProximalLBFGS(site, has_blocks=curvature is ClassBlocks)
+# Few rows.
 
 
 def _has_few_rows(shape: Shape) -> bool:
-    objective, penalty = shape.objective, shape.objective.penalty
-    if shape.is_smooth or not penalty.grouped or penalty.is_free[: objective.basis.n_columns].any():
+    objective = shape.objective
+    if shape.is_smooth or not objective.penalty.grouped or objective.has_free_columns:
         return False
-    is_dense = objective.data.is_in_memory and not objective.summary.is_sparse
+    is_dense = objective.data.is_in_memory and not shape.is_sparse
     return is_dense and shape.n_rows < min(shape.n_entries, tuning.SMALLEST_SAMPLE)
+
+
+def _newton_by_rows(context: BuildContext) -> Directions:
+    assert context.support is not None
+    swept = FewRowsNewton(context)
+    if swept.has_settled or len(context.support.cells) > tuning.MAX_FACTOR_SIZE:
+        return swept
+    return ActiveSet(context)
+
+
+# The exact Hessian.
 
 
 def has_factor(shape: Shape) -> bool:
@@ -149,138 +148,185 @@ def has_factor(shape: Shape) -> bool:
 
 
 def exact_work(shape: Shape) -> float:
-    size, passing = shape.n_entries, shape.iteration_work - tuning.PYTHON_COST
-    if shape.objective.has_free_hessian:
-        return cholesky_cost(size)
-    row_work = size * (size * (1 + 1 / shape.n_classes) / 2 + 3 * tuning.MEMORY_COST)
-    return (
-        passing
-        + shape.n_rows * min(row_work * shape.sparse_share, shape.pairs_work)
-        + cholesky_cost(size)
-    )
+    factorising = cholesky_cost(shape.n_entries)
+    if shape.objective.reads_hessian_ahead:
+        return factorising
+    return shape.pass_work + shape.n_rows * shape.hessian_row_work + factorising
 
 
-def _sampled_work(shape: Shape) -> float:
-    sample = shape._replace(n_rows=sample_size(shape.n_entries))
-    return shape.iteration_work + exact_work(sample)
-
-
-def _sampling_pays(shape: Shape) -> bool:
-    return has_factor(shape) and tuning.PAYBACK * _sampled_work(shape) < exact_work(shape)
-
-
-def _solve_work(shape: Shape) -> float:
+def _factor_work(shape: Shape) -> float:
     """A ridge reads the factor once. A lasso also changes it and the matrix, several times."""
     return tuning.MEMORY_COST * shape.n_entries**2 * (1 if shape.is_smooth else 6)
 
 
-def _sparse_pairs(shape: Shape) -> float:
-    """Pairs of values that share a row."""
-    return (shape.objective.summary.n_bytes / 12) ** 2 / shape.n_rows
+def _newton(context: BuildContext) -> Directions:
+    if context.support is None:
+        return _lbfgs(Exact, context)
+    return ActiveSet(context)
 
 
-def _has_blocks(shape: Shape) -> bool:
-    d, K = shape.n_terms, shape.n_classes
-    if shape.is_sparse_lasso:
-        return shape.fits(12 * min(_sparse_pairs(shape), shape.n_entries**2 / K))
-    return d <= tuning.MAX_FACTOR_SIZE and shape.fits(8 * K * d * d)
-
-
-def _blocks_work(shape: Shape) -> float:
-    d, n_rows = shape.n_terms, min(shape.n_rows, sample_size(shape.n_terms // 2))
-    dense = (1 if shape.n_classes == 2 else shape.n_classes) * (
-        n_rows * d * (d + 32) / 2 + cholesky_cost(d)
-    )
-    sparse = tuning.SPARSE_PAIR_COST * _sparse_pairs(shape)
-    return 2 * shape.iteration_work + (sparse if shape.is_sparse_lasso else dense)
+# Weak terms and blocks.
 
 
 def _has_weak_terms(shape: Shape) -> bool:
-    is_too_large = shape.is_smooth and not has_factor(shape)
-    return is_too_large and _has_blocks(shape) and 2 * shape.n_classes <= tuning.WEAK_ENTRIES
+    has_several = 2 * shape.n_classes <= tuning.SMALL_MODEL
+    return shape.is_smooth and has_several and not has_factor(shape) and _has_blocks(shape)
 
 
 def _weak_terms_work(shape: Shape) -> float:
-    weak = shape._replace(n_entries=tuning.WEAK_ENTRIES, sparse_share=1.0, pairs_work=math.inf)
+    weak = Shape.of_dense_terms(shape.objective, tuning.SMALL_MODEL // shape.n_classes)
     return _blocks_work(shape) + exact_work(weak)
 
 
-def _sweeps_work(shape: Shape) -> float:
-    values = shape.n_entries**2 / shape.n_classes / 2  # in float32
-    if shape.is_sparse_lasso:  # without groups, few of a row's pairs are in any one class's support
-        values = min(_sparse_pairs(shape), 2 * values) * shape.objective.penalty.grouped
-    if shape.is_smooth:
-        return tuning.MEMORY_COST * values
-    return tuning.SWEEPS * tuning.MEMORY_COST * values + _proximal_work(shape)
+def _weak_terms_direction_work(shape: Shape) -> float:
+    return _blocks_direction_work(shape) + tuning.MEMORY_COST * tuning.SMALL_MODEL**2
 
 
-def _proximal_work(shape: Shape) -> float:
-    """A lasso's two loops run in NumPy, over the whole history."""
+# Class blocks. A sparse lasso's are sparse.
+
+
+def _stored_pairs(shape: Shape) -> float:
+    """Return about how many pairs of values share a row."""
+    n_values = shape.objective.summary.n_bytes / 12
+    return n_values**2 / shape.n_rows
+
+
+def _has_blocks(shape: Shape) -> bool:
+    d = shape.n_terms
+    if shape.is_sparse and not shape.is_smooth:
+        n_values = min(_stored_pairs(shape), shape.n_entries**2 / shape.n_classes)
+        return shape.has_room_for(12 * n_values)
+    return d <= tuning.MAX_FACTOR_SIZE and shape.has_room_for(8 * shape.n_classes * d * d)
+
+
+def _blocks_work(shape: Shape) -> float:
+    if shape.is_sparse and not shape.is_smooth:
+        return _two_iterations(shape) + tuning.SPARSE_PAIR_COST * _stored_pairs(shape)
+    d = shape.n_terms
+    n_rows = min(shape.n_rows, sample_size(d // 2))
+    one_block = n_rows * d * (d + 32) / 2 + cholesky_cost(d)
+    return _two_iterations(shape) + n_blocks(shape.n_classes) * one_block
+
+
+def _blocks_direction_work(shape: Shape) -> float:
+    n_values = shape.n_entries**2 / shape.n_classes / 2  # in float32
     if shape.is_smooth:
-        return 0.0
-    return 10 * (tuning.PYTHON_COST + tuning.PARAMETER_COST * shape.n_entries)
+        return tuning.MEMORY_COST * n_values
+    if shape.is_sparse and shape.objective.penalty.grouped:
+        n_values = min(_stored_pairs(shape), 2 * n_values)
+    elif shape.is_sparse:  # few of a row's pairs are in any one class's support
+        n_values = 0
+    return tuning.SWEEPS * tuning.MEMORY_COST * n_values + _two_loops_work(shape)
+
+
+def _class_blocks(context: BuildContext) -> Directions:
+    if context.support is None:
+        return _lbfgs(ClassBlocks, context)
+    return ProximalLBFGS(context, has_blocks=True)
+
+
+# Shared axes.
 
 
 def _has_axes(shape: Shape) -> bool:
     is_quick = tuning.EIGH_COST * shape.n_terms**3 <= cholesky_cost(tuning.MAX_FACTOR_SIZE)
     is_tall = 1 < shape.n_terms < shape.n_rows / tuning.ROWS_PER_PARAMETER
-    return shape.is_smooth and shape.objective.basis.has_intercept and is_quick and is_tall
+    has_classes_to_share = shape.n_classes > 2 and shape.objective.basis.has_intercept
+    return shape.is_smooth and has_classes_to_share and is_quick and is_tall
 
 
 def _axes_work(shape: Shape) -> float:
     cubes = 2 * tuning.ROWS_PER_PARAMETER + tuning.EIGH_COST
-    return 2 * shape.iteration_work + cubes * shape.n_terms**3
+    return _two_iterations(shape) + cubes * shape.n_terms**3
+
+
+# The bordered diagonal, and the plain one.
 
 
 def _has_border(shape: Shape) -> bool:
-    if not shape.is_sparse_ridge:
+    if not (shape.is_sparse and shape.is_smooth):
         return False
-    width = len(shape.objective.common_terms())
-    return width > 1 and shape.fits(
-        8 * width * (2 * shape.n_terms * shape.n_classes + shape.n_rows)
-    )
+    width = len(common_terms(shape.objective))
+    return width > 1 and shape.has_room_for(16 * width * shape.n_terms * shape.n_classes)
 
 
 def _border_work(shape: Shape) -> float:
-    return (2 + len(shape.objective.common_terms()) / 16) * shape.iteration_work
+    return (2 + len(common_terms(shape.objective)) / 16) * shape.iteration_work
 
 
-def _diagonal_work(shape: Shape) -> float:
+def _two_iterations(shape: Shape) -> float:
+    """What the diagonal costs, which every partial curvature includes."""
     return 2 * shape.iteration_work
 
 
+def _two_loops_work(shape: Shape) -> float:
+    """A lasso's L-BFGS runs in NumPy, over the whole history."""
+    if shape.is_smooth:
+        return 0.0
+    return 10 * (tuning.PYTHON_COST + tuning.PARAMETER_COST * shape.n_entries)
+
+
+def _diagonal(context: BuildContext) -> Directions:
+    if context.support is None:
+        return _lbfgs(Diagonal, context)
+    return ProximalLBFGS(context, has_blocks=False)
+
+
+def _lbfgs(curvature: type, context: BuildContext) -> Directions:
+    return LBFGS(curvature(context.objective, context.point.theta), context)
+
+
+EXACT_HESSIAN = Method(
+    name="exact Hessian",
+    build=_newton,
+    applies=has_factor,
+    build_work=exact_work,
+    direction_work=_factor_work,
+    spans_classes=True,
+    is_exact=True,
+)
 METHODS = (  # in order of preference; the last always applies
     Method(
-        "few rows",
-        _newton_by_rows,
-        _has_few_rows,
-        _diagonal_work,
+        name="few rows",
+        build=_newton_by_rows,
+        applies=_has_few_rows,
+        build_work=_two_iterations,
         spans_classes=True,
         is_exact=True,
     ),
+    EXACT_HESSIAN,
     Method(
-        "exact Hessian",
-        _newton,
-        has_factor,
-        exact_work,
-        _solve_work,
-        spans_classes=True,
-        is_exact=True,
-    ),
-    Method(
-        "weak terms and blocks",
-        partial(_quasi_newton, WeakTermsAndBlocks),
-        _has_weak_terms,
-        _weak_terms_work,
-        lambda shape: _sweeps_work(shape) + tuning.MEMORY_COST * tuning.WEAK_ENTRIES**2,
+        name="weak terms and blocks",
+        build=partial(_lbfgs, WeakTermsAndBlocks),
+        applies=_has_weak_terms,
+        build_work=_weak_terms_work,
+        direction_work=_weak_terms_direction_work,
         spans_classes=True,
     ),
     Method(
-        "class blocks", partial(_quasi_newton, ClassBlocks), _has_blocks, _blocks_work, _sweeps_work
+        name="class blocks",
+        build=_class_blocks,
+        applies=_has_blocks,
+        build_work=_blocks_work,
+        direction_work=_blocks_direction_work,
     ),
-    Method("shared axes", partial(_quasi_newton, SharedAxes), _has_axes, _axes_work),
-    Method("bordered diagonal", partial(_quasi_newton, Bordered), _has_border, _border_work),
     Method(
-        "diagonal", partial(_quasi_newton, Diagonal), lambda _: True, _diagonal_work, _proximal_work
+        name="shared axes",
+        build=partial(_lbfgs, SharedAxes),
+        applies=_has_axes,
+        build_work=_axes_work,
+    ),
+    Method(
+        name="bordered diagonal",
+        build=partial(_lbfgs, Bordered),
+        applies=_has_border,
+        build_work=_border_work,
+    ),
+    Method(
+        name="diagonal",
+        build=_diagonal,
+        applies=lambda _: True,
+        build_work=_two_iterations,
+        direction_work=_two_loops_work,
     ),
 )

@@ -1,8 +1,7 @@
-"""Loss plus penalty, over centred and scaled terms."""
+"""Loss plus penalty, over centred and scaled terms: its value, gradient and exact Hessian."""
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,35 +9,48 @@ import numpy as np
 from ..data import curvature
 from ..data.basis import Basis
 from ..data.curvature import Entries
-from ..data.pairs import half, hessian_by_pairs
 from ..data.rows import Data, Rows
 from ..data.summary import Summary
 from ..types import Array
 from . import tuning
+from .hessian_plan import HessianPlan, plan_hessian
 from .penalty import Penalty
 
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
 _FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
-BB = 1e6
-_FIRM = 1e-2  # the still class has at least this share of the firmest class's curvature
-_FIXED_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
+_LEAST_REFERENCE_CURVATURE = 1e-2  # as a share of the most that any class has
+_SOFTMAX_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
 
 
 class Point(NamedTuple):
+    """A theta, and an objective there."""
+
     theta: Array  # (terms, K)
     value: float
     gradient: Array  # of the loss and the ridge
     loss: float
     penalty: Penalty
 
+    def loss_gradient(self) -> Array:
+        """Return a new array: the gradient without the ridge's."""
+        if self.penalty.has_ridge:
+            return self.gradient - self.penalty.ridge * self.theta
+        return self.gradient.copy()
 
-class Reduced(NamedTuple):
-    """The loss's Hessian with one class held still, over [class, term] flattened."""
+
+class ReducedHessian(NamedTuple):
+    """The loss's Hessian without one class, over [class, term] flattened."""
 
     theta: Array
     entries: Entries
-    still: int
+    reference_class: int  # the one left out
     matrix: Array  # with padded rows
+
+
+class _WholeHessian(NamedTuple):
+    theta: Array
+    matrix: Array  # on every entry
+    class_curvatures: Array
 
 
 @dataclass
@@ -47,24 +59,29 @@ class Objective:
     summary: Summary
     basis: Basis
     penalty: Penalty
-    _latest: Reduced | None = field(default=None, init=False, repr=False)
-    _ahead: tuple[Array, ...] = field(default=(), init=False, repr=False)  # theta, and its Hessian
+    # Hessians that are already summed. Each serves again only at an equal theta.
+    _reduced: ReducedHessian | None = field(default=None, init=False, repr=False)
+    _read_ahead: _WholeHessian | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
-        """The loss alone, over terms whose weighted mean square is about one."""
-        shift = np.where((summary.n_stored == summary.n_rows) & fit_intercept, summary.centre, 0.0)
+        """Return the loss alone, over terms whose weighted mean square is about one."""
+        can_shift = (summary.n_stored == summary.n_rows) & fit_intercept
+        shift = np.where(can_shift, summary.centre, 0.0)
         size = np.hypot(np.sqrt(summary.spread / summary.weight), summary.mean - shift)
-        # Powers of two add no rounding error, and short shifts are the same in float32.
-        scale = np.ldexp(1.0, -np.frexp(np.where(size > 1e-150, size * 0.7, 0.7))[1])
-        fraction, exponent = np.frexp(shift)
-        short = np.ldexp(fraction.astype(np.float32), exponent, dtype=float)
-        shift = np.where(np.abs(shift) < _FLOAT32_SHIFT * size, short, shift)
+        # A power of two adds no rounding error. This one brings the size to between 0.7 and 1.4.
+        _, size_exponent = np.frexp(0.7 * np.where(size > 1e-150, size, 1.0))
+        scale = np.ldexp(1.0, -size_exponent)
+        # A shift with few digits is the same in float32.
+        fraction, shift_exponent = np.frexp(shift)
+        short_shift = np.ldexp(fraction.astype(np.float32), shift_exponent, dtype=float)
+        shift = np.where(np.abs(shift) < _FLOAT32_SHIFT * size, short_shift, shift)
         basis = Basis(shift, scale, fit_intercept)
         return cls(data, summary, basis, Penalty.of(np.zeros((basis.n_terms, 1))))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Theta's: (terms, classes)."""
         return self.basis.n_terms, len(self.summary.class_weights)
 
     @property
@@ -77,89 +94,60 @@ class Objective:
         return self.basis.precision is np.float32
 
     @property
+    def has_free_columns(self) -> bool:
+        return self.penalty.has_free_columns(self.basis)
+
+    @property
     def reading_work(self) -> float:
+        """What each pass spends on fetching rows that are not in memory."""
         return 0 if self.data.is_in_memory else tuning.READING_COST * self.summary.n_bytes
 
     @property
-    def has_free_hessian(self) -> bool:
+    def reads_hessian_ahead(self) -> bool:
         """Whether the Hessian costs so little beside a reading of X that every reading takes it."""
-        if self.data.is_in_memory:
-            return False
         size = math.prod(self.shape)
-        is_small = size <= tuning.MAX_FACTOR_SIZE / 4  # each partition sends its own
-        return is_small and self.summary.n_rows * size**2 / 2 < self.reading_work
+        is_cheap = self.summary.n_rows * size**2 / 2 < self.reading_work
+        return is_cheap and size <= tuning.SMALL_MODEL  # each partition sends its own
 
-    def in_float32_if_safe(self) -> Self:
-        """About twice as fast. Safe where the penalty outweighs the curvature's rounding error."""
-        basis, summary, d = self.basis, self.summary, self.basis.n_columns
+    def in_float32(self) -> Self | None:
+        """Return the objective with passes in float32, about twice as fast, or None if unwise.
+
+        That is safe where the penalty outweighs the curvature's rounding error.
+        """
+        basis = self.basis
+        summary = self.summary
         least_work = tuning.FLOAT32_WORK if self.penalty.is_smooth else tuning.FLOAT32_LASSO_WORK
-        if summary.pass_work < least_work or d == 0 or self.has_free_hessian:
-            return self
+        if summary.pass_work < least_work or basis.n_columns == 0 or self.reads_hessian_ahead:
+            return None
+        weakest_penalty = (self.penalty.ridge + self.penalty.lasso)[: basis.n_columns].min()
         magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
         is_safe = (
-            (self.penalty.ridge + self.penalty.lasso)[:d].min() > tuning.NEGLIGIBLE * summary.weight
+            weakest_penalty > tuning.NEGLIGIBLE * summary.weight
             and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
             and 1 / _FLOAT32_RANGE < magnitudes.min() <= magnitudes.max() < _FLOAT32_RANGE
             and self.penalty.ridge.max() < _FLOAT32_RANGE**2
         )
-        return replace(self, basis=basis._replace(precision=np.float32)) if is_safe else self
+        return replace(self, basis=basis._replace(precision=np.float32)) if is_safe else None
 
     def with_penalty(self, penalty: Penalty) -> "Objective":
         return Objective(self.data, self.summary, self.basis, penalty)
 
     def restricted(self, terms: Array) -> Self:
-        """The objective with only these terms, which are sorted and include any intercept."""
-        columns, summary = terms[terms < self.basis.n_columns], self.summary
-        share = (len(columns) + _FIXED_COLUMNS) / (self.basis.n_columns + _FIXED_COLUMNS)
-        return type(self)(
-            self.data.columns(columns),
-            summary._replace(
-                pass_work=share * summary.pass_work, n_stored=summary.n_stored[columns]
-            ),
-            self.basis.select(columns),
-            self.penalty.select(terms),
+        """Return the objective of these terms alone. They are sorted, and include any intercept."""
+        columns = terms[terms < self.basis.n_columns]
+        share = (len(columns) + _SOFTMAX_COLUMNS) / (self.basis.n_columns + _SOFTMAX_COLUMNS)
+        summary = self.summary._replace(
+            mean=self.summary.mean[columns],
+            spread=self.summary.spread[columns],
+            centre=self.summary.centre[columns],
+            n_stored=self.summary.n_stored[columns],
+            pass_work=share * self.summary.pass_work,
         )
-
-    def sparse_share(self, terms: Array | slice = slice(None)) -> float:
-        """The work of a Hessian on these terms by their stored pairs, over its work if dense."""
-        if not self.summary.is_sparse:
-            return 1.0
-        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1)[terms]
-        return min(1.0, 2 * tuning.MEMORY_COST * float(shares.sum() / max(len(shares), 1)) ** 2)
-
-    def entries_work(self, terms, size):
-        return (
-            size
-            * (size * (1 + 1 / self.shape[1]) / 2 + 3 * tuning.MEMORY_COST)
-            * self.sparse_share(terms)
-        )
-
-    def pairs_work(self, terms, n_classes):
-        if not self.summary.is_sparse:
-            return math.inf
-        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1)[
-            terms if isinstance(terms, slice) else np.unique(terms)
-        ]
-        if len(shares) * n_classes > 1.5 * tuning.MAX_FACTOR_SIZE:
-            return math.inf
-        full = half(np.count_nonzero(shares == 1))
-        run = half(n_classes)
-        return (
-            full * (2 * run + 20) + (half(shares.sum()) - full) * (5 * run + 100) + 30 * run + 500
-        )
-
-    def common_terms(self) -> Array:
-        """Those that most rows store and, as far as they are cheap, the next most common."""
-        d, K = self.shape
-        shares = np.append(self.summary.n_stored / self.summary.n_rows, 1.0)[:d]
-        affordable = min(64, int(BB / (d * curvature.n_blocks(K))))
-        count = max(
-            np.count_nonzero(shares > 0.5), min(np.count_nonzero(shares > 0.01), affordable)
-        )
-        return np.sort(np.argpartition(-shares, min(count, d - 1))[:count])
+        basis = self.basis.select(columns)
+        return type(self)(self.data.columns(columns), summary, basis, self.penalty.select(terms))
 
     def start(self) -> Array:
-        """The best theta without coefficients, if there is no offset."""
+        """Return the best theta without coefficients, if there is no offset."""
         theta = np.zeros(self.shape)
         if self.basis.has_intercept:
             log_weights = np.log(self.summary.class_weights)
@@ -167,138 +155,99 @@ class Objective:
         return theta
 
     def to_user_units(self, theta: Array) -> Array:
-        """Coefficients of the user's columns, then a row of intercepts. Linear in theta."""
+        """Return the coefficients of the user's columns, then a row of intercepts."""
         return self.basis.to_user_units(theta)
 
     def evaluate(self, theta: Array) -> Point:
+        """Return the point at theta. It costs one pass."""
         is_narrow = theta.size > tuning.LARGE_MODEL and self.is_float32 and self.penalty.is_smooth
         theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
-        job = curvature.gradient_and_hessian if self.has_free_hessian else Rows.loss_gradient
-        loss, gradient, *hessian = self.data.total(job, self.basis, theta)
-        self._ahead = (theta, *hessian) if hessian else ()
-        return self._point(theta, loss, gradient.astype(theta.dtype, copy=False))
+        if self.reads_hessian_ahead:
+            sums = self.data.total(curvature.gradient_and_hessian, self.basis, theta)
+            loss, gradient, matrix, class_curvatures = sums
+            self._read_ahead = _WholeHessian(theta.copy(), matrix, class_curvatures)
+        else:
+            loss, gradient = self.data.total(Rows.loss_gradient, self.basis, theta)
+        return self._penalised(theta, loss, gradient.astype(theta.dtype, copy=False))
 
-    def start_at(self, start: Array | Point) -> Point:
-        """A point at another penalty costs no pass."""
+    def point_at(self, start: Array | Point) -> Point:
+        """Return the point at a theta, or at a point of another penalty, which costs no pass."""
         if not isinstance(start, Point):
             return self.evaluate(start)
         if start.theta.dtype != float or self.is_float32:
             return self.evaluate(start.theta)
-        return self._point(start.theta, start.loss, _loss_gradient(start))
+        return self._penalised(start.theta, start.loss, start.loss_gradient())
 
     def recentre(self, point: Point) -> Point:
-        """The point with the same probabilities and the least penalty. Costs no pass."""
-        return self._point(self.penalty.recentre(point.theta), point.loss, _loss_gradient(point))
+        """Return the point with the same probabilities and the least penalty. It costs no pass."""
+        theta = self.penalty.recentre(point.theta)
+        return self._penalised(theta, point.loss, point.loss_gradient())
 
-    def _point(self, theta: Array, loss: float, gradient: Array) -> Point:
-        """The loss's gradient becomes the point's."""
+    def _penalised(self, theta: Array, loss: float, gradient: Array) -> Point:
+        """Make a point from the loss and its gradient, which becomes the point's own."""
         value = loss + self.penalty.add_to(gradient, theta)
         return Point(theta, value, gradient, loss, self.penalty)
 
     def moments(self, theta: Array) -> Array:
-        """The loss Hessian's entries (term, intercept) and (term, term), for each class."""
+        """Return the loss Hessian's entries (term, intercept) and (term, term), for each class."""
         return self.data.total(curvature.moments, self.basis, theta)
 
-    def class_blocks(self, theta: Array, sample_size: int) -> Array:
-        """The lower half of each class's block of the loss Hessian, from a sample of rows."""
-        share = sample_size / self.summary.n_rows
-        blocks, diagonal = self.data.total(curvature.class_blocks, self.basis, theta, share)
-        _restore_missed(
-            np.einsum("kjj->jk", blocks[:, :, : len(theta)]), diagonal[:, -len(blocks) :]
-        )
-        return blocks
+    def hessian_plan(self, entries: Entries) -> HessianPlan:
+        entries_a_term = np.bincount(entries.terms, minlength=self.basis.n_terms)
+        n_classes = np.count_nonzero(np.bincount(entries.classes))
+        return plan_hessian(self.summary, entries_a_term, int(n_classes))
 
-    def pooled_block(self, theta: Array, sample_size: int) -> tuple[Array, Array]:
-        """The sum of the class blocks, from a sample of rows, and the `moments`."""
-        share = sample_size / self.summary.n_rows
-        block, moments = self.data.total(curvature.pooled_block, self.basis, theta, share)
-        _restore_missed(np.einsum("jj->j", block), moments[1].sum(axis=1))
-        return block, moments
+    def hessian_on(self, theta: Array, entries: Entries) -> tuple[Array, Array]:
+        """Return the loss Hessian on some entries, with padded rows, and each class's curvature."""
+        whole = self._read_ahead
+        if whole is None or not np.array_equal(whole.theta, theta):
+            return self.data.total(self.hessian_plan(entries).job, self.basis, theta, entries)
+        places = entries.classes * len(theta) + entries.terms
+        matrix = np.zeros((len(places), entries.layout.line))
+        matrix[:, : len(places)] = whole.matrix[np.ix_(places, places)]
+        return matrix, whole.class_curvatures
 
-    def support_blocks(
-        self, theta: Array, entries: Entries, sample_size: int
-    ) -> tuple[tuple[Array, Array, Array], Array, Array]:
-        """Each class's block on some entries in CSR form, a diagonal for it, and the true one.
+    def reduced_hessian(self, theta: Array, is_chosen: Array | None = None) -> ReducedHessian:
+        """Return the Hessian on all terms, or on those chosen. Do not modify its matrix.
 
-        With no sample there is only the diagonal.
-        """
-        if not sample_size:
-            whole, n_entries = self.moments(theta)[1].astype(float), len(entries.terms)
-            empty = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(n_entries + 1, np.intp)
-            return empty, whole[entries.terms, entries.classes], whole
-        share = sample_size / self.summary.n_rows
-        matrix, whole = self.data.total(curvature.support_blocks, self.basis, theta, entries, share)
-        stored = (
-            matrix.data.astype(np.float32),
-            matrix.indices.astype(np.int32),
-            matrix.indptr.astype(np.intp),
-        )
-        own = np.maximum(matrix.diagonal(), whole[entries.terms, entries.classes], dtype=float)
-        return stored, own, whole.astype(float)
-
-    def hessian_on(
-        self, theta: Array, entries: Entries, sample_size: int | None = None
-    ) -> tuple[Array, Array]:
-        """The loss Hessian on some entries, with padded rows, and each class's curvature."""
-        if self._ahead and self._ahead[0] is theta:
-            _, whole, firmness = self._ahead
-            places = entries.classes * len(theta) + entries.terms
-            matrix = np.zeros((len(places), entries.layout.line))
-            matrix[:, : len(places)] = whole[places][:, places]
-            return matrix, firmness
-        job = partial(curvature.hessian_sums, by_entries=self.sparse_share(entries.terms) < 1)
-        if self.pairs_work(entries.terms, len(np.unique(entries.classes))) < self.entries_work(
-            entries.terms, len(entries.terms)
-        ):
-            job = hessian_by_pairs
-        return self.data.total(job, self.basis, theta, entries)
-
-    def reduced_hessian(
-        self, theta: Array, is_chosen: Array | None = None, sample_size: int | None = None
-    ) -> Reduced:
-        """On all terms, or on those chosen. Do not modify the matrix: it may be asked for again.
-
-        Adding one vector to every class changes nothing, so one class stands still: one with much
+        Adding one vector to every class changes nothing, so one class is left out: one with much
         curvature. A nearly separated class then keeps the digits of its own.
         """
-        latest = self._latest
-        if is_chosen is None and latest is not None and latest.theta is theta:
+        latest = self._reduced
+        if latest is None:
+            reference = int(self.summary.class_weights.argmax())
+        elif is_chosen is None and np.array_equal(latest.theta, theta):
             return latest
-        still = int(self.summary.class_weights.argmax()) if latest is None else latest.still
+        else:
+            reference = latest.reference_class
+        self._reduced = latest = None  # or it would take memory beside the new one
         while True:
             is_moving = np.ones(theta.shape, bool)
-            is_moving[:, still] = False
-            entries = Entries.of(is_moving if is_chosen is None else is_moving & is_chosen[:, None])
-            matrix, firmness = self.hessian_on(theta, entries, sample_size)
-            firmest = int(firmness.argmax())
-            if not firmness[still] < _FIRM * firmness[firmest]:
+            is_moving[:, reference] = False
+            if is_chosen is not None:
+                is_moving[~is_chosen] = False
+            entries = Entries.of(is_moving)
+            matrix, class_curvatures = self.hessian_on(theta, entries)
+            least = _LEAST_REFERENCE_CURVATURE * class_curvatures.max()
+            if not class_curvatures[reference] < least:
                 break
-            still = firmest
-        reduced = Reduced(theta, entries, still, matrix)
-        if is_chosen is None and not sample_size:
-            self._latest = reduced
+            reference = int(class_curvatures.argmax())
+        reduced = ReducedHessian(theta.copy(), entries, reference, matrix)
+        if is_chosen is None:
+            self._reduced = reduced
         return reduced
 
     def hessian(self, theta: Array) -> Array:
-        """The loss Hessian, indexed [class, term, class, term]. Rows of blocks add up to zero."""
-        (d, K), reduced = theta.shape, self.reduced_hessian(theta)
+        """Return the loss Hessian, indexed [class, term, class, term]."""
+        d, K = theta.shape
+        reduced = self.reduced_hessian(theta)
         blocks = reduced.matrix[:, : d * (K - 1)].reshape(K - 1, d, K - 1, d)
-        for axis in (0, 2):
-            blocks = np.insert(blocks, [reduced.still], -blocks.sum(axis, keepdims=True), axis)
+        for axis in (0, 2):  # each row and column of blocks adds up to zero
+            missing = -blocks.sum(axis, keepdims=True)
+            blocks = np.insert(blocks, [reduced.reference_class], missing, axis)
         return blocks
 
     def gram(self) -> Array:
-        """The weighted sum of x x^T."""
-        return self.data.total(curvature.gram, self.basis, self.sparse_share() < 1)
-
-
-def _restore_missed(sampled: Array, diagonal: Array) -> None:
-    """A term that the sample all but missed would look flat, and invite a huge step."""
-    np.copyto(sampled, diagonal, where=sampled < diagonal / 4)
-
-
-def _loss_gradient(point: Point) -> Array:
-    ridge = point.penalty.ridge
-    return (
-        point.gradient - ridge * point.theta if point.penalty.has_ridge else point.gradient.copy()
-    )
+        """Return the weighted sum of x x^T."""
+        is_mostly_zeros = self.summary.n_stored.sum() < self.summary.n_rows * self.shape[0] / 5
+        return self.data.total(curvature.gram, self.basis, is_mostly_zeros)

@@ -1,6 +1,6 @@
 """The elastic-net penalty on theta, whose rows are terms and whose columns are classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,11 +9,10 @@ from ..core.algebra import add_ridge, runs
 from ..data.basis import Basis
 from ..plain import penalty as sums
 from ..types import Array
+from . import tuning
 
-_FEW_VALUES = 1000  # NumPy takes microseconds over so many, which spares compiling a kernel
 
-
-@dataclass
+@dataclass(frozen=True)
 class Penalty:
     """sum_j ridge_j |theta_j|_2^2 / 2 + lasso_j |theta_j|, the last norm L2 if grouped, else L1.
 
@@ -24,32 +23,38 @@ class Penalty:
     lasso: Array  # (terms, 1)
     grouped: bool
     has_ridge: bool
-    is_smooth: bool
-    is_free: Array  # for each term
+    is_smooth: bool  # it has no lasso
+    is_free: Array  # for each term: it has no penalty
 
     @classmethod
     def of(cls, ridge: Array, lasso: Array | None = None, grouped: bool = False) -> Self:
-        lasso = np.zeros(ridge.shape) if lasso is None else lasso
-        kind = bool(np.count_nonzero(ridge)), not np.count_nonzero(lasso)
-        return cls(ridge, lasso, grouped, *kind, (ridge + lasso).ravel() == 0)
+        if lasso is None:
+            lasso = np.zeros(ridge.shape)
+        return cls(
+            ridge=ridge,
+            lasso=lasso,
+            grouped=grouped,
+            has_ridge=bool(ridge.any()),
+            is_smooth=not lasso.any(),
+            is_free=(ridge + lasso).ravel() == 0,
+        )
 
     def scaled(self, factor: float) -> Self:
-        """By a factor above zero."""
-        kind = self.grouped, self.has_ridge, self.is_smooth, self.is_free
-        return type(self)(factor * self.ridge, factor * self.lasso, *kind)
+        """Return the penalty times a factor above zero."""
+        return replace(self, ridge=factor * self.ridge, lasso=factor * self.lasso)
 
     def select(self, terms: Array) -> Self:
         return self.of(self.ridge[terms], self.lasso[terms], self.grouped)
 
-    def sizes(self, values: Array) -> Array:
-        """The magnitudes that the lasso weighs: one an entry, or one a term if grouped."""
-        if self.grouped:
-            return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
-        return np.abs(values)
-
     def has_free_columns(self, basis: Basis) -> bool:
         """Return whether any term but the intercept is unpenalised."""
         return bool(self.is_free[: basis.n_columns].any())
+
+    def sizes(self, values: Array) -> Array:
+        """Return the magnitudes that the lasso weighs: one an entry, or one a term if grouped."""
+        if self.grouped:
+            return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
+        return np.abs(values)
 
     def strengths(self, theta: Array) -> sums.Strengths:
         """Return the penalty as compiled code takes it."""
@@ -59,9 +64,9 @@ class Penalty:
     def add_to(self, gradient: Array, theta: Array) -> float:
         """Add the ridge's gradient, and return the whole penalty's value."""
         value = 0.0
-        if self.has_ridge and theta.size > _FEW_VALUES:
+        if self.has_ridge and theta.size > tuning.SMALL_MODEL:
             value = add_ridge(theta, *theta.shape, self.ridge, gradient, **runs(*theta.shape))
-        elif self.has_ridge:
+        elif self.has_ridge:  # NumPy is as quick, and spares compiling a kernel
             ridge_gradient = self.ridge * theta
             gradient += ridge_gradient
             value = float(np.vdot(ridge_gradient, theta)) / 2
@@ -70,19 +75,24 @@ class Penalty:
         return value
 
     def lasso_change(self, theta: Array, step: Array) -> float:
+        """Return the change in the lasso's value from theta to theta + step."""
         return 0.0 if self.is_smooth else sums.lasso_change(theta, step, self.strengths(theta))
 
     def recentre(self, theta: Array) -> Array:
         """Shift each term by the same amount in every class, to where its penalty is least.
 
-        No probability changes. The best shift is the median of the K values and of the K + 1
-        points where the penalty's slope would vanish with 0, 1, ... K values below the shift.
+        No probability changes. For a ridge or a group the best shift is the mean. For a plain lasso
+        it is the median of the K values and of the K + 1 points where the penalty's slope would
+        vanish with 0, 1, ... K values below the shift.
         """
-        K, shift = theta.shape[1], theta.mean(axis=1, keepdims=True)
+        K = theta.shape[1]
+        shift = theta.mean(axis=1, keepdims=True)
         if K > 2 and not self.grouped and not self.is_smooth:
             terms = np.flatnonzero((self.lasso[:, 0] > 0) & theta.any(axis=1))
-            ridge, lasso = self.ridge[terms], self.lasso[terms]
-            offsets = lasso / np.maximum(ridge, 1e-200 * lasso) * (np.arange(K, -K - 1, -2) / K)
+            ridge = self.ridge[terms]
+            lasso = self.lasso[terms]
+            above_less_below = np.arange(K, -K - 1, -2)
+            offsets = lasso / np.maximum(ridge, 1e-200 * lasso) * (above_less_below / K)
             stationary = np.where(ridge > 0, shift[terms], 0) + offsets
             shift[terms, 0] = np.partition(np.hstack([theta[terms], stationary]), K)[:, K]
         return theta - shift

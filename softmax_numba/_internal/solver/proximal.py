@@ -3,52 +3,93 @@
 The two-loop recursion (Nocedal, 1980) solves once with a first guess at the curvature. Here that
 solve is a proximal step, so it finds the zeros. The loops then correct the active entries, those
 that are nonzero or free, and none may pass through zero (Andrew and Gao, 2007).
+
+Vectors are packed: they have a value for each entry of the support.
 """
 
 from collections import deque
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from ..data import curvature
+from ..data.curvature import Entries
 from ..machine.threads import for_each
 from ..plain.coordinates import Couplings, SparseQuadratic, descend_coordinates
 from ..types import Array
 from . import tuning
-from .curvature import positive, sample_size
+from .curvature import moving_together, positive, sample_size
+from .directions import BuildContext, Directions
 from .lbfgs import history_length
 from .line_search import Move
 from .objective import Objective, Point
-from .support import Site, Support
+from .support import Support
 
 
-class ProximalLBFGS:
+class _Pair(NamedTuple):
+    """One step of the history."""
+
+    step: Array
+    change: Array  # in the slopes
+    curvature: float  # step . change
+
+
+class _FirstGuess(NamedTuple):
+    """The loss's curvature within each class."""
+
+    couplings: Couplings  # between the support's entries
+    own: Array  # the diagonal that goes with those
+    diagonal: Array  # the true one, shaped like theta
+
+
+def _first_guess(
+    objective: Objective, theta: Array, entries: Entries, has_blocks: bool
+) -> _FirstGuess:
+    both = moving_together(theta)
+    if not has_blocks:
+        diagonal = objective.moments(theta)[1].astype(float)
+        starts = np.zeros(len(entries.terms) + 1, np.intp)
+        nothing = Couplings(np.empty(0, np.float32), np.empty(0, np.int32), starts)
+        return _FirstGuess(nothing, both * diagonal[entries.terms, entries.classes], diagonal)
+    share = sample_size(len(theta) // 2) / objective.summary.n_rows
+    job = curvature.support_blocks
+    matrix, diagonal = objective.data.total(job, objective.basis, theta, entries, share)
+    couplings = Couplings(
+        values=both * matrix.data.astype(np.float32),
+        indices=matrix.indices.astype(np.int32),
+        indptr=matrix.indptr.astype(np.intp),
+    )
+    own = np.maximum(matrix.diagonal(), diagonal[entries.terms, entries.classes], dtype=float)
+    return _FirstGuess(couplings, both * own, diagonal.astype(float))
+
+
+class ProximalLBFGS(Directions):
     """The first guess is a block for each class, on the support, or else only their diagonals."""
 
-    def __init__(self, site: Site, has_blocks: bool) -> None:
-        objective, point, near, damping = site
+    def __init__(self, context: BuildContext, has_blocks: bool) -> None:
+        objective, point, near, damping = context
         assert near is not None
-        (d, K), penalty, summary = point.theta.shape, objective.penalty, objective.summary
+        d, K = point.theta.shape
         # A term that most classes use may need to shift in all of them.
         self._is_common = 2 * np.count_nonzero(near.is_chosen, axis=1) > K
-        support = Support.of(near.is_chosen | self._is_common[:, None], penalty.grouped)
-        self._support, self._terms, self._point = support, support.entries.terms, point
-        n_rows, added = has_blocks * sample_size(d // 2), penalty.ridge + damping
-        couplings, own, whole = objective.support_blocks(point.theta, support.entries, n_rows)
-        if K == 2:  # both classes move
-            couplings[0][:] *= 2
-            own = 2 * own
-        self._couplings = Couplings(*couplings)
-        self._diagonal, self._whole = positive(own + added.take(self._terms)), whole + added
-        # A term's mean square is one, so the fewer values it stores, the larger they are.
-        sizes = np.sqrt(summary.n_rows / np.maximum(summary.n_stored, 1))
-        self._sizes = np.append(sizes, np.ones(d - len(sizes)))
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=history_length(len(own)))
-        self._scale = 1.0
+        is_chosen = near.is_chosen | self._is_common[:, None]
+        self._support = Support.of(is_chosen, objective.penalty.grouped)
+        self._terms = self._support.entries.terms
 
-    def direction(self, objective: Objective, point: Point) -> Array | None:
-        support = self._support
-        penalty = objective.penalty
-        self._thresholds = penalty.lasso.take(self._terms)
+        guess = _first_guess(objective, point.theta, self._support.entries, has_blocks)
+        ridge = objective.penalty.ridge + damping
+        self._couplings = guess.couplings
+        self._own_curvatures = positive(guess.own + ridge.take(self._terms))
+        self._diagonal = guess.diagonal + ridge
+        # A term's mean square is one, so the fewer values it stores, the larger they are.
+        sizes = np.sqrt(objective.summary.n_rows / np.maximum(objective.summary.n_stored, 1))
+        self._value_sizes = np.append(sizes, np.ones(d - len(sizes)))
+        self._pairs: deque[_Pair] = deque(maxlen=history_length(len(self._terms)))
+        self._scale = 1.0  # of the proximal step
+
+    def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array | None:
+        self._thresholds = objective.penalty.lasso.take(self._terms)
         direction = self._direction(objective, point, with_shifts=True)
         gain = -Move.along(direction, objective, point).slope
         if gain <= 0:
@@ -58,32 +99,39 @@ class ProximalLBFGS:
             direction = self._direction(objective, point, with_shifts=False)
             gain = -Move.along(direction, objective, point).slope
         # Entries outside the support can wait, until they have more to gain than those inside.
-        excess = np.maximum(support.pulls_outside(point) - 1, 0) * penalty.lasso
-        least = excess * self._sizes[:, None] / tuning.LONGEST_STEP
-        waiting = np.vdot(excess, excess / positive(np.maximum(self._whole, least))) / support.width
-        return None if waiting > gain and point is not self._point else direction
+        if not is_fresh and self._gain_outside(point) > gain:
+            return None
+        return direction
 
     def learn(self, before: Point, after: Point, length: float) -> None:
-        cells, diagonal = self._support.cells, self._damped
-        old, new = before.theta.take(cells), after.theta.take(cells)
-        step, change = length * self._move, after.gradient.take(cells) - before.gradient.take(cells)
+        cells = self._support.cells
+        old = before.theta.take(cells)
+        new = after.theta.take(cells)
+        step = length * self._move
+        change = after.gradient.take(cells) - before.gradient.take(cells)
+        curvatures = self._damped_curvatures
+        if self._support.width > 1:  # a group's norm curves across its own direction
+            turn = self._signs(new) - self._signs(old)
+            change += self._thresholds * turn * self._is_active(old)
+            curvatures = curvatures + self._thresholds / positive(self._norms(new))
+
         is_active = self._is_active(new)
-        if self._support.width > 1:  # a norm bends across its own direction
-            change += (
-                self._thresholds * (self._signs(new) - self._signs(old)) * self._is_active(old)
-            )
-            diagonal = diagonal + self._thresholds / positive(self._lengths(new))
-        pairs = [*self._pairs] if length > tuning.OVERSHOOT else []
-        pairs.append((step, change * is_active, step @ change))
+        pairs = list(self._pairs) if length > tuning.OVERSHOOT else []
+        pairs.append(_Pair(step, change * is_active, step @ change))
         # A pair forgets the entries that have reached zero, or goes if they were most of it.
-        zeros = np.flatnonzero(~is_active & (step != 0))
+        zeroed = np.flatnonzero(~is_active & (step != 0))
         self._pairs.clear()
-        for step, change, earlier in pairs:
-            step[zeros] = change[zeros] = 0
-            if (product := step @ change) > max(earlier / 2, 1e-30 * after.value):
-                self._pairs.append((step, change, product))
-        if product > 0 and not len(self._couplings.values):  # a diagonal overshoots
-            self._scale = min(1.0, product / (change @ (change / diagonal)))
+        for pair in pairs:
+            pair.step[zeroed] = 0
+            pair.change[zeroed] = 0
+            left = float(pair.step @ pair.change)
+            if left > max(pair.curvature / 2, 1e-30 * after.value):
+                self._pairs.append(pair._replace(curvature=left))
+
+        if not len(self._couplings.values):  # a diagonal overshoots, so scale it as L-BFGS does
+            step, change, _ = pairs[-1]
+            if step @ change > 0:
+                self._scale = min(1.0, step @ change / (change @ (change / curvatures)))
 
     def _direction(self, objective: Objective, point: Point, with_shifts: bool) -> Array:
         cells = self._support.cells
@@ -95,32 +143,48 @@ class ProximalLBFGS:
         direction[common] += objective.penalty.select(common).recentre(target) - target
         return direction
 
+    def _gain_outside(self, point: Point) -> float:
+        """Return about what the entries outside the support would gain by moving."""
+        excess = np.maximum(self._support.kkt_ratios_outside(point) - 1, 0) * point.penalty.lasso
+        least_curvatures = excess * self._value_sizes[:, None] / tuning.LONGEST_STEP
+        moves = excess / positive(np.maximum(self._diagonal, least_curvatures))
+        return float(np.vdot(excess, moves)) / self._support.width
+
     def _two_loops(self, x: Array, gradient: Array, with_shifts: bool) -> Array:
-        is_active, thresholds = self._is_active(x), self._thresholds
+        thresholds = self._thresholds
+        is_active = self._is_active(x)
         slopes = (gradient + thresholds * self._signs(x)) * is_active
         # An entry with little curvature for its slope would leap to where there is much more.
-        steepness = np.where(is_active, self._lengths(slopes), self._lengths(gradient) - thresholds)
-        least = steepness * self._sizes.take(self._terms) / self._support.width**0.5
-        self._damped = np.maximum(self._diagonal, least / tuning.LONGEST_STEP)
+        steepness = np.where(is_active, self._norms(slopes), self._norms(gradient) - thresholds)
+        score_slopes = steepness * self._value_sizes.take(self._terms) / self._support.width**0.5
+        least_curvatures = score_slopes / tuning.LONGEST_STEP
+        self._damped_curvatures = np.maximum(self._own_curvatures, least_curvatures)
 
-        left, shares = slopes.copy(), []
-        for step, change, product in reversed(self._pairs):
-            shares.append(step @ left / product)
-            left -= shares[-1] * change
+        # 1. From newest to oldest, take out the part of the slopes that each pair accounts for.
+        left = slopes.copy()
+        shares = []
+        for pair in reversed(self._pairs):
+            shares.append(pair.step @ left / pair.curvature)
+            left -= shares[-1] * pair.change
+        # 2. Solve for what is left with the first guess.
         target = self._proximal_step(x, gradient + (left - slopes))
         is_active &= self._is_active(target)
         move = target - x
         if with_shifts:
             move += self._shifts(left, is_active, target)
-        for step, change, product in self._pairs:
-            move -= (shares.pop() + change @ move / product) * step
-        has_crossed = (self._summed((x + move) * target) < 0) & (thresholds > 0)
-        return np.where(is_active, np.where(has_crossed, -x, move), target - x)
+        # 3. From oldest to newest, put in each pair's own step.
+        for pair in self._pairs:
+            move -= (shares.pop() + pair.change @ move / pair.curvature) * pair.step
+
+        has_crossed = (self._group_sums((x + move) * target) < 0) & (thresholds > 0)
+        move = np.where(has_crossed, -x, move)
+        return np.where(is_active, move, target - x)
 
     def _proximal_step(self, x: Array, gradient: Array) -> Array:
+        """Return about the minimiser of the first guess's quadratic, plus the lasso."""
         width = self._support.width
         quadratic = SparseQuadratic(
-            diagonal=self._damped,
+            diagonal=self._damped_curvatures,
             couplings=self._couplings,
             n_groups=len(x) // width,
             x=x.copy(),
@@ -138,18 +202,20 @@ class ProximalLBFGS:
         return quadratic.x
 
     def _shifts(self, slopes: Array, is_active: Array, target: Array) -> Array:
-        """A term's active entries can move together against only the other classes' curvature.
+        """Return a move that is the same for all of a term's active entries.
 
-        No block sees that. This is Sherman and Morrison's correction for it, a term at a time.
+        They can move together against only the other classes' curvature, which no block sees. This
+        is Sherman and Morrison's correction for that, a term at a time.
         """
-        terms, d = self._terms, len(self._whole)
-        active = np.bincount(terms, self._whole.take(self._support.cells) * is_active, d)
-        others, slope = self._whole.sum(axis=1) - active, np.bincount(terms, slopes * is_active, d)
-        softness = 1 / positive(np.maximum(others, np.abs(slope) * self._sizes)) - 1 / positive(
-            active
-        )
-        is_soft = (softness > 0) & (others > 1e-6 * active)  # else there are no other classes
-        shifts = -self._scale * slope * softness * is_soft
+        terms = self._terms
+        d = len(self._diagonal)
+        of_active = np.bincount(terms, self._diagonal.take(self._support.cells) * is_active, d)
+        of_others = self._diagonal.sum(axis=1) - of_active
+        term_slopes = np.bincount(terms, slopes * is_active, d)
+        met = np.maximum(of_others, np.abs(term_slopes) * self._value_sizes)
+        extra_inverse = 1 / positive(met) - 1 / positive(of_active)
+        has_other_classes = of_others > 1e-6 * of_active
+        shifts = -self._scale * term_slopes * np.maximum(extra_inverse, 0) * has_other_classes
         # A shift ends where its first entry reaches zero. If the others went on without that
         # entry, they would meet the curvature that moving together avoids.
         nears_zero = is_active & (self._thresholds > 0) & (shifts.take(terms) * target < 0)
@@ -158,15 +224,15 @@ class ProximalLBFGS:
         return np.copysign(lengths, shifts).take(terms)
 
     def _is_active(self, x: Array) -> Array:
-        return (self._lengths(x) > 0) | (self._thresholds == 0)
+        return (self._norms(x) > 0) | (self._thresholds == 0)
 
-    def _summed(self, values: Array) -> Array:
-        """For each entry, the sum over its group."""
+    def _group_sums(self, values: Array) -> Array:
+        """Return, for each entry, the sum over its group."""
         width = self._support.width
         return values if width == 1 else np.tile(values.reshape(width, -1).sum(axis=0), width)
 
-    def _lengths(self, x: Array) -> Array:
-        return np.sqrt(self._summed(x * x))
+    def _norms(self, x: Array) -> Array:
+        return np.sqrt(self._group_sums(x * x))
 
     def _signs(self, x: Array) -> Array:
-        return x / positive(self._lengths(x))
+        return x / positive(self._norms(x))

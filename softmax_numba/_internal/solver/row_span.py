@@ -24,64 +24,75 @@ _WELL_CONDITIONED = 1e-3  # L's least pivot over its longest row; a worse one lo
 
 
 def span_cost(loss: Objective, unit: Penalty) -> float:
-    """The work of setting up the span and fitting in it once, in passes over X."""
-    rows, (d, K) = loss.data, loss.shape
+    """Return the work of setting up the span and fitting in it once, in passes over X."""
+    d, K = loss.shape
     n = loss.summary.n_rows
-    if (
-        not (unit.is_smooth and isinstance(rows, Rows))
-        or n > tuning.MAX_FACTOR_SIZE
-        or np.count_nonzero(unit.ridge) < 1.5 * n
-    ):
+    is_wide_ridge = unit.is_smooth and np.count_nonzero(unit.ridge) >= 1.5 * n
+    if not (is_wide_ridge and isinstance(loss.data, Rows)) or n > tuning.MAX_FACTOR_SIZE:
         return np.inf
-    if not isinstance(rows.X, np.ndarray) and n * d > tuning.DENSE_VALUES:
+    if not isinstance(loss.data.X, np.ndarray) and n * d > tuning.DENSE_VALUES:
         return np.inf
     return n * n * (d / 2 + n / 3 + tuning.WIDE_RIDGE_PASSES * K) / loss.summary.pass_work
 
 
 class RowSpan:
-    """`loss` and `unit` are the smaller problem's."""
+    """The smaller problem, as `loss` and `unit`, and the way back to the whole one."""
 
     def __init__(self, loss: Objective, unit: Penalty) -> None:
-        rows, basis, d = loss.data, loss.basis, loss.basis.n_columns
-        assert isinstance(rows, Rows)
-        self._rows, self._free = rows, np.flatnonzero(unit.is_free[:d])
-        self._weights = np.where(unit.is_free, np.inf, unit.ridge[:, 0])[:, None] ** -0.5
-        self._basis = basis._replace(scale=basis.scale * self._weights[:d, 0])
-        self._axes: Array | None = None
-        self._factor = interruptibly(self._by_cholesky)
-        pivots = self._factor.diagonal()
-        longest = np.linalg.norm(self._factor, axis=1).max()
-        self._is_precise = pivots.min() > _WELL_CONDITIONED * longest
-        if not self._is_precise and (len(pivots) * d <= tuning.DENSE_VALUES or not pivots.all()):
-            self._factor, self._is_precise = interruptibly(self._by_qr), True
-        free = basis.select(self._free).terms(rows.X[:, self._free])[:, : len(self._free)]
-        reduced = replace(rows, X=np.hstack([self._factor, free]))
-        summary = summarise(reduced, loss.shape[1])
-        self.loss = Objective.unpenalised(reduced, summary, basis.has_intercept)
+        assert isinstance(loss.data, Rows)
+        self._rows = loss.data
+        basis = loss.basis
+        d = basis.n_columns
+        self._free = np.flatnonzero(unit.is_free[:d])
+        # A free term is not in T: its scale there is zero.
+        self._ridge_scale = np.where(unit.is_free, np.inf, unit.ridge[:, 0])[:, None] ** -0.5
+        self._basis = basis._replace(scale=basis.scale * self._ridge_scale[:d, 0])
+        self._axes: Array | None = None  # Q, if L came from a QR factorisation of T^T
+        self._factor, self._is_precise = self._factorise()
+
+        free_terms = basis.select(self._free).terms(self._rows.X[:, self._free])
+        X = np.hstack([self._factor, free_terms[:, : len(self._free)]])
+        rows = replace(self._rows, X=X)
+        self.loss = Objective.unpenalised(rows, summarise(rows, loss.shape[1]), basis.has_intercept)
+        n = len(self._factor)
         ridge = np.zeros((self.loss.shape[0], 1))
-        ridge[: len(pivots), 0] = self.loss.basis.scale[: len(pivots)] ** 2
+        ridge[:n, 0] = self.loss.basis.scale[:n] ** 2
         self.unit = Penalty.of(ridge)
 
     @property
     def stand_in(self) -> Array | None:
         """L, if a plain ridge on any of its rows predicts the others just as one on X would."""
-        return self._factor if self._is_precise and not len(self._free) else None
+        return self._factor if self._is_precise and len(self._free) == 0 else None
 
     def expand(self, theta: Array) -> Array:
-        """The theta of the whole problem that gives the same scores."""
+        """Return the theta of the whole problem that gives the same scores."""
         from scipy.linalg import solve_triangular
 
-        small, n, d = self.loss.to_user_units(theta), len(self._factor), self._basis.n_columns
+        small = self.loss.to_user_units(theta)
+        n = len(self._factor)
+        d = self._basis.n_columns
         if self._axes is None:
-            mix = solve_triangular(self._factor.T, small[:n], check_finite=False)
-            whole = self._rows.weighted_sums(self._basis, np.ascontiguousarray(mix))[0]
-            small[-1] += self._constant * mix.sum(axis=0)
+            row_mix = solve_triangular(self._factor.T, small[:n], check_finite=False)
+            whole = self._rows.weighted_sums(self._basis, np.ascontiguousarray(row_mix))[0]
+            small[-1] += self._constant * row_mix.sum(axis=0)
         else:
             whole = np.zeros((self._basis.n_terms, theta.shape[1]))
             whole[:d] = self._axes @ small[:n]
-        whole *= self._weights
-        whole[self._free], whole[d:] = small[n:-1], small[-1]
+        whole *= self._ridge_scale
+        whole[self._free] = small[n:-1]
+        whole[d:] = small[-1]
         return whole
+
+    def _factorise(self) -> tuple[Array, bool]:
+        """Return L, and whether it keeps T's digits. QR does, but needs T whole."""
+        factor = interruptibly(self._by_cholesky)
+        pivots = factor.diagonal()
+        if pivots.min() > _WELL_CONDITIONED * np.linalg.norm(factor, axis=1).max():
+            return factor, True
+        has_room = len(factor) * self._basis.n_columns <= tuning.DENSE_VALUES
+        if has_room or not pivots.all():
+            return interruptibly(self._by_qr), True
+        return factor, False
 
     def _terms(self, columns: slice) -> Array:
         part = self._basis._replace(has_intercept=False).select(columns)
@@ -100,7 +111,7 @@ class RowSpan:
         for_each(add_part, range(len(grams)), n * n * d / 2)
         gram = grams.sum(axis=0)
         # Centred rows are dependent. A constant column mends that, and the intercept makes it idle.
-        self._constant = self._basis.has_intercept * gram.trace() / n**2
+        self._constant = gram.trace() / n**2 if self._basis.has_intercept else 0.0
         try:
             return np.linalg.cholesky(gram + self._constant)
         except np.linalg.LinAlgError:

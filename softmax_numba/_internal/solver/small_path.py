@@ -17,7 +17,8 @@ from ..plain.small_path import Candidates, Fits, Intercepts, Iterate, Limits
 from ..types import Array
 from . import tuning
 from .active_set import new_quadratic
-from .minimise import Goal, log
+from .goal import Goal
+from .minimise import log
 from .objective import Objective
 from .penalty import Penalty
 from .proof import EPSILON, ROUNDING_GAP, usual_chi_square
@@ -48,11 +49,11 @@ def _most_candidates(n_rows: int) -> int:
 
 
 def follow_small_path(
-    loss: Objective, unit: Penalty, goal: Goal, strengths: Array, start: Array
+    loss: Objective, unit: Penalty, goal: Goal, strengths: Array, start: Array | None
 ) -> Iterator[Fits]:
     """Yield the fits at a few strengths at a time, up to the first that this route cannot prove."""
     rows = _transposed(loss)
-    point = _iterate(loss, start)
+    point = _first_point(loss, loss.start() if start is None else start)
     candidates = _room_for_candidates(loss)
     intercepts = _moving_intercepts(loss, point.reference_class)
     limits = Limits(
@@ -62,9 +63,9 @@ def follow_small_path(
         usual_chi_square=usual_chi_square(loss),
         loss_rounding=NOISE_IN_EPSILONS * EPSILON * loss.summary.weight,
     )
-    unit_strengths = unit.strengths(start)
+    unit_strengths = unit.strengths(point.theta)
     memory = np.zeros(3)
-    n_penalised = np.append(strengths > 0, False).argmin()  # no penalty needs the general solver
+    n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
     for first, stop in batches(n_penalised, _PENALTIES_AT_ONCE):
         count = stop - first
         fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
@@ -72,6 +73,8 @@ def follow_small_path(
             rows, point, candidates, intercepts, unit_strengths, limits, fits, memory
         )
         log.debug("the compiled path proves %d penalties of %d", n_proven, count)
+        if n_proven == 0:
+            return
         if unit.is_smooth:  # rounding error may have shifted a term whose ridge is negligible
             fits.thetas[:n_proven] -= fits.thetas[:n_proven].mean(axis=2, keepdims=True)
         gaps = fits.endings[:n_proven, small_path.GAP]
@@ -94,7 +97,7 @@ def _transposed(loss: Objective) -> SmallRows:
     )
 
 
-def _iterate(loss: Objective, start: Array) -> Iterate:
+def _first_point(loss: Objective, start: Array) -> Iterate:
     n_terms, K = loss.shape
     theta = start.copy()
     if K == 2:

@@ -1,7 +1,8 @@
-"""A last resort for nearly dependent columns, whose Hessian squares what float64 can barely hold.
+"""A last resort for a ridge on nearly dependent columns, or for no penalty.
 
-The terms are replaced by orthogonal mixtures of them, over which the ridge is still diagonal. That
-is the same problem, up to rounding error in X, so its proof carries over.
+Their Hessian squares what float64 can barely hold. So the terms are replaced by orthogonal mixtures
+of them, over which the ridge is still diagonal. That is the same problem, up to rounding error in
+X, so its proof carries over.
 """
 
 from dataclasses import replace
@@ -10,66 +11,66 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..data.summary import summarise
-from . import tuning
-from .minimise import Goal, Report, Solution, Solver
+from ..types import Array
+from .goal import Goal, Solution
+from .minimise import Report, Solver
 from .objective import Objective
 from .penalty import Penalty
 from .proof import rounding_allowance
 
-_DEPENDENT = 1e-11  # the Gram matrix's least eigenvalue, over its largest
 _NULL = 4e-15  # a singular value that rounding error alone can make, relative to the largest
 
 
-def needs_whitening(objective: Objective) -> bool:
-    (d, K), n = objective.shape, objective.summary.n_rows
-    is_small = (
-        objective.basis.n_columns > 0
-        and d * K <= tuning.MAX_FACTOR_SIZE
-        and n * d <= tuning.DENSE_VALUES
-    )
-    if not (objective.penalty.is_smooth and isinstance(objective.data, Rows) and is_small):
-        return False
-    sizes = np.linalg.eigvalsh(objective.gram() + np.diagflat(objective.penalty.ridge))
-    return bool(sizes[0] < _DEPENDENT * sizes[-1])
-
-
 def minimise_whitened(objective: Objective, report: Report, goal: Goal) -> Solution:
-    rows, basis, d = objective.data, objective.basis, objective.basis.n_columns
+    rows = objective.data
     assert isinstance(rows, Rows)
-    terms, roots = basis.terms(rows.X)[:, :d], np.sqrt(objective.penalty.ridge[:d])
+    basis = objective.basis
+    d = basis.n_columns
+    terms = basis.terms(rows.X)[:, :d]
     uncentred_lengths = np.sqrt(np.einsum("i,ij,ij->j", rows.weights, terms, terms))
-    mean = np.average(terms, 0, rows.weights) * basis.has_intercept
+    mean = np.average(terms, 0, rows.weights) if basis.has_intercept else np.zeros(d)
     terms -= mean
-    stacked = np.vstack([terms * np.sqrt(rows.weights)[:, None], np.diagflat(roots)])
-    lengths = np.linalg.norm(stacked, axis=0)
-    # A free term that is constant is the intercept over again, or is zero. What centring leaves of
-    # it is rounding error, which must not be scaled up: it takes no part, and so gets zero.
-    varies = lengths > _NULL * uncentred_lengths
-    mixing = np.zeros((d, 0))
-    if varies.any():
-        unit_columns = stacked[:, varies] / lengths[varies]
-        _, sizes, axes = np.linalg.svd(np.linalg.qr(unit_columns, "r"))
-        is_kept = sizes > _NULL * sizes[0]
-        mixing = np.zeros((d, np.count_nonzero(is_kept)))
-        mixing[varies] = axes[is_kept].T / sizes[is_kept] / lengths[varies, None]
-    _, ridge_roots, turn = np.linalg.svd(roots * mixing)
-    ridge_roots[np.count_nonzero(roots) :] = 0
-    mixing = mixing @ turn.T
 
-    mixed = replace(rows, X=terms @ mixing)
-    inner = Objective.unpenalised(mixed, summarise(mixed, objective.shape[1]), basis.has_intercept)
-    ridge = np.zeros((inner.shape[0], 1))
-    ridge[: len(turn), 0] = (ridge_roots * inner.basis.scale) ** 2
-    inner = inner.with_penalty(Penalty.of(ridge))
-    found = Solver(report).minimise(inner, inner.start(), goal)
+    # 1. Mix the terms so that they and their ridge are orthonormal, and the ridge is diagonal.
+    ridge_roots = np.sqrt(objective.penalty.ridge[:d])
+    stacked = np.vstack([terms * np.sqrt(rows.weights)[:, None], np.diagflat(ridge_roots)])
+    mixing = _orthonormal_mixing(stacked, uncentred_lengths)
+    _, mixed_ridge_roots, rotation = np.linalg.svd(ridge_roots * mixing)
+    mixed_ridge_roots[np.count_nonzero(ridge_roots) :] = 0  # these are only rounding error
+    mixing = mixing @ rotation.T
 
-    small, theta = inner.to_user_units(found.point.theta), np.empty(objective.shape)
-    theta[:d] = mixing @ small[:-1]
-    theta[d:] = small[-1] - mean @ theta[:d]
+    # 2. Solve that problem.
+    mixed_rows = replace(rows, X=terms @ mixing)
+    summary = summarise(mixed_rows, objective.shape[1])
+    mixed = Objective.unpenalised(mixed_rows, summary, basis.has_intercept)
+    ridge = np.zeros((mixed.shape[0], 1))
+    ridge[: len(rotation), 0] = (mixed_ridge_roots * mixed.basis.scale) ** 2
+    mixed = mixed.with_penalty(Penalty.of(ridge))
+    found = Solver(report).minimise(mixed, mixed.start(), goal)
+
+    # 3. Take its answer and its bound back.
+    mixed_theta = mixed.to_user_units(found.point.theta)
+    theta = np.empty(objective.shape)
+    theta[:d] = mixing @ mixed_theta[:-1]
+    theta[d:] = mixed_theta[-1] - mean @ theta[:d]
     point = objective.evaluate(theta)
     assert found.proof is not None
     rounding = rounding_allowance(objective, theta)
-    proof = found.proof._replace(
-        lower_bound=max(found.proof.lower_bound - rounding, 0), rounding=rounding
-    )
-    return Solution(point, found.n_iter, goal.is_met(point, proof), proof)
+    lower_bound = max(found.proof.lower_bound - rounding, 0)
+    proof = found.proof._replace(lower_bound=lower_bound, rounding=rounding)
+    return Solution(point, found.n_iter, goal.is_met(point, proof), proof, found.has_failed)
+
+
+def _orthonormal_mixing(columns: Array, uncentred_lengths: Array) -> Array:
+    """Return M such that columns @ M is orthonormal, leaving out what is only rounding error."""
+    lengths = np.linalg.norm(columns, axis=0)
+    # A free term that is constant is the intercept over again, or is zero. What centring leaves of
+    # it must not be scaled up: it takes no part, and so gets zero.
+    varies = lengths > _NULL * uncentred_lengths
+    if not varies.any():
+        return np.zeros((len(lengths), 0))
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(columns[:, varies] / lengths[varies], "r"))
+    is_kept = sizes > _NULL * sizes[0]
+    mixing = np.zeros((len(lengths), np.count_nonzero(is_kept)))
+    mixing[varies] = axes[is_kept].T / sizes[is_kept] / lengths[varies, None]
+    return mixing

@@ -1,0 +1,54 @@
+"""What a minimisation is asked for, and what it gives back."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from .methods import Method
+from .objective import Point
+from .proof import ROUNDING_GAP, Proof
+
+PROOF_ALLOWANCE = 100  # a fit has converged once its gap is proven within this many times `tol`
+_WORST_ROUNDING = 1e-8  # a larger gap is never put down to rounding error
+
+
+class Goal(NamedTuple):
+    tol: float
+    max_iter: int
+    floor: float = 0.0  # a value this low ends the search, unconverged
+    is_hopeless: Callable[[Point], bool] = lambda _: False  # asked when a proof fails
+    is_rough: bool = False  # stop on the estimated gap, with no proof
+    method: Method | None = None  # use this one throughout, whatever it costs
+
+    @property
+    def gap(self) -> float:
+        """The relative gap to be proven."""
+        return max(PROOF_ALLOWANCE * self.tol, ROUNDING_GAP)
+
+    def after(self, n_iter: int) -> Self:
+        """Return the goal with the iterations that are left after so many."""
+        return self._replace(max_iter=self.max_iter - n_iter)
+
+    def is_met(self, point: Point, proof: Proof) -> bool:
+        """Return whether the proof is good enough. This is what `Model.converged` reports.
+
+        A `tol` that asks for more than float64 can show is met at rounding level.
+        """
+        rounding_level = 2 * proof.rounding / (point.value or 1.0) + ROUNDING_GAP
+        return proof.relative_gap(point) <= max(self.gap, min(rounding_level, _WORST_ROUNDING))
+
+
+class Solution(NamedTuple):
+    point: Point
+    n_iter: int
+    converged: bool
+    proof: Proof | None = None
+    has_failed: bool = False  # it stopped for want of a good direction, and not for rounding error
+
+    @property
+    def gap(self) -> float:
+        return math.inf if self.proof is None else self.proof.relative_gap(self.point)
+
+    def after(self, n_iter: int) -> Self:
+        """Return the solution with so many earlier iterations counted in."""
+        return self._replace(n_iter=n_iter + self.n_iter)
