@@ -39,8 +39,8 @@ def is_small(loss: Objective, unit: Penalty) -> bool:
         and n_terms > 1
     )
     n_entries = n_terms * (1 if K == 2 else K)
-    # A ridge moves every entry, and builds their Hessian at each penalty.
-    most_entries = _most_candidates(n_rows) * (0.3 if unit.is_smooth else 4)
+    # A ridge moves every entry, and builds their Hessian at each penalty. A lasso moves few.
+    most_entries = _most_candidates(n_rows) * (0.14 if unit.is_smooth else 4)
     return is_plain and n_entries <= most_entries and n_rows * n_terms * K <= tuning.SMALL_PASS
 
 
