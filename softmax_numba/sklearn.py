@@ -11,7 +11,7 @@ from sklearn.base import _fit_context
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from ._internal.api.scikit import unpatched, with_our_solver
+from ._internal.api.scikit import score_fold_loosely, unpatched, with_our_solver
 from ._internal.api.scikit_models import Request, check_labels, fit_models, row_weights
 from ._internal.stored.versions import Plain, require_known_version, with_version
 from ._internal.types import Array, ClassWeight, Features
@@ -22,6 +22,7 @@ _checking_parameters = _fit_context(prefer_skip_nested_validation=True)
 _Single: Any = unpatched("LogisticRegression")
 _CrossValidated: Any = unpatched("LogisticRegressionCV")
 _fit_folds = with_our_solver(_CrossValidated.fit)
+_fit_loose_folds = with_our_solver(_CrossValidated.fit, _log_reg_scoring_path=score_fold_loosely)
 
 
 def _for_any_solver(tags: Tags) -> Tags:
@@ -96,7 +97,7 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
         fit_intercept: Whether to fit intercepts. They are never penalised.
         class_weight: "balanced", or a dict from class to weight.
         tol: It can only make the folds tighter than a relative gap of 1e-6, and the final fit
-            tighter than 1e-10.
+            tighter than 1e-10. Without `refit`, the folds are the final fit.
         max_iter: It can only allow more than 1,000 steps.
         verbose: Show a progress bar.
         solver, dual, intercept_scaling, random_state: These have no effect.
@@ -108,8 +109,9 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
         given: Any = vars(self)["l1_ratios"]
         if not self.refit and np.ndim(given) == 1:  # scikit-learn indexes it as an array
             self.l1_ratios = np.array(given)
+        fit = _fit_loose_folds if self.refit else _fit_folds
         try:
-            return _fit_folds(self, *args, **kwargs)
+            return fit(self, *args, **kwargs)
         finally:
             self.l1_ratios = given
 

@@ -118,7 +118,7 @@ def _delayed(function: Callable[..., Any]) -> Callable[..., Any]:
     """Stand in for joblib's, since a worker cannot tell this thread what it ran."""
 
     def task(*args: Any, **kwargs: Any) -> Any:
-        _thread.has_solved = function in (_path, _score_fold)
+        _thread.has_solved = function in (_path, _score_fold, score_fold_loosely)
         return delayed(function)(*args, **kwargs)
 
     return task
@@ -159,11 +159,14 @@ _names = vars(_logistic) | {
     "delayed": _delayed,
     "LogisticRegression": unpatched("LogisticRegression"),
 }
-_score_fold = with_our_solver(
+_score_fold = with_our_solver(_logistic._log_reg_scoring_path)
+# For a fold that gives only a score. Without a refit, the folds' fits make the final model.
+score_fold_loosely = with_our_solver(
     _logistic._log_reg_scoring_path,
     _logistic_regression_path=partial(_path, loosest_tol=_FOLDS_TOL),
 )
-# Worker processes find it by these.
-_score_fold.__module__ = __name__
+# Worker processes find them by these.
+_score_fold.__module__ = score_fold_loosely.__module__ = __name__
 _score_fold.__qualname__ = "_score_fold"
+score_fold_loosely.__qualname__ = "score_fold_loosely"
 _names["_log_reg_scoring_path"] = _score_fold
