@@ -1,19 +1,18 @@
 """Data, and independent answers in plain NumPy."""
 
+import logging
 import os
+import re
 import subprocess
 import sys
 import textwrap
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
-
-from softmax_numba._internal.solver import decide, minimise
 
 ROOT = Path(__file__).parents[1]
 
@@ -94,6 +93,29 @@ def peak_bytes(function):
     return peak
 
 
+@contextmanager
+def solver_log():
+    """Collect the records that the solver logs, from any thread."""
+    records = []
+    handler = logging.Handler()
+    handler.emit = records.append
+    logger = logging.getLogger("softmax_numba")
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield records
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+
+
+def compiled_fits(records):
+    """Return how many penalties the compiled route proved, by the solver's log."""
+    text = "\n".join(record.getMessage() for record in records)
+    return sum(map(int, re.findall(r"the compiled path proves (\d+)", text)))
+
+
 def start_python(*args, **environment):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": ROOT}
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
@@ -111,22 +133,6 @@ def finish(process, status=0):
 
 def run_code(code, **environment):
     return finish(start_python("-c", textwrap.dedent(code), **environment))
-
-
-@contextmanager
-def only_method(name):
-    """Small problems would otherwise only ever meet the exact Hessian.
-
-    That stays in the table as the last resort of a stalled fit.
-    """
-
-    def choose(state, prices, exactly=False):
-        named = [method for method in prices.costs if method.name == name and not exactly]
-        return named[0] if named else usual(state, prices, exactly)
-
-    usual = decide.choose
-    with mock.patch.object(decide, "choose", choose), mock.patch.object(minimise, "choose", choose):
-        yield
 
 
 def make_gappy_table(n=400, seed=0):

@@ -8,7 +8,6 @@ import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from unittest import mock
 
 import numba
 import numpy as np
@@ -16,9 +15,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
-from softmax_numba._internal.api.fold import Fold
 
-from .helpers import make_data
+from .helpers import make_data, solver_log
 
 X, Y = make_data(20_000, 20, 5)  # large enough for the parallel kernels
 
@@ -48,18 +46,12 @@ def folds():
         (make_data(100, 3000, 3, signal=20), {"l1_ratio": 1, "min_ratio": 0.05}),
         (make_data(100, 3000, 3, signal=20), {"l1_ratio": 1, "max_features": 30}),
     ]:
-        results, seen = set(), set()
-
-        def note(*args, seen=seen, fit=Fold.extend):
-            seen.add(threading.get_ident())
-            return fit(*args)
-
+        results = set()
+        seen = set()
         for n_threads in (1, 2, 4):
-            with (
-                mock.patch.object(Fold, "extend", note),
-                warnings.catch_warnings(action="ignore"),
-            ):
+            with solver_log() as records, warnings.catch_warnings(action="ignore"):
                 search = sn.fit_cv(*data, **options, n_penalties=6, n_threads=n_threads)
+            seen.update(record.thread for record in records)
             arrays = search.scores.to_numpy(), search.held_out, search.model.coef
             results.add(tuple(array.tobytes() for array in arrays))
         assert len(results) == 1

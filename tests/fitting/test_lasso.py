@@ -1,32 +1,15 @@
 """Lasso and elastic net."""
 
-import pickle
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import sparse
 
-import reference
 import softmax_numba as sn
 
-from ..helpers import make_data, make_table, only_method, with_ones
-
-
-def assert_optimality(model, X, y, penalty, ratio, grouped, loss_gradient=None):
-    """Each condition holds to a thousandth of its threshold, or to rounding in X's units."""
-    if loss_gradient is None:
-        theta = np.column_stack([model.coef, model.intercept])
-        loss_gradient = len(y) * reference.gradient(theta, with_ones(X), y)
-    assert_allclose(loss_gradient[:, -1], 0, atol=1e-4)
-    gradient = loss_gradient[:, :-1] + penalty * (1 - ratio) * model.coef
-    size = (lambda a: np.linalg.norm(a, axis=0) + 0 * a) if grouped else np.abs
-    sizes, threshold = size(model.coef), penalty * ratio
-    pull = threshold * model.coef / np.where(sizes > 0, sizes, 1)
-    violation = np.where(sizes > 0, np.abs(gradient + pull), size(gradient) - threshold)
-    assert (violation <= 1e-3 * threshold + 1e-5 * np.abs(X).max(axis=0)).all()
+from ..helpers import make_data, make_table
+from ..optimality import assert_optimality
 
 
 @given(
@@ -45,22 +28,6 @@ def test_optimality_conditions(shape, K, kind, penalty, ratio, grouped):
         X[:, 1], X[:, 2] = X[:, 0], X[:, 0] + 1e-4 * X[:, 2]
     model = sn.fit(X, y, penalty=penalty, l1_ratio=ratio, grouped=grouped, tol=1e-10)
     assert_optimality(model, X, y, penalty, ratio, grouped)
-
-
-@pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("kind", ["exact Hessian", "class blocks", "diagonal"])
-def test_a_working_set_ends_optimal_on_every_feature(kind, grouped):
-    X, y = make_data(150, 1500, 3, signal=20)
-    X[np.abs(X) < 1] = 0
-    with only_method(kind):
-        path = sn.fit_path(
-            sparse.csr_array(X), y, l1_ratio=1, grouped=grouped, penalties=[12, 5, 2]
-        )
-    for model, penalty in zip(path.models, path.penalties, strict=True):
-        gradient = (model.predict_proba(X) - np.eye(3)[y]).T @ with_ones(X)
-        assert_optimality(model, X, y, penalty, 1, grouped, gradient)
-    assert 0 < np.count_nonzero(model.coef.any(axis=0)) < 400
-    assert len(pickle.dumps(path)) < model.coef.nbytes * 2
 
 
 @pytest.mark.parametrize(

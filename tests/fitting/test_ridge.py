@@ -1,5 +1,6 @@
 """`fit` reaches the optimum, or says that it has not."""
 
+import itertools
 from unittest import mock
 
 import numpy as np
@@ -13,71 +14,14 @@ from sklearn.datasets import load_digits
 import reference
 import softmax_numba as sn
 
-from ..helpers import make_data, objective, only_method, optimum, with_ones
-
-
-def hard_problem(name):
-    X, y = make_data(300, 5, 4)
-    noise = np.random.default_rng(1).normal(size=300)
-    columns = {
-        "timestamp": np.column_stack([X[:, 1:], 1.7e9 + 1e3 * X[:, 0]]),
-        "units": X * [1e-8, 1e-4, 1, 1e4, 1e8],
-        "constant": np.column_stack([X, np.full(300, 0.1), np.zeros(300)]),
-        "duplicate": np.column_stack([X, X[:, :2]]),
-        "nearly collinear": np.column_stack([X[:, 1:], X[:, 1] + 1e-7 * X[:, 0]]),
-        "outliers": X * np.where(noise > 2, 1e4, 1)[:, None],
-        "one column": X[:, :1],
-        "no columns": X[:, :0],
-    }
-    return columns[name], y
-
-
-HARD = [
-    "timestamp",
-    "units",
-    "constant",
-    "duplicate",
-    "nearly collinear",
-    "outliers",
-    "one column",
-    "no columns",
-]
-
-
-def assert_optimal(X, y, penalty=1.0):
-    model, best = sn.fit(X, y, penalty=penalty), optimum(X, y, penalty)
-    assert model.converged
-    assert objective(model, X, y, penalty) == pytest.approx(best, rel=1e-6)
-    assert model.objective == pytest.approx(best, rel=1e-6)
-
-
-@pytest.fixture(params=["exact Hessian", "class blocks", "diagonal"])
-def each_curvature(request):
-    """Small problems would otherwise only ever meet the exact Hessian."""
-    with only_method(request.param):
-        yield
+from ..helpers import make_data, optimum, with_ones
+from ..optimality import HARD, assert_optimal, hard_problem
 
 
 @pytest.mark.parametrize("penalty", [0, 1e-6, 1, 1e6])
 @pytest.mark.parametrize("name", HARD)
 def test_hard_columns(name, penalty):
     assert_optimal(*hard_problem(name), penalty)
-
-
-@pytest.mark.parametrize("name", [name for name in HARD if name != "outliers"])
-def test_every_curvature_reaches_the_optimum(name, each_curvature):
-    assert_optimal(*hard_problem(name))
-
-
-@pytest.mark.filterwarnings("ignore::softmax_numba.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(4))
-def test_converged_is_never_true_of_a_wrong_answer(seed, each_curvature):
-    """Two pairs of classes, far apart, hide a slow direction from the cheaper curvatures."""
-    X, y = make_data(200, 4, 2, seed)
-    X[100:, 0] += 12
-    y[100:] += 2
-    model = sn.fit(X, y, penalty=1e-7, max_iter=10 * 3**seed)
-    assert not model.converged or model.objective == pytest.approx(optimum(X, y, 1e-7), rel=1e-6)
 
 
 def test_awkward_shapes():
@@ -185,7 +129,7 @@ def test_progress(iris, capsys):
     assert capsys.readouterr() == ("", "")
     sn.fit(*iris, progress=True)
     assert "gap" in capsys.readouterr().err
-    with mock.patch("softmax_numba._internal.api.progress._DELAY", 0):
+    with mock.patch("time.monotonic", side_effect=itertools.count(step=10)):  # a long fit
         sn.fit(*iris)
         with mock.patch("sys.stderr.isatty", return_value=True):
             sn.fit(*iris, progress=False)

@@ -1,11 +1,8 @@
 """Separation is found when it is there, and only then."""
 
-import signal
-import threading
 import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,9 +10,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import separation
 
 from ..helpers import make_data, make_table, with_ones
+from ..separated import forbid, separated_by_a_difference, sites
 
 
 def is_separated(X, y):
@@ -107,49 +104,10 @@ def test_an_offset_so_good_that_the_loss_underflows(shape, size, ratio):
     assert model.objective == pytest.approx(2 * len(y) * np.exp(-size), rel=1e-6, abs=0)
 
 
-def forbid(monkeypatch, target):
-    monkeypatch.setattr(target, lambda *_, **__: pytest.fail(f"{target} was called"))
-
-
-def sites(n_levels, size=6):
-    """Each level has each class equally often."""
-    i = np.arange(size * n_levels)
-    x = np.random.default_rng(0).normal(size=len(i))
-    return pd.DataFrame({"x": x, "site": pd.Categorical(i % n_levels), "y": i // n_levels % 3})
-
-
-@pytest.mark.parametrize("level", [0, 599])  # the first is the reference
-def test_a_level_that_lacks_a_class_is_named_without_a_fit(level, monkeypatch):
-    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
-    table = sites(600)
-    is_kept = (table["site"] != level) | (table["y"] != 1)
-    with pytest.raises(sn.SeparationError, match=rf"Class 1 is .* by 'site\[{level}\]', so"):
-        sn.infer(table[is_kept], "y")
-
-
-def test_rows_of_weight_zero_are_not_counted(monkeypatch):
-    forbid(monkeypatch, "softmax_numba._internal.solver.separation._whitening")
-    table = sites(5)
-    weights = 1.0 * ((table["site"] != 3) | (table["y"] != 1))
-    with pytest.warns(sn.SeparationWarning, match=r"by 'site\[3\]', so"):
-        sn.fit(table, "y", penalty=0, sample_weight=weights)
-
-
 def test_a_level_whose_other_classes_come_late():
     X, y = np.random.default_rng(0).random((30_000, 10)), np.arange(30_000) % 3
     X[:, 4] = np.isin(np.arange(30_000), [0, 29_998, 29_999])
     assert sn.infer(X, y).model.converged
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_threshold_is_named_without_a_fit_unless_the_last_row_breaks_it(sign, monkeypatch):
-    X, y = np.random.default_rng(0).random((30_000, 10)), np.arange(30_000) % 3
-    X[:, 4] = sign * (X[:, 4] + (y == 2))
-    X[-1, 4] = sign * 0.5
-    assert sn.infer(X, y).model.converged
-    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
-    with pytest.raises(sn.SeparationError, match=r"Class 2 is .* by 'x4', so"):
-        sn.infer(X[:-1], y[:-1])
 
 
 def test_without_an_intercept_only_a_threshold_at_zero_separates():
@@ -172,12 +130,6 @@ def test_one_huge_cell_does_not_make_the_other_rows_ties(size):
     assert sn.SeparationWarning not in [w.category for w in caught]
 
 
-def separated_by_a_difference():
-    """Only rows of class 2 have b above x, and no column shows that alone."""
-    table = sites(20)
-    return table.assign(b=table["x"] + 0.1 * (table.index >= 110))
-
-
 def test_the_fits_own_direction_spares_the_linear_programme(monkeypatch):
     forbid(monkeypatch, "scipy.optimize.linprog")
     with pytest.raises(sn.SeparationError, match="by 'x', 'b'"):
@@ -194,37 +146,3 @@ def test_a_threshold_for_each_level_spares_it_too(n_levels, size, monkeypatch):
     )
     with pytest.raises(sn.SeparationError, match="Class 2 is separated"):
         sn.infer(table, "y")
-
-
-@pytest.fixture
-def without_heading(monkeypatch):
-    """Ordinary data seldom needs the linear programme."""
-    search = separation._search
-    monkeypatch.setattr(
-        separation, "_search", lambda o, w, heading, s: search(o, w, 0 * heading, s)
-    )
-
-
-@pytest.mark.parametrize("has_hint", [True, False])
-def test_the_linear_programme_alone_finds_it(has_hint, without_heading, monkeypatch):
-    if not has_hint:  # if every class is tied, no direction is flat, and all must be searched
-        monkeypatch.setattr(separation, "_with_ties", lambda rows, *_: rows)
-    with pytest.raises(sn.SeparationError, match="by 'x', 'b'"):
-        sn.infer(separated_by_a_difference(), "y")
-
-
-def test_ctrl_c_is_heard_during_the_linear_programme(without_heading, monkeypatch, request):
-    is_heard = threading.Event()
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-
-    def deaf(*_, **__):
-        """Like compiled code, it would keep Ctrl-C waiting if it ran on the main thread."""
-        assert threading.current_thread() is not threading.main_thread()
-        signal.raise_signal(signal.SIGINT)
-        is_heard.wait(60)
-
-    monkeypatch.setattr("scipy.optimize.linprog", deaf)
-    with pytest.raises(KeyboardInterrupt):
-        sn.infer(separated_by_a_difference(), "y")
-    is_heard.set()

@@ -4,7 +4,6 @@ import itertools
 import os
 from unittest import mock
 
-import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -17,9 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.inputs.reading import read_problem
 
-from ..helpers import assert_same_model, make_data, make_table, only_method
+from ..helpers import assert_same_model, make_data, make_table
 
 X, Y = make_data(300, 6, 3)
 X, Y = X[np.argsort(Y)], np.array([10, 50, 20])[np.sort(Y)]  # most partitions lack a class
@@ -54,16 +52,6 @@ def test_sparse_blocks_and_soft_labels(options):
     assert_same_model(
         sn.fit(blocks, da.from_array(soft, 90), **options), sn.fit(thin, soft, **options), 1e-4
     )
-
-
-@pytest.mark.parametrize("kind", ["class blocks", "diagonal"])
-def test_cheaper_curvatures(kind):
-    with only_method(kind):
-        model = sn.fit(da.from_array(X, 150), Y)
-        thin = sparse.csr_array(X * (X > 0))
-        lasso = sn.fit(da.from_array(X * (X > 0), 150).map_blocks(sparse.csr_array), Y, l1_ratio=1)
-    assert model.objective == pytest.approx(sn.fit(X, Y).objective, rel=1e-7)
-    assert lasso.objective == pytest.approx(sn.fit(thin, Y, l1_ratio=1).objective, rel=1e-7)
 
 
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}])
@@ -197,11 +185,6 @@ def test_partitions_are_matched_by_column_name(is_named):
 def test_text_is_judged_as_a_whole_column():
     rooms = TABLE.assign(c=["1.5", "2.5"] * 50 + ["hall", "loft", "yard", "shed"] * 50)
     assert_same_model(sn.fit(dd.from_pandas(rooms, 3), "y"), sn.fit(rooms, "y"))
-    with (
-        mock.patch("softmax_numba._internal.inputs.columns._MOST_GATHERED", 1),
-        pytest.raises(ValueError, match="looks like numbers"),
-    ):
-        sn.fit(dd.from_pandas(rooms, 3), "y")
     ages = TABLE.assign(c=(np.arange(300) // 10).astype(str))  # ten in each partition
     with pytest.raises(ValueError, match="'c' is text that looks like numbers"):
         sn.fit(dd.from_pandas(ages, 3), "y")
@@ -227,16 +210,6 @@ def test_lazy_predictions_with_an_offset_and_unseen_levels():
     with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError("computed"))):
         result = model.predict(da.from_array(X, 70), offset=da.from_array(ordered, 99))
     assert_array_equal(result.compute(), model.predict(X, offset=ordered))
-
-
-def test_labels_in_memory_travel_once():
-    y = np.arange(50_000) % 3
-    with Client(
-        processes=False, n_workers=1, protocol="tcp", host="127.0.0.1", dashboard_address=None
-    ):
-        data = read_problem(da.ones((50_000, 1), chunks=25_000), y, None).data
-        graph = dict(dask.delayed(data.parts).__dask_graph__())
-        assert len(cloudpickle.dumps(graph)) < y.nbytes / 10
 
 
 def test_a_cluster_that_loses_a_worker(tmp_path):

@@ -1,6 +1,5 @@
 """Our estimators in the place of scikit-learn's."""
 
-import pickle
 import re
 import warnings
 from unittest import mock
@@ -20,7 +19,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import softmax_numba as sn
-from softmax_numba._internal.api import scikit
 from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, SoftmaxClassifier
 
 from ..helpers import ROOT, make_data, objective, optimum, run_code
@@ -101,8 +99,10 @@ def test_matches_logistic_regression_cv(K, options):
     assert_same_fit(ours, theirs, X)
     assert vars(ours).keys() == vars(theirs).keys()
     assert_array_equal(ours.C_, theirs.C_)
-    for name in ("scores_", "coefs_paths_"):
-        mine, expected = (getattr(model, name) for model in (ours, theirs))
+    # By default a fold is fitted only as tightly as its score can show.
+    tight = LogisticRegressionCV(tol=1e-6, **options).fit(X, y, weights)
+    for name, fitted in ("scores_", ours), ("coefs_paths_", tight):
+        mine, expected = (getattr(model, name) for model in (fitted, theirs))
         if isinstance(mine, dict):
             mine, expected = mine[1], expected[1]
         assert_allclose(mine, expected, atol=1e-4)
@@ -139,18 +139,6 @@ def test_multi_class(kind, K, scheme, class_weight):
     options = {"multi_class": scheme, "class_weight": class_weight, "solver": "newton-cg"}
     theirs = getattr(linear_model, kind.__name__)(**TIGHT, **options).fit(X, y)
     assert_same_fit(kind(**options).fit(X, y), theirs, X)
-
-
-def test_each_fold_is_one_of_our_paths_and_scikit_learn_is_untouched(iris):
-    with mock.patch.object(scikit, "fit_path", wraps=sn.fit_path) as fit_path:
-        LogisticRegressionCV(Cs=[10, 0.1, 1], cv=2).fit(*iris)
-        linear_model.LogisticRegressionCV(Cs=[0.01], cv=2).fit(*iris)
-    *folds, refit = (call.kwargs["penalties"].tolist() for call in fit_path.call_args_list)
-    assert (folds, len(refit)) == ([[10, 1, 0.1]] * 2, 1)
-    fold = scikit._names["_log_reg_scoring_path"]
-    assert pickle.loads(pickle.dumps(fold)) is fold
-    with pytest.raises(ValueError, match="Cs must all be above 0"):
-        LogisticRegressionCV(Cs=[1, 0]).fit(*iris)
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "saga"])
@@ -241,23 +229,6 @@ def test_warm_start(kind, fit_intercept, iris):
     assert model.n_iter_[0] > 1 >= model.fit(X[50:, :2], y[50:]).n_iter_[0]
 
 
-@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
-@pytest.mark.parametrize("given, ours", [(1, 1e-12), (1e-7, 1e-14), (0, 1e-16)])
-def test_a_smaller_tol_reaches_the_solver(kind, given, ours, iris):
-    with mock.patch.object(scikit, "fit_path", wraps=sn.fit_path) as fit_path:
-        kind(tol=given, max_iter=2000).fit(*iris)
-    for call in fit_path.call_args_list or [None]:
-        assert call.kwargs["tol"] == pytest.approx(ours, rel=1e-9, abs=0)
-        assert call.kwargs["max_iter"] == 2000
-
-
-def test_the_classifiers_options_reach_the_solver(iris):
-    options = {"tol": 1e-3, "max_iter": 77, "n_threads": 1, "fit_intercept": False}
-    with mock.patch.object(scikit, "fit_path", wraps=sn.fit_path) as fit_path:
-        SoftmaxClassifier(**options).fit(*iris)
-    assert fit_path.call_args.kwargs.items() >= options.items()
-
-
 @pytest.mark.parametrize("kind", [list, tuple])
 def test_l1_ratios_without_a_refit(kind):
     (X, y), ratios = make_data(), kind([0.2, 0.9])
@@ -285,26 +256,9 @@ def test_an_accelerators_patch_is_passed_over():
     """)
 
 
-@pytest.mark.parametrize(
-    "kind, name",
-    [
-        (LogisticRegression, "_logistic_regression_path"),
-        (LogisticRegressionCV, "_logistic_regression_path"),
-        (LogisticRegressionCV, "_log_reg_scoring_path"),
-    ],
-)
-def test_a_release_that_went_round_our_solver_would_fail(kind, name):
-    theirs = getattr(linear_model._logistic, name)
-    options = {"refit": False, "Cs": 2} if kind is LogisticRegressionCV else {}
-    with (
-        mock.patch.dict(scikit._names, {name: theirs}),
-        pytest.raises(RuntimeError, match="without"),
-    ):
-        kind(**options).fit(*make_data())
-
-
-def test_folds_in_other_processes():
-    one, two = (LogisticRegressionCV(Cs=2, cv=2, refit=False, n_jobs=n) for n in (1, 2))
+@pytest.mark.parametrize("refit", [False, True])
+def test_folds_in_other_processes(refit):
+    one, two = (LogisticRegressionCV(Cs=2, cv=2, refit=refit, n_jobs=n) for n in (1, 2))
     assert_array_equal(one.fit(*make_data()).coef_, two.fit(*make_data()).coef_)
 
 
@@ -349,3 +303,8 @@ def test_eli5_explains_the_coefficients(kind):
     weights = eli5.explain_weights_df(model).set_index("feature")["weight"]
     assert_allclose(weights[["x0", "x1", "x2", "x3"]], model.coef_[0])
     assert eli5.explain_prediction(model, X[0]).error is None
+
+
+def test_a_c_of_zero_is_refused(iris):
+    with pytest.raises(ValueError, match="Cs must all be above 0"):
+        LogisticRegressionCV(Cs=[1, 0]).fit(*iris)

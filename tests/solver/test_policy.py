@@ -8,60 +8,72 @@ import pytest
 
 import softmax_numba as sn
 from softmax_numba._internal.solver import methods, tuning
-from softmax_numba._internal.solver.decide import Progress, choose, decide
+from softmax_numba._internal.solver.decide import choose, decide
+from softmax_numba._internal.solver.directions import Directions
+from softmax_numba._internal.solver.methods import Prices
+from softmax_numba._internal.solver.state import CurvatureRecord, Ending, SolverState
 
 from ..helpers import make_data, optimum
 
 NAMED = {method.name: method for method in methods.METHODS}
-EXACT, BLOCKS, DIAGONAL = NAMED["exact Hessian"], NAMED["class blocks"], NAMED["diagonal"]
-COSTS = {EXACT: 40.0, BLOCKS: 10.0, DIAGONAL: 2.0}
-SLOW, QUICK = [1.1e-3, 1e-3], [1e-1, 1e-4]
-STALLED = {"idle": tuning.PATIENCE, "method": BLOCKS}
+EXACT = NAMED["exact Hessian"]
+BLOCKS = NAMED["class blocks"]
+DIAGONAL = NAMED["diagonal"]
+PRICES = Prices({EXACT: 40.0, BLOCKS: 10.0, DIAGONAL: 2.0}, budget_per_pass=1.0)
+SLOW = [1.1e-3, 1e-3]
+QUICK = [1e-1, 1e-4]
+STALLED = {"idle_steps": tuning.PATIENCE, "method": BLOCKS}
+SETTLED = {"gaps": [1e-13], "least_estimated_gap": 1e-13, "ending": Ending.ESTIMATE}
+
+
+def state_of(gaps=(), method=EXACT, prices=PRICES, passes=0, age=0, **fields):
+    """The state during a first fit, with these estimated gaps since the last build."""
+    usual = {"ending": Ending.PROOF, "max_iter": 100, "tol": 1e-8, "provable_at": 1e-8}
+    curvature = CurvatureRecord(method, prices, age, all_passes=passes)
+    return SolverState(
+        curvature=curvature, estimated_gaps=list(gaps), passes=passes, **usual | fields
+    )
 
 
 @pytest.mark.parametrize(
-    "state, actions",
+    "fields, actions",
     [
         ({"method": None}, "build"),
-        ({"estimates": [1e-7], "is_fresh": True}, "prove"),
-        ({"estimates": [1e-7], "is_fresh": True, "damping": 1.0}, "step"),
-        ({"estimates": [1e-7], "is_fresh": True, "is_tried": True}, "step"),
-        ({"estimates": [1e-7]}, "step"),
-        ({"estimates": [1e-9]}, "prove"),
-        ({"estimates": [1e-9], "ending": "rough"}, ""),
-        ({"estimates": [1e-13], "least_estimate": 1e-13, "ending": "estimate"}, "build"),
-        (
-            {"estimates": [1e-13], "least_estimate": 1e-13, "ending": "estimate", "is_fresh": True},
-            "",
-        ),
-        ({"estimates": SLOW, "max_iter": 0}, ""),
-        ({"estimates": SLOW, "passes": 50, "age": 39}, "step"),
-        ({"estimates": SLOW, "passes": 50, "age": 40}, "step build"),
-        ({"estimates": QUICK, "passes": 50, "age": 40}, "step"),
-        ({"estimates": QUICK, "method": BLOCKS, "empty_proofs": 2}, "build exactly"),
-        ({"estimates": [1.01e-6, 1e-6]}, "step build exactly"),
-        ({"estimates": SLOW, "method": DIAGONAL, "passes": 10, "age": 10}, "step build"),
-        ({"estimates": [1.0, 1.0], "n_steps": 2, **STALLED}, "build"),
-        ({"estimates": [1.0], "n_steps": 0, **STALLED}, "step"),
-        ({"estimates": [1.0, 1.0], **STALLED}, "build exactly"),
-        ({"estimates": [1.0, 1.0], **STALLED, "method": EXACT}, ""),
+        ({"gaps": [1e-7], "is_fresh": True}, "prove"),
+        ({"gaps": [1e-7], "is_fresh": True, "damping": 1.0}, "step"),
+        ({"gaps": [1e-7], "is_fresh": True, "has_tried_proof": True}, "step"),
+        ({"gaps": [1e-7]}, "step"),
+        ({"gaps": [1e-9]}, "prove"),
+        ({"gaps": [1e-9], "ending": Ending.ROUGH}, ""),
+        (SETTLED, "build"),
+        (SETTLED | {"is_fresh": True}, ""),
+        ({"gaps": SLOW, "max_iter": 0}, ""),
+        ({"gaps": SLOW, "passes": 50, "age": 39}, "step"),
+        ({"gaps": SLOW, "passes": 50, "age": 40}, "step build"),
+        ({"gaps": QUICK, "passes": 50, "age": 40}, "step"),
+        ({"gaps": QUICK, "method": BLOCKS, "n_empty_proofs": 2}, "build exactly"),
+        ({"gaps": [1.01e-6, 1e-6]}, "step build exactly"),
+        ({"gaps": SLOW, "method": DIAGONAL, "passes": 10, "age": 10}, "step build"),
+        (STALLED | {"gaps": [1.0, 1.0], "steps_since_build": 2}, "build"),
+        (STALLED | {"gaps": [1.0], "steps_since_build": 0}, "step"),
+        (STALLED | {"gaps": [1.0, 1.0]}, "build exactly"),
+        (STALLED | {"gaps": [1.0, 1.0], "method": EXACT}, ""),
     ],
 )
-def test_decisions(state, actions):
-    usual = {"tol": 1e-8, "aim": 1e-8, "max_iter": 100, "method": EXACT}
-    reason, *flags = decision = decide(Progress(**usual | state), COSTS)
-    taken = [name for name, flag in zip(decision._fields[1:], flags, strict=True) if flag]
-    assert taken == actions.split(), reason
+def test_decisions(fields, actions):
+    decision = decide(state_of(**fields))
+    taken = [name for name in ("prove", "step", "build", "exactly") if getattr(decision, name)]
+    assert taken == actions.split(), decision.reason
 
 
 def test_a_cheap_hessian_is_rebuilt_at_every_step():
-    progress = Progress(tol=1e-8, max_iter=100, method=EXACT, estimates=QUICK, aim=1e-8)
-    assert decide(progress, {EXACT: 0.5, DIAGONAL: 2.0}).build
+    prices = Prices({EXACT: 0.5, DIAGONAL: 2.0}, budget_per_pass=1.0)
+    assert decide(state_of(QUICK, prices=prices)).build
 
 
 @pytest.mark.parametrize("passes, expected", [(0, DIAGONAL), (10, BLOCKS), (40, EXACT)])
 def test_better_methods_are_paid_for_by_the_passes_so_far(passes, expected):
-    assert choose(Progress(passes=passes), COSTS) is expected
+    assert choose(state_of(passes=passes), PRICES) is expected
 
 
 def test_there_are_at_most_forty_tuning_numbers():
@@ -80,11 +92,11 @@ def test_the_log_shows_each_iteration_and_decision(caplog):
 
 
 def test_a_new_method_needs_only_a_row_in_the_table(caplog):
-    class Steepest:
-        def __init__(self, site):
-            self.rate = 2 / site.objective.summary.weight
+    class Steepest(Directions):
+        def __init__(self, context):
+            self.rate = 2 / context.objective.summary.weight
 
-        def direction(self, objective, point):
+        def direction(self, objective, point, is_fresh):
             return -self.rate * point.gradient
 
         def learn(self, before, after, length):

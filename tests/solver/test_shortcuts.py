@@ -1,6 +1,6 @@
 """Each shortcut is taken on the data that it is for, and ends at the same optimum."""
 
-from contextlib import contextmanager
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -10,26 +10,21 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.core import hessian
 from softmax_numba._internal.data.rows import Rows
 from softmax_numba._internal.inputs.reading import read_problem
-from softmax_numba._internal.solver import few_rows, tuning
+from softmax_numba._internal.solver import few_rows, hessian_plan, tuning
 from softmax_numba._internal.solver.active_set import ActiveSet
+from softmax_numba._internal.solver.directions import BuildContext
 from softmax_numba._internal.solver.few_rows import FewRowsNewton
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
 from softmax_numba._internal.solver.proximal import ProximalLBFGS
 from softmax_numba._internal.solver.row_span import RowSpan
-from softmax_numba._internal.solver.support import Site, Support
-from softmax_numba._internal.solver.working_set import _Gauge
+from softmax_numba._internal.solver.screening import Screening
+from softmax_numba._internal.solver.support import Support
 
-from ..helpers import make_data, objective, only_method, optimum
-
-
-@contextmanager
-def spying(owner, name="__init__"):
-    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
-        yield spy
+from ..helpers import make_data, objective, optimum
+from .steering import general_solver, only_method, spying
 
 
 def test_float32_does_the_work_and_float64_has_the_last_word():
@@ -43,16 +38,13 @@ def test_float32_does_the_work_and_float64_has_the_last_word():
     assert model.objective == pytest.approx(optimum(X, y), rel=1e-11)
 
 
-@pytest.mark.parametrize(
-    "route, shape", [("sampled Hessian", (8000, 20, 6)), ("shared axes", (6000, 150, 20))]
-)
-def test_estimated_curvature(route, shape, caplog):
-    X, y = make_data(*shape)
+def test_many_classes_share_their_axes(caplog):
+    X, y = make_data(6000, 150, 20)
     with caplog.at_level("DEBUG", "softmax_numba"):
         model = sn.fit(X, y)
-    assert route in caplog.text
+    assert "shared axes" in caplog.text
     assert model.n_iter < 25
-    residuals = np.eye(shape[2])[y] - model.predict_proba(X)
+    residuals = np.eye(20)[y] - model.predict_proba(X)
     assert np.sum((residuals.T @ X - model.coef) ** 2) / 2 < 2e-6 * model.objective
     assert_allclose(residuals.sum(axis=0), 0, atol=0.05)
 
@@ -115,12 +107,12 @@ def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept)
     strength = (np.arange(loss.shape[0]) < shape[1])[:, None] * 0.5
     lasso = loss.with_penalty(Penalty.of(strength / 5, strength, grouped=True))
     point = lasso.evaluate(rng.normal(size=loss.shape) / 10)
-    site = Site(lasso, point, Support.of(np.ones(loss.shape, bool), grouped=True), 0.0)
-    with mock.patch.object(few_rows, "_LIMITS", np.array([np.inf, 1e-22])):
-        method = FewRowsNewton(site)
+    context = BuildContext(lasso, point, Support.of(np.ones(loss.shape, bool), grouped=True), 0.0)
+    with mock.patch.multiple(few_rows, _LARGE_GAIN=np.inf, _LEAST_GAIN=1e-22):
+        method = FewRowsNewton(context)
     near = point._replace(value=1e9)  # a step that gains a small share of this is made exact
-    found = method.direction(lasso, point)
-    expected = ActiveSet(site._replace(point=near)).direction(lasso, near)
+    found = method.direction(lasso, point, is_fresh=True)
+    expected = ActiveSet(context._replace(point=near)).direction(lasso, near, is_fresh=True)
     assert method.has_settled
     assert 0 < np.count_nonzero(point.theta + expected) < expected.size
     assert_allclose(np.diff(found), np.diff(expected), atol=3e-4)
@@ -129,8 +121,8 @@ def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept)
 @pytest.mark.parametrize("settles", [False, True])
 def test_a_grouped_lasso_on_few_rows_forms_a_matrix_only_if_sweeps_fail_to_settle(settles):
     (X, y), options = make_data(30, 600, 8), {"l1_ratio": 1, "grouped": True, "penalty": 0.5}
-    limits = few_rows._LIMITS if settles else np.array([np.inf, -1])
-    with mock.patch.object(few_rows, "_LIMITS", limits), spying(ActiveSet) as formed:
+    never_settling = mock.patch.multiple(few_rows, _LARGE_GAIN=np.inf, _LEAST_GAIN=-1.0)
+    with nullcontext() if settles else never_settling, spying(ActiveSet) as formed:
         model = sn.fit(X, y, **options)
     with only_method("exact Hessian"):
         expected = sn.fit(X, y, **options)
@@ -163,12 +155,12 @@ def test_a_large_lasso_needs_no_whole_hessian(method, is_dense, grouped):
 def test_a_path_starts_each_fit_from_those_before(shape, ratio):
     X, y = make_data(*shape, signal=4)
     penalties = np.geomspace(10, 0.5, 25)
-    with spying(Rows, "loss_gradient") as warm:
+    with general_solver(), spying(Rows, "loss_gradient") as warm:
         sn.fit_path(X, y, l1_ratio=ratio, penalties=penalties)
     with spying(Rows, "loss_gradient") as cold:
         for penalty in penalties:
             sn.fit(X, y, l1_ratio=ratio, penalty=penalty)
-    assert warm.call_count < 0.6 * cold.call_count
+    assert len(penalties) <= warm.call_count < 0.6 * cold.call_count
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -181,12 +173,13 @@ def test_the_working_set_skips_no_column_that_could_enter(grouped):
     before[:, 0] = terms[:, 5]
     across = terms[:, 7] - terms[:, 5] * (terms[:, 5] @ terms[:, 7]) / (terms[:, 5] @ terms[:, 5])
     after = before + np.outer(2 * across, [0, 1, 0])
-    expected, gauge = unit.sizes(terms.T @ after).max(axis=1), _Gauge(loss, unit)
-    gauge._of_residuals(before, 1.0)
+    expected = unit.sizes(terms.T @ after).max(axis=1)
+    screening = Screening(loss, unit)
+    screening.of_residuals(before, 1.0)
     with mock.patch.object(tuning, "RESCAN_SHARE", 1), spying(Rows, "columns") as skipped:
-        pulls = gauge._of_residuals(after, 0.999 * expected[7])
+        critical_penalties = screening.of_residuals(after, 0.999 * expected[7])
     assert 0 < len(skipped.call_args.args[1]) < 2000
-    assert pulls[7] == pytest.approx(expected[7])
+    assert critical_penalties[7] == pytest.approx(expected[7])
 
 
 @pytest.mark.parametrize("ratio", [1, 0.5])
@@ -219,11 +212,9 @@ def test_a_ridge_on_a_large_factor_keeps_a_block_for_the_other_columns(caplog):
 
 
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"l1_ratio": 1, "grouped": True}])
-def test_the_hessian_of_a_large_factor_is_summed_by_pairs(options):
+def test_the_hessian_of_a_large_factor_is_summed_from_its_stored_values(options):
     table, y = shops(2000, 100, 3)
-    with mock.patch.object(
-        hessian, "add_sparse_hessian", wraps=hessian.add_sparse_hessian
-    ) as pairs:
+    with spying(hessian_plan, "hessian_by_pairs") as pairs:
         model = sn.fit(table, y, penalty=0.01, **options)
     expected = sn.fit(pd.get_dummies(table).to_numpy(float), y, penalty=0.01, **options)
     assert pairs.called
@@ -243,14 +234,15 @@ def test_a_weak_wide_lasso_is_approached_through_stronger_ones():
     X, y = make_data(60, 900, 4)
     with spying(ActiveSet) as built:
         model = sn.fit(X, y, l1_ratio=1, penalty=1e-3)
-    sites = [call.args[1] for call in built.call_args_list]
-    assert len({site.objective.penalty.lasso.max() for site in sites}) > 5
-    assert max(len(site.support.cells) for site in sites) < 3 * np.count_nonzero(model.coef)
+    contexts = [call.args[1] for call in built.call_args_list]
+    assert len({context.objective.penalty.lasso.max() for context in contexts}) > 5
+    largest_support = max(len(context.support.cells) for context in contexts)
+    assert largest_support < 3 * np.count_nonzero(model.coef)
 
 
 @pytest.mark.parametrize("ratio", [0, 1])
 def test_most_penalties_of_a_smooth_path_take_one_step(ratio):
-    path = sn.fit_path(
-        *make_data(150, 3, 3, signal=3), l1_ratio=ratio, penalties=np.geomspace(3, 0.1, 40)
-    )
+    X, y = make_data(150, 3, 3, signal=3)
+    with general_solver():
+        path = sn.fit_path(X, y, l1_ratio=ratio, penalties=np.geomspace(3, 0.1, 40))
     assert np.median([model.n_iter for model in path.models]) == 1

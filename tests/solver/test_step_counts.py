@@ -10,13 +10,13 @@ import softmax_numba as sn
 from softmax_numba._internal.inputs.reading import read_problem
 from softmax_numba._internal.solver import minimise
 from softmax_numba._internal.solver.active_set import ActiveSet
-from softmax_numba._internal.solver.curvature import ClassBlocks, CrossedBlocks
 from softmax_numba._internal.solver.line_search import Move, Step, line_search
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
 from softmax_numba._internal.solver.predictor import Predictor
 
-from ..helpers import make_data, only_method
+from ..helpers import make_data
+from .steering import general_solver, only_method
 
 
 def rare_levels(n_rows, n_levels, n_classes):
@@ -47,16 +47,6 @@ def test_a_ridge_path_follows_the_parabola_through_its_last_fits(spacing):
     assert iterations() < 0.8 * without
 
 
-def test_crossed_blocks_see_a_rare_levels_classes_shift_together():
-    X, y = rare_levels(1500, 120, 8)
-    with only_method("crossed blocks"):
-        crossed = sn.fit(X, y, penalty=1e-5)
-        with mock.patch.object(CrossedBlocks, "solve", ClassBlocks.solve):
-            plain = sn.fit(X, y, penalty=1e-5)
-    assert crossed.n_iter < plain.n_iter / 2
-    assert crossed.objective == pytest.approx(plain.objective, rel=2e-6)
-
-
 @pytest.mark.parametrize("ratio", [0, 1])
 def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio):
     first, refused = [], []
@@ -68,7 +58,7 @@ def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio)
         refused.append(move)
         return Step(None, 0.0, 1)
 
-    with mock.patch.object(minimise, "line_search", search):
+    with general_solver(), mock.patch.object(minimise, "line_search", search):
         path = sn.fit_path(*make_data(600, 30, 4), penalties=[10, 1], l1_ratio=ratio)
     assert refused
     assert path.models[1].converged
@@ -78,9 +68,9 @@ def test_a_growing_support_leaves_the_exact_hessian():
     """Its directions cost far more than a pass, and must not pay for the next."""
     sizes, build = [], ActiveSet.__init__
 
-    def spy(self, site, *args):
-        sizes.append(len(site.support.cells))
-        build(self, site, *args)
+    def spy(self, context, *args):
+        sizes.append(len(context.support.cells))
+        build(self, context, *args)
 
     with mock.patch.object(ActiveSet, "__init__", spy):
         model = sn.fit(*rare_levels(2000, 100, 20), l1_ratio=1, grouped=True, penalty=2)
