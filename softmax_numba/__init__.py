@@ -6,6 +6,7 @@ from ._internal.api.cv import fit_cv
 from ._internal.api.fit import fit
 from ._internal.api.infer import infer
 from ._internal.api.path import fit_path
+from ._internal.api.precompile import precompile
 from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
 from ._internal.stored.old.names import restore_old_modules
@@ -33,6 +34,7 @@ __all__ = [
     "h_theta",
     "infer",
     "load",
+    "precompile",
 ]
 
 restore_old_modules()

@@ -1,5 +1,6 @@
 """A progress bar that appears only when it is wanted."""
 
+import math
 import sys
 import threading
 import time
@@ -11,16 +12,20 @@ from ..machine.threads import stop_if_abandoned, while_compiling
 _DELAY = 2.0  # seconds
 
 
+def _delay(progress: Any) -> float:
+    """Return the seconds before a bar appears. Unasked, it does only where someone is watching."""
+    if progress is not None:
+        return 0.0 if flag("progress", progress) else math.inf
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    is_notebook = "ipykernel" in sys.modules
+    return _DELAY if is_terminal or is_notebook else math.inf
+
+
 class Progress:
     """Counts iterations, or with `n_fits` whole fits, and shows the estimated gap."""
 
     def __init__(self, progress: Any, n_fits: int | None = None) -> None:
-        if progress is None:
-            is_terminal = getattr(sys.stderr, "isatty", bool)()
-            delay = _DELAY if is_terminal or "ipykernel" in sys.modules else float("inf")
-        else:
-            delay = 0.0 if flag("progress", progress) else float("inf")
-        self._due = time.monotonic() + delay
+        self._due = time.monotonic() + _delay(progress)
         self._n_fits = n_fits
         self._count = 0
         self._bar: Any = None
@@ -36,7 +41,7 @@ class Progress:
             self._bar.close()
 
     def iteration(self, gap: float) -> None:
-        self._advance(int(self._n_fits is None))
+        self._advance(1 if self._n_fits is None else 0)
         if self._bar is not None:
             self._bar.set_postfix_str(f"estimated gap {gap:.1e}", refresh=False)
 
@@ -46,7 +51,7 @@ class Progress:
             self._bar.set_postfix_str("compiling, once")
 
     def finished_fit(self) -> None:
-        self._advance(int(self._n_fits is not None))
+        self._advance(0 if self._n_fits is None else 1)
 
     def _advance(self, steps: int) -> None:
         stop_if_abandoned()

@@ -3,18 +3,18 @@
 X already has its column of ones, y holds 0..K-1, and theta is (K, columns of X).
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import softmax
 from ..core.blocks import ROWS
+from ..core.descent import descend
 from ..data.basis import Basis
 from ..data.batches import batches
-from ..data.passes import padded, row_work, zeros
-from ..data.rows import Rows
-from ..data.scoring import predict
-from ..data.targets import Targets
+from ..data.padding import aligned_zeros, padded
+from ..data.passes import Labels, Passes, row_work
+from ..data.scoring import PROBABILITIES, predict
 from ..inputs.arguments import (
     as_floats,
     flag,
@@ -31,6 +31,11 @@ _WORK_BETWEEN_INTERRUPTS = 2e8
 _TINY_WORK = 3e5  # a larger step is quicker by the tiled pass, called from Python
 
 
+class _Examples(NamedTuple):
+    X: Matrix
+    labels: Labels
+
+
 def h_theta(theta: Any, x: Any) -> Array:
     """The probability of each class: (K,) for one row, (m, K) for a matrix.
 
@@ -41,7 +46,7 @@ def h_theta(theta: Any, x: Any) -> Array:
     x = x if is_sparse(x) else as_floats("x", x)
     is_row = x.ndim == 1
     X = as_matrix(x[None] if is_row else x, "x")
-    result = predict(X, _read_theta(theta, X), softmax.PROBABILITIES)
+    result = predict(X, _read_theta(theta, X), PROBABILITIES)
     if result is None:
         raise _overflow(X)
     return result[0] if is_row else result
@@ -55,12 +60,16 @@ def cost(theta: Any, X: Any, y: Any) -> float:
         X: (m, n) rows, with their column of ones if there is an intercept.
         y: Each row's class, from 0 to K - 1.
     """
-    return _cost_gradient(*_read(theta, X, y))[0]
+    theta, examples = _read(theta, X, y)
+    value, _ = _cost_gradient(theta, examples)
+    return value
 
 
 def gradient(theta: Any, X: Any, y: Any) -> Array:
     """The gradient of `cost`, shaped like `theta`. `X` and `y` are as in `cost`."""
-    return _cost_gradient(*_read(theta, X, y))[1].T.copy()
+    theta, examples = _read(theta, X, y)
+    _, slopes = _cost_gradient(theta, examples)
+    return slopes.T.copy()
 
 
 def gradient_descent(
@@ -85,45 +94,60 @@ def gradient_descent(
         classwise: Class 0 takes all its steps, then class 1, and so on. Otherwise all the classes
             step together.
     """
-    K, iters = integer("n_classes", n_classes, 2), integer("iters", iters, 0)
-    alpha, classwise = number("alpha", alpha), flag("classwise", classwise)
-    theta, rows = _read(np.zeros((K, as_matrix(X).shape[1])) if theta is None else theta, X, y)
+    K = integer("n_classes", n_classes, 2)
+    iters = integer("iters", iters, 0)
+    alpha = number("alpha", alpha)
+    classwise = flag("classwise", classwise)
+    if theta is None:
+        theta = np.zeros((K, as_matrix(X).shape[1]))
+    theta, examples = _read(theta, X, y)
     if theta.shape[1] != K:
         raise ValueError(f"theta has {theta.shape[1]} rows, but n_classes is {K}. They must match.")
-    require_finite(rows.X)
-    work = len(rows.weights) * row_work(rows.X, K)
+    require_finite(examples.X)
+    step_work = examples.X.shape[0] * row_work(examples.X, K)
+    is_tiny = step_work < _TINY_WORK and isinstance(examples.X, np.ndarray)
     for moving in range(K) if classwise else [slice(None)]:
         rates = np.zeros(K)
         rates[moving] = alpha
-        for start, stop in batches(iters, _WORK_BETWEEN_INTERRUPTS / (work + 1e4)):
-            if work < _TINY_WORK and isinstance(rows.X, np.ndarray):
-                _descend_compiled(theta, rows, rates, stop - start)
-            else:
-                for _ in range(start, stop):
-                    theta -= rates * _cost_gradient(theta, rows)[1]
+        if is_tiny:
+            for start, stop in batches(iters, _WORK_BETWEEN_INTERRUPTS / (step_work + 1e4)):
+                _descend_compiled(theta, examples, rates, stop - start)
+        else:
+            for _ in range(iters):
+                _, slopes = _cost_gradient(theta, examples)
+                theta -= rates * slopes
     if not np.isfinite(theta).all():
         raise ValueError("The descent overflowed. Lower alpha, or scale the columns of X.")
     return theta.T.copy()
 
 
-def _descend_compiled(theta: Array, rows: Rows, rates: Array, steps: int) -> None:
-    """Many steps in one call: on little data, a step is quicker than a call from Python."""
-    passes, n = rows.passes(Basis.plain(len(theta), False)), len(rows.weights)
-    columns = zeros(len(theta), n + -n % ROWS, np.float64)
-    columns[:, :n] = rows.X.T
+def _passes(examples: _Examples, theta: Array, precision: type) -> Passes:
+    """Return passes that score even two classes apart, so as to refuse what the reference does."""
+    n_terms, K = theta.shape
+    return Passes(examples.X, Basis.plain(n_terms, False, precision), K, labels=examples.labels)
+
+
+def _descend_compiled(theta: Array, examples: _Examples, rates: Array, n_steps: int) -> None:
+    """Take many steps in one call: on little data, a step is quicker than a call from Python."""
+    n_rows = len(examples.X)
+    padded_rows = math.ceil(n_rows / ROWS) * ROWS
+    columns = aligned_zeros(len(theta), padded_rows, np.float64)
+    columns[:, :n_rows] = examples.X.T
     sums = np.empty((1, padded(theta.size, np.float64)))
-    passes.run(softmax.descend, theta, sums, columns, rates / n, steps, rows=(0, n))
+    passes = _passes(examples, theta, np.float64)
+    passes.run_rows(descend, 0, n_rows, theta, sums, columns, rates / n_rows, n_steps)
 
 
-def _cost_gradient(theta: Array, rows: Rows) -> tuple[float, Array]:
-    n = len(rows.weights)
-    is_narrow = isinstance(rows.X, np.ndarray) and rows.X.dtype == np.float32
-    for dtype in (np.float32, np.float64) if is_narrow else (np.float64,):  # float32 can overflow
+def _cost_gradient(theta: Array, examples: _Examples) -> tuple[float, Array]:
+    """Return both means. If float32 overflows, float64 is tried."""
+    X = examples.X
+    is_float32 = isinstance(X, np.ndarray) and X.dtype == np.float32
+    for precision in (np.float32, np.float64) if is_float32 else (np.float64,):
         with np.errstate(over="ignore", invalid="ignore"):
-            loss, total = rows.loss_gradient(Basis.plain(len(theta), False, dtype), theta)
+            loss, total = _passes(examples, theta, precision).loss_gradient(theta)
         if np.isfinite(loss) and np.isfinite(total).all():
-            return loss / n, total.astype(float) / n
-    raise _overflow(rows.X)
+            return loss / X.shape[0], total.astype(float) / X.shape[0]
+    raise _overflow(X)
 
 
 def _overflow(X: Matrix) -> ValueError:
@@ -132,7 +156,7 @@ def _overflow(X: Matrix) -> ValueError:
 
 
 def _read_theta(theta: Any, X: Matrix) -> Array:
-    """A copy in the kernels' layout, (columns, K)."""
+    """Return a copy of theta in the kernels' layout, (columns, K)."""
     theta = as_floats("theta", theta)
     if theta.ndim != 2 or len(theta) < 2 or theta.shape[1] != X.shape[1]:
         raise ValueError(
@@ -144,10 +168,12 @@ def _read_theta(theta: Any, X: Matrix) -> Array:
     return np.array(theta.T, dtype=float, order="C")
 
 
-def _read(theta: Any, X: Any, y: Any) -> tuple[Array, Rows]:
+def _read(theta: Any, X: Any, y: Any) -> tuple[Array, _Examples]:
     require_same_index(X=X, y=y)
-    X, labels = as_matrix(X), as_floats("y", y).astype(float, order="C")
-    theta, n = _read_theta(theta, X), X.shape[0]
+    X = as_matrix(X)
+    labels = as_floats("y", y).astype(float, order="C")
+    theta = _read_theta(theta, X)
+    n = X.shape[0]
     if n == 0:
         raise ValueError("X has no rows, so there is no mean to take.")
     require_length("y", labels, n)
@@ -158,4 +184,4 @@ def _read(theta: Any, X: Any, y: Any) -> tuple[Array, Rows]:
             f"y is {labels[row]:g} in row {row}. Labels must be whole numbers from 0 to "
             f"{theta.shape[1] - 1}."
         )
-    return theta, Rows(X, Targets.of_labels(labels, theta.shape[1]), np.ones(n))
+    return theta, _Examples(X, Labels(targets=labels[None], weights=np.ones(n)))

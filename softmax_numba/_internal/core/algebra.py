@@ -1,5 +1,7 @@
 """The arithmetic on model-sized arrays between two passes. A part is a run of whole rows."""
 
+import math
+
 import numpy as np
 
 from ..machine.compile import Doubles, Reals, inlined, kernel
@@ -23,21 +25,24 @@ RUN = 1 << 14  # values in a part: a few arrays' worth stay in cache
 
 
 def runs(n_rows: int, length: int = 1) -> dict[str, int]:
-    """The parts and threads for a kernel here. Only the size decides the parts."""
+    """Return a kernel's `n_parts` and `n_threads`. Only the size decides the parts."""
     if n_rows * length <= RUN:
         return {}
-    n_parts = -(-n_rows // ((RUN + length - 1) // length))
+    rows_a_part = math.ceil(RUN / length)
+    n_parts = math.ceil(n_rows / rows_a_part)
     return {"n_parts": n_parts, "n_threads": thread_count(50 * n_rows * length)}
 
 
 @inlined
 def first_of_run(part: int, n_rows: int, length: int) -> int:
-    return least(part * ((RUN + length - 1) // length), n_rows)
+    """Return the first row of a part, among rows of this length."""
+    rows_a_part = (RUN + length - 1) // length
+    return least(part * rows_a_part, n_rows)
 
 
 @kernel
 def clear_parts(part: int, _: int, sums: Reals, size: int) -> None:
-    """Here a part is one row, of whole vectors."""
+    """Zero row `part` of the sums, whose size is whole vectors."""
     clear(at(sums, part * size), size)
 
 
@@ -70,21 +75,24 @@ def _combine(
 def _products(
     part: int, _: int, vector: Reals, rows: Reals, count: int, size: int, out: Doubles
 ) -> None:
-    start, length = part * RUN, least(RUN, size - part * RUN)
+    start = part * RUN
+    length = least(RUN, size - start)
     for i in range(count):
         out[part * count + i] = dot(at(vector, start), at(rows, i * size + start), length)
 
 
 def combine(mix: Array, first: Array, rest: Array) -> Array:
-    """mix[0] * first + mix[1:] @ rest, whose rows are flat."""
-    first, out = np.ascontiguousarray(first, rest.dtype), np.empty(first.shape, rest.dtype)
-    _combine(first, rest, *rest.shape, mix, out, **runs(first.size))
+    """Return mix[0] * first + mix[1:] @ rest. Each row of `rest` is flat."""
+    count, size = rest.shape
+    out = np.empty(first.shape, rest.dtype)
+    _combine(np.ascontiguousarray(first, rest.dtype), rest, count, size, mix, out, **runs(size))
     return out
 
 
 def plus(a: Array, factor: float, b: Array, out: Array | None = None) -> Array:
-    """a + factor * b"""
-    if a.size <= RUN or not a.dtype == b.dtype == (a if out is None else out).dtype:
+    """Return a + factor * b."""
+    has_one_precision = a.dtype == b.dtype and (out is None or out.dtype == a.dtype)
+    if a.size <= RUN or not has_one_precision:
         return np.add(a, b if factor == 1 else factor * b, out)
     out = np.empty_like(a) if out is None else out
     _combine(a, b, 1, a.size, np.array([1.0, factor]), out, **runs(a.size))
@@ -92,16 +100,18 @@ def plus(a: Array, factor: float, b: Array, out: Array | None = None) -> Array:
 
 
 def products(rows: Array, vector: Array) -> Array:
-    """rows @ vector, flattened, in float64."""
+    """Return rows @ vector in float64, with the vector and each row flattened."""
     parts = runs(vector.size)
     out = np.empty((parts.get("n_parts", 1), len(rows)))
     _products(np.ascontiguousarray(vector, rows.dtype), rows, len(rows), vector.size, out, **parts)
-    return out.sum(axis=0) if parts else out[0]
+    return out.sum(axis=0)
 
 
 def inner(a: Array, b: Array) -> float:
-    is_numpys = a.size <= RUN or a.dtype != b.dtype
-    return float(np.vdot(a, b) if is_numpys else products(a[None], b)[0])
+    """Return the sum of a * b."""
+    if a.size <= RUN or a.dtype != b.dtype:
+        return float(np.vdot(a, b))
+    return float(products(a[None], b)[0])
 
 
 @kernel
@@ -120,34 +130,39 @@ def solve_diagonal(
 
     sums[part, k] gains sum_j means[j, k] out[j, k], before the centring. Its rows are padded.
     """
-    last, own = at(gradient, (n_terms - 1) * K), at(sums, part * (K + MAX_LANES))
-    for j in range(first_of_run(part, n_terms, K) * K, first_of_run(part + 1, n_terms, K) * K, K):
+    last_row = at(gradient, (n_terms - 1) * K)
+    own_sums = at(sums, part * (K + MAX_LANES))
+    for j in range(first_of_run(part, n_terms, K), first_of_run(part + 1, n_terms, K)):
         row_sum = zeros(out)
         for k in range(0, K, lanes(out)):
-            mean, left = load_some(at(means, j + k), K - k, out), K - k
-            shared = mean * load_some(at(last, k), left, out)
-            value = load_some(at(gradient, j + k), left, out) - shared
-            value = value * load_some(at(inverse, j + k), left, out)
-            store(at(own, k), load(at(own, k)) + mean * value)
-            store_some(at(out, j + k), left, value)
+            cell = j * K + k
+            n_left = K - k
+            mean = load_some(at(means, cell), n_left, out)
+            shared = mean * load_some(at(last_row, k), n_left, out)
+            value = load_some(at(gradient, cell), n_left, out) - shared
+            value = value * load_some(at(inverse, cell), n_left, out)
+            store(at(own_sums, k), load(at(own_sums, k)) + mean * value)
+            store_some(at(out, cell), n_left, value)
             row_sum += value
         centre = total(row_sum) / K
         for k in range(0, K, lanes(out)):
-            store_some(at(out, j + k), K - k, load_some(at(out, j + k), K - k, out) - centre)
+            values = at(out, j * K + k)
+            store_some(values, K - k, load_some(values, K - k, out) - centre)
 
 
 @kernel
 def add_ridge(
     part: int, _: int, theta: Reals, n_terms: int, K: int, ridge: Doubles, gradient: Reals
 ) -> float:
-    """Add the ridge's gradient, and return its value."""
+    """Add ridge_j theta_j to the gradient, and return sum_j ridge_j |theta_j|^2 / 2."""
     value = 0.0
     for j in range(first_of_run(part, n_terms, K), first_of_run(part + 1, n_terms, K)):
         squares = zeros(theta)
         for a in range(j * K, (j + 1) * K, lanes(theta)):
-            left = (j + 1) * K - a
-            x, slope = load_some(at(theta, a), left, theta), load_some(at(gradient, a), left, theta)
-            store_some(at(gradient, a), left, slope + x * ridge[j])
+            n_left = (j + 1) * K - a
+            x = load_some(at(theta, a), n_left, theta)
+            slope = load_some(at(gradient, a), n_left, theta)
+            store_some(at(gradient, a), n_left, slope + x * ridge[j])
             squares += x * x
         value += ridge[j] * total(squares)
     return value / 2

@@ -8,17 +8,8 @@ from .blocks import Block
 
 Stored: TypeAlias = dense.Dense | sparse.Sparse
 
-# (X, start, count, out): out (count, X.line) = those rows
+# read_rows(X, start, count, out) fills out, which is (count, X.row_stride), with those rows' terms.
 read_rows = routine(dense.read_rows, sparse.read_rows)
-# The rest come after `read_block`.
-# (X, block, theta, step): block.by_row += rows @ theta, whose rows are `step` apart
-add_scores = routine(dense.add_scores, sparse.add_scores)
-# (X, block, form, out): out (terms, width) += rows.T @ block.by_row. Only PLAIN can be repeated.
-add_sums = routine(dense.add_sums, sparse.add_sums)
-# (X, block, slots, out): row slots[j] of out, which is zero, = term j, unless slots[j] is negative
-read_columns = routine(dense.read_columns, sparse.read_columns)
-# (X, block, i): |row i|^2
-squared_norm = routine(dense.squared_norm, sparse.squared_norm)
 
 
 def _unpack(X: dense.Dense, block: Block) -> None:
@@ -29,4 +20,19 @@ def _leave_packed(X: sparse.Sparse, block: Block) -> None:
     """Sparse rows are used where they lie."""
 
 
+# read_block(X, block) makes a block's rows ready for the four functions below.
 read_block = routine(_unpack, _leave_packed)
+
+# add_scores(X, block, theta, theta_stride) does block.by_row += rows @ theta.
+add_scores = routine(dense.add_scores, sparse.add_scores)
+
+# add_sums(X, block, form, out) does out += rows.T @ block.by_row, where out is (terms, width).
+# A form other than PLAIN squares the rows or takes their sizes in place, so it must come last.
+add_sums = routine(dense.add_sums, sparse.add_sums)
+
+# read_columns(X, block, slots, out) copies term j to row slots[j] of out, unless that is negative.
+# out is (slots, ROWS), and starts at zero.
+read_columns = routine(dense.read_columns, sparse.read_columns)
+
+# squared_norm(X, block, i) returns |row i|^2.
+squared_norm = routine(dense.squared_norm, sparse.squared_norm)

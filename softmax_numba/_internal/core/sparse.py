@@ -1,4 +1,7 @@
-"""Products with a block of sparse rows."""
+"""Products with a block of sparse rows, which are used where they lie.
+
+`products.py` says what each function does, for this storage and for dense rows alike.
+"""
 
 from typing import NamedTuple
 
@@ -20,38 +23,42 @@ class Sparse(NamedTuple):
     indptr: Ints
     n_values: int
     n_columns: int
-    line: int  # the terms, padded to whole vectors
+    row_stride: int  # of unpacked rows: the terms, padded to whole vectors
 
 
 def read_rows(X: Sparse, start: int, count: int, out: Reals) -> None:
-    clear(out, count * X.line)
+    clear(out, count * X.row_stride)
     for i in range(count):
-        out[i * X.line + X.n_columns] = 1
+        row = at(out, i * X.row_stride)
+        row[X.n_columns] = 1
         for position in range(X.indptr[start + i], X.indptr[start + i + 1]):
-            out[i * X.line + X.indices[position]] = X.values[position]
+            row[X.indices[position]] = X.values[position]
 
 
-def add_scores(X: Sparse, block: Block, theta: Reals, step: int) -> None:
-    values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
-    last, K = X.n_values - 1, block.n_classes
+def add_scores(X: Sparse, block: Block, theta: Reals, theta_stride: int) -> None:
+    indptr = at(X.indptr, block.start)
+    has_intercept = block.n_terms > X.n_columns
     if block.width == 1:
-        intercept = theta[X.n_columns] if block.n_terms > X.n_columns else 0.0
+        intercept = theta[X.n_columns] if has_intercept else 0.0
         for i in range(block.n_rows):
             score = intercept
             for position in range(indptr[i], indptr[i + 1]):
-                score += values[position] * theta[indices[position]]
+                score += X.values[position] * theta[X.indices[position]]
             block.by_row[i] += score
         return
+
+    K = block.n_classes
     for i in range(block.n_rows):
         row = at(block.by_row, i * block.width)
-        if block.n_terms > X.n_columns:
-            add_multiple(row, 1.0, at(theta, X.n_columns * step), K)
+        if has_intercept:
+            add_multiple(row, 1.0, at(theta, X.n_columns * theta_stride), K)
         for k in range(0, K, lanes(row)):
             scores = load(at(row, k))
             for position in range(indptr[i], indptr[i + 1]):
-                prefetch(at(theta, indices[least(position + _LOOKAHEAD, last)] * step + k))
-                source = at(theta, indices[position] * step + k)
-                scores += load_some(source, K - k, row) * values[position]
+                upcoming = X.indices[least(position + _LOOKAHEAD, X.n_values - 1)]
+                prefetch(at(theta, upcoming * theta_stride + k))
+                coefficients = at(theta, X.indices[position] * theta_stride + k)
+                scores += load_some(coefficients, K - k, row) * X.values[position]
             store(at(row, k), scores)
 
 
@@ -63,42 +70,47 @@ def _in_form(x: float, form: int) -> float:
 
 
 def add_sums(X: Sparse, block: Block, form: int, out: Reals) -> None:
-    values, indices, indptr = X.values, X.indices, at(X.indptr, block.start)
-    last, width = X.n_values - 1, block.width
+    indptr = at(X.indptr, block.start)
+    has_intercept = block.n_terms > X.n_columns
+    width = block.width
     if width == 1:
-        of_ones = 0.0
+        sum_of_factors = 0.0
         for i in range(block.n_rows):
             factor = block.by_row[i]
-            of_ones += factor
+            sum_of_factors += factor
             for position in range(indptr[i], indptr[i + 1]):
-                out[indices[position]] += factor * _in_form(values[position], form)
-        if block.n_terms > X.n_columns:
-            out[X.n_columns] += of_ones
+                out[X.indices[position]] += factor * _in_form(X.values[position], form)
+        if has_intercept:
+            out[X.n_columns] += sum_of_factors
         return
+
     for i in range(block.n_rows):
-        row = at(block.by_row, i * width)
-        if block.n_terms > X.n_columns:
-            add_multiple(at(out, X.n_columns * width), 1.0, row, width)
+        factors = at(block.by_row, i * width)
+        if has_intercept:
+            add_multiple(at(out, X.n_columns * width), 1.0, factors, width)
         for position in range(indptr[i], indptr[i + 1]):
-            x, target = values[position], at(out, indices[position] * width)
-            x = _in_form(x, form)
-            soon = at(out, indices[least(position + _LOOKAHEAD, last)] * width)
-            for k in range(0, width, lanes(row)):
-                prefetch(at(soon, k))
-                store(at(target, k), load(at(target, k)) + load(at(row, k)) * x)
+            x = _in_form(X.values[position], form)
+            sums = at(out, X.indices[position] * width)
+            upcoming = at(out, X.indices[least(position + _LOOKAHEAD, X.n_values - 1)] * width)
+            for k in range(0, width, lanes(out)):
+                prefetch(at(upcoming, k))
+                store(at(sums, k), load(at(sums, k)) + load(at(factors, k)) * x)
 
 
 def read_columns(X: Sparse, block: Block, slots: Ints, out: Reals) -> None:
-    ones = slots[X.n_columns] if block.n_terms > X.n_columns else -1
+    intercept_slot = slots[X.n_columns] if block.n_terms > X.n_columns else -1
     for i in range(block.n_rows):
-        if ones >= 0:
-            out[ones * ROWS + i] = 1
+        if intercept_slot >= 0:
+            out[intercept_slot * ROWS + i] = 1
         for position in range(X.indptr[block.start + i], X.indptr[block.start + i + 1]):
-            if slots[X.indices[position]] >= 0:
-                out[slots[X.indices[position]] * ROWS + i] = X.values[position]
+            slot = slots[X.indices[position]]
+            if slot >= 0:
+                out[slot * ROWS + i] = X.values[position]
 
 
 def squared_norm(X: Sparse, block: Block, i: int) -> float:
-    first, stop = X.indptr[block.start + i], X.indptr[block.start + i + 1]
+    first = X.indptr[block.start + i]
+    n_stored = X.indptr[block.start + i + 1] - first
+    n_ones = block.n_terms - X.n_columns
     row = at(X.values, first)
-    return dot(row, row, stop - first) + (block.n_terms - X.n_columns)
+    return dot(row, row, n_stored) + n_ones

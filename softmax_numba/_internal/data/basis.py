@@ -30,11 +30,22 @@ class Basis(NamedTuple):
     def n_terms(self) -> int:
         return len(self.shift) + self.has_intercept
 
+    def equals(self, other: "Basis") -> bool:
+        """Return whether two bases make the same terms, in the same precision."""
+        if self is other:  # only a shortcut
+            return True
+        return (
+            self.has_intercept == other.has_intercept
+            and self.precision == other.precision
+            and np.array_equal(self.shift, other.shift)
+            and np.array_equal(self.scale, other.scale)
+        )
+
     def select(self, columns: Array | slice) -> Self:
         return self._replace(shift=self.shift[columns], scale=self.scale[columns])
 
     def terms(self, X: Matrix) -> Array:
-        """The terms of a few rows, as a dense float64 array."""
+        """Return the terms of a few rows, as a dense float64 array."""
         terms = np.ones((X.shape[0], self.n_terms))
         columns = terms[:, : self.n_columns]
         np.subtract(X if isinstance(X, np.ndarray) else X.toarray(), self.shift, out=columns)
@@ -55,6 +66,7 @@ class Basis(NamedTuple):
         return result
 
     def from_user_units(self, theta: Array) -> Array:
+        """Undo `to_user_units`, for one theta."""
         result = theta[: self.n_terms].copy()
         result[self.n_columns :] += self.shift @ theta[:-1]
         result[: self.n_columns] /= self.scale[:, None]

@@ -39,14 +39,16 @@ class PartitionedRows:
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         """Results are combined on the workers, as a tree whose order no schedule can change."""
-        task = delayed(Task(_apply, self.read, (*self.changes, (job, args))))  # one copy a graph
+        jobs = (*self.changes, (job, args))
+        task = delayed(OpaqueJob(_apply, self.read, jobs))  # so that the graph holds one copy
         results = [task.run(*part) for part in self.parts]
         while len(results) > 1:
             groups = [results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN)]
             results = [delayed(_combine)(combine, group) for group in groups]
         result, witness = results[0].compute()
-        sums, sizes = self.first_pass.setdefault("witness", witness)
-        if not np.allclose(witness[0], sums, 0, _WITNESS_ROUNDING * sizes):
+        sums, _ = witness
+        first_sums, sizes = self.first_pass.setdefault("witness", witness)
+        if not np.allclose(sums, first_sums, rtol=0, atol=_WITNESS_ROUNDING * sizes):
             raise ValueError(UNSTEADY)
         return result
 
@@ -58,7 +60,9 @@ class PartitionedRows:
 
 
 def _apply(read: Callable[..., Rows], jobs: Any, *part: Any) -> tuple[Any, Array]:
-    result = rows = read(*part)
+    """Read a partition, and give each job the result of the last. Also return a witness."""
+    rows = read(*part)
+    result = rows
     for job, args in jobs:
         result = job(result, *args)
     return result, _witness(rows)
@@ -70,8 +74,9 @@ def _combine(combine: Callable[[T, T], T], group: list[tuple[T, Array]]) -> tupl
 
 
 def _witness(rows: Rows) -> Array:
-    """Sums that depend on the rows' pairing but not their order, and a bound on each one's size."""
-    X, d = rows.X, rows.X.shape[1]
+    """Return sums that depend on the rows' pairing but not their order, and a bound on each."""
+    X = rows.X
+    d = X.shape[1]
     with np.errstate(all="ignore"):  # a value out of range gets its own error
         if isinstance(X, np.ndarray):
             sample = np.array(X.T[:: math.ceil(d / _WITNESS_COLUMNS) or 1], float, order="C")
@@ -83,7 +88,7 @@ def _witness(rows: Rows) -> Array:
         return np.where(sizes < 1e200, [paired @ sample.T, sizes], 0)
 
 
-class Task:
+class OpaqueJob:
     """A job and its first arguments, in a form that Dask does not look inside."""
 
     def __init__(self, job: Callable[..., Any], *args: Any) -> None:

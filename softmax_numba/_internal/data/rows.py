@@ -7,11 +7,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..core import softmax, sums
+from ..core.dual import add_dual_gradient
+from ..core.moments import add_weighted_moments
 from ..types import Array, Matrix
 from .basis import Basis
 from .batches import batches
-from .passes import NO_ROWS, Passes
+from .passes import NO_ROWS, Labels, Passes
 from .targets import Targets
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ _SLAB_VALUES = 1 << 19
 
 
 def add(left: Any, right: Any) -> Any:
-    """The sum of two results, which may be tuples."""
+    """Return the sum of two results. Tuples and records are added field by field."""
     if not isinstance(left, tuple):
         return left + right
     fields = map(operator.add, left, right)
@@ -38,6 +39,8 @@ class DualSums(NamedTuple):
 
 
 class Slab(NamedTuple):
+    """A few rows as dense arrays."""
+
     terms: Array  # (rows, terms)
     scores: Array  # (rows, K)
     targets: Array  # (rows, K)
@@ -59,15 +62,22 @@ class Data(Protocol):
         """The data with each in-memory piece replaced by `change(rows, *args)`."""
 
 
+class _Prepared(NamedTuple):
+    basis: Basis
+    passes: Passes
+
+
 @dataclass
 class Rows:
+    """The simplest `Data`: one piece, in memory."""
+
     is_in_memory: ClassVar[bool] = True
     X: Matrix
     targets: Targets
     weights: Array
     first_row: int = 0  # where these rows start in the user's data, for error messages
     offset: Array | None = None  # (n, K), C-ordered float64: a known part of the scores
-    _passes: Passes | None = field(default=None, init=False, repr=False, compare=False)
+    _latest: _Prepared | None = field(default=None, init=False, repr=False, compare=False)
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         return job(self, *args)
@@ -81,11 +91,12 @@ class Rows:
         return change(self, *args)
 
     def take(self, rows: Any) -> Self:
-        X, offset = _contiguous(self.X[rows]), None if self.offset is None else self.offset[rows]
+        X = _contiguous(self.X[rows])
+        offset = None if self.offset is None else self.offset[rows]
         return type(self)(X, self.targets.take(rows), self.weights[rows], offset=offset)
 
     def slabs(self, basis: Basis, theta: Array, width: int) -> Iterator["Slab"]:
-        """The rows a few at a time, for NumPy sums that need `width` values a row."""
+        """Yield the rows a few at a time, for NumPy sums that need `width` values a row."""
         for start, stop in batches(len(self.weights), _SLAB_VALUES / width):
             part = self.take(slice(start, stop))
             terms = basis.terms(part.X)
@@ -93,45 +104,61 @@ class Rows:
             yield Slab(terms, scores, part.targets.probabilities(), part.weights)
 
     def passes(self, basis: Basis) -> Passes:
-        """Kept for the latest basis, since for sparse rows it holds a scaled copy of the values."""
-        passes = self._passes
-        if passes is None or passes.basis is not basis:
-            labels = self.targets.n_classes, self.targets.values, self.weights, self.offset
-            passes = self._passes = Passes(self.X, basis, *labels)
-        return passes
+        """Return the passes in a basis. The latest are kept: sparse ones hold a scaled copy."""
+        latest = self._latest  # read once, because threads share these rows
+        if latest is None or not latest.basis.equals(basis):
+            K = self.targets.n_classes
+            labels = Labels(self.targets.values, self.weights)
+            passes = Passes(
+                self.X, basis, K, has_one_score=K <= 2, labels=labels, offset=self.offset
+            )
+            latest = _Prepared(basis, passes)
+            self._latest = latest
+        return latest.passes
 
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:
-        passes = self.passes(basis)
-        out = passes.new_sums(len(theta) * passes.width)
-        loss = passes.run(softmax.gradient, passes.pad(theta), out)
-        return loss, passes.gradient_of(passes.add_parts(out, len(theta))[0])
+        """Return the loss, summed over the rows, and its gradient."""
+        return self.passes(basis).loss_gradient(theta)
 
     def dual_gradient(
         self, basis: Basis, theta: Array, step: Array, with_sizes: bool, residuals: Array = NO_ROWS
     ) -> DualSums:
-        """Return the sums at the dual point that `step` makes from theta. See the kernel."""
+        """Return the sums at the dual point that `step` makes from theta. See `core/dual.py`.
+
+        `step` is shaped like theta, or is one row for the intercepts. If `residuals` has a row for
+        each of ours, it is filled with w (Q - Y).
+        """
         passes = self.passes(basis)
-        out = passes.new_sums((2 if with_sizes else 1) * len(theta) * passes.width)
-        chi_squares = np.zeros(len(out))
-        laid_out = passes.pad(step) if len(step) == len(theta) else np.ascontiguousarray(step)
-        arguments = laid_out, len(step), residuals, len(residuals), chi_squares
-        divergence = passes.run(sums.dual_gradient, passes.pad(theta), out, *arguments)
-        gradient, *sizes = passes.add_parts(out, len(theta))
+        n_matrices = 2 if with_sizes else 1
+        sums = passes.new_sums(n_matrices * len(theta) * passes.width)
+        chi_squares = np.zeros(len(sums))
+        divergence = passes.run(
+            add_dual_gradient,
+            passes.pad(theta),
+            sums,
+            passes.pad(step) if len(step) == len(theta) else np.ascontiguousarray(step),
+            len(step),
+            residuals,
+            len(residuals),
+            chi_squares,
+        )
+        matrices = passes.add_parts(sums, len(theta))
         return DualSums(
             divergence=divergence,
             chi_square=float(chi_squares.sum()),
-            gradient=passes.gradient_of(gradient),
-            sizes=sizes[0] if with_sizes else np.zeros(0),
-            n_additions=passes.longest_sum(out),
+            gradient=passes.with_signs(matrices[0]),
+            sizes=matrices[1] if with_sizes else np.zeros(0),
+            n_additions=passes.longest_sum(sums),
         )
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
-        """terms.T @ factors, and with two powers also (terms^2).T @ factors."""
-        passes = Passes(self.X, basis, factors.shape[1])
-        out = passes.new_sums(n_powers * basis.n_terms * passes.width)
-        shape_only: Array = np.empty((basis.n_terms, 0), basis.precision)
-        passes.run(sums.weighted_rows, shape_only, out, factors)
-        return passes.add_parts(out, basis.n_terms)
+        """Return a stack of terms.T @ factors and, with two powers, (terms^2).T @ factors."""
+        n_factors = factors.shape[1]
+        passes = Passes(self.X, basis, n_factors, has_one_score=n_factors == 1)
+        sums = passes.new_sums(n_powers * basis.n_terms * passes.width)
+        no_theta: Array = np.empty((basis.n_terms, 0), basis.precision)  # only its length is used
+        passes.run(add_weighted_moments, no_theta, sums, factors)
+        return passes.add_parts(sums, basis.n_terms)
 
 
 def _contiguous(X: Matrix) -> Matrix:

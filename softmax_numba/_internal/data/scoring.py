@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..core import softmax
-from ..core.softmax import LOG_PROBABILITIES, PROBABILITIES, SCORES
+from ..core.predictions import LOG_PROBABILITIES, PROBABILITIES, SCORES, write_predictions
 from ..types import Array, Matrix
 from .basis import Basis
 from .passes import Passes
@@ -13,14 +12,15 @@ __all__ = ["LOG_PROBABILITIES", "PROBABILITIES", "SCORES", "predict"]
 
 
 def predict(X: Matrix, theta: Array, output: int, offset: Array | None = None) -> Array | None:
-    """`output` for every row, or None if a score is not finite.
+    """Return `output` for every row, or None if a score is not finite.
 
     theta is (columns, K), or has a last row of intercepts. `offset` is as in `Rows`.
     """
     passes = Passes(X, None, theta.shape[1], offset=offset)
-    poison, out = np.zeros((passes.threads(), 1)), np.empty((passes.n_rows, theta.shape[1]))
-    passes.run(softmax.predict, passes.pad(theta), poison, output, 0, out)
-    return None if np.count_nonzero(poison) else out
+    nan_unless_finite = np.zeros((passes.threads(), 1))
+    out = np.empty((passes.n_rows, theta.shape[1]))
+    passes.run(write_predictions, passes.pad(theta), nan_unless_finite, output, 0, out)
+    return None if np.isnan(nan_unless_finite).any() else out
 
 
 def probabilities_of_terms(rows: Rows, basis: Basis, theta: Array, run: slice) -> Array:
@@ -28,6 +28,7 @@ def probabilities_of_terms(rows: Rows, basis: Basis, theta: Array, run: slice) -
     passes = rows.passes(basis)
     out = np.empty((run.stop - run.start, theta.shape[1]))
     unused: Array = np.zeros((1, 1), basis.precision)
-    arguments = PROBABILITIES, run.start, out
-    passes.run(softmax.predict, passes.pad(theta), unused, *arguments, rows=(run.start, run.stop))
+    theta = passes.pad(theta)
+    first = run.start
+    passes.run_rows(write_predictions, first, run.stop, theta, unused, PROBABILITIES, first, out)
     return out

@@ -35,7 +35,10 @@ class Summary(NamedTuple):
 
 
 def summarise(rows: Rows, n_classes: int) -> Summary:
-    X, weights, (n, d) = rows.X, rows.weights, rows.X.shape
+    """Return the summary of one piece of the data."""
+    X = rows.X
+    weights = rows.weights
+    n, d = X.shape
     shares = rows.targets.values * weights if rows.targets.is_soft else weights
     class_weights = rows.targets.totals(weights)
     is_dense = isinstance(X, np.ndarray)
@@ -58,29 +61,43 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
 
 
 def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
-    """The mean, the spread and the centre."""
-    d, running = len(is_full), rows.weights.cumsum()
-    weight, origin, reach = running[-1] or 1.0, np.zeros(d), np.zeros(d)
+    """Return each column's mean, spread and centre, from sums about an origin near its values.
+
+    mean = origin + sum w (x - origin) / sum w
+    spread = sum w (x - origin)^2 - (mean - origin) sum w (x - origin)
+    """
+    running_weight = rows.weights.cumsum()
     with np.errstate(all="ignore"):
-        if is_full.any():
-            # Measuring from a typical value keeps the digits of a column such as a timestamp.
-            sample = rows.X[running.searchsorted(running[-1] * _QUANTILES)]
-            sample = np.sort((sample if isinstance(sample, np.ndarray) else sample.toarray()).T).T
-            origin = np.where(is_full, sample[len(sample) // 2], origin)
-            distances = np.abs(sample - origin)
-            reach = _REACH * np.where(distances > 0, distances, np.inf).min(axis=0)
-        basis = Basis(origin, np.ones(d), False)
+        origin, reach = _typical_values(rows, is_full, running_weight)
+        basis = Basis(origin, np.ones(len(origin)), has_intercept=False)
         sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
-        shortfall = sums / weight
-        spread = squares - sums * shortfall
-        spread[spread < 1e-14 * squares] = 0
+        origin_to_mean = sums / (running_weight[-1] or 1.0)
+        spread = squares - sums * origin_to_mean
+        spread[spread < 1e-14 * squares] = 0  # only rounding error
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
-        is_typical = (np.abs(shortfall) <= reach) & (reach < np.inf)
-        return origin + shortfall, spread, origin + shortfall * is_typical
+        is_typical = (np.abs(origin_to_mean) <= reach) & (reach < np.inf)
+        return origin + origin_to_mean, spread, origin + origin_to_mean * is_typical
+
+
+def _typical_values(rows: Rows, is_full: Array, running_weight: Array) -> tuple[Array, Array]:
+    """Return each full column's median in a few rows, and how far from it a mean is still typical.
+
+    Measuring from such a value keeps the digits of a column such as a timestamp.
+    """
+    if not is_full.any():
+        return np.zeros(len(is_full)), np.zeros(len(is_full))
+    sample = rows.X[running_weight.searchsorted(running_weight[-1] * _QUANTILES)]
+    if not isinstance(sample, np.ndarray):
+        sample = sample.toarray()
+    sample = np.sort(sample, axis=0)
+    medians = np.where(is_full, sample[len(sample) // 2], 0).astype(float)
+    distances = np.abs(sample - medians)
+    nearest = np.where(distances > 0, distances, np.inf).min(axis=0)
+    return medians, _REACH * nearest
 
 
 def merge(left: Summary, right: Summary) -> Summary:
-    """The summary of two sets of rows together, by Chan's formula for the spread."""
+    """Return the summary of two sets of rows together, by Chan's formula for the spread."""
     share = right.weight / (left.weight + right.weight or 1.0)
     with np.errstate(all="ignore"):
         difference = right.mean - left.mean

@@ -22,17 +22,17 @@ class Targets(NamedTuple):
         return len(self.values) > 1
 
     def labels(self) -> Array:
-        """Each row's most probable class."""
+        """Return each row's most probable class."""
         return self.values.argmax(axis=0) if self.is_soft else self.values[0].astype(np.intp)
 
     def probabilities(self) -> Array:
-        """An (n, K) array, so for a few rows."""
+        """Return the targets as an (n, K) array. That is large, so this is for a few rows."""
         if self.is_soft:
             return self.values.T
         return (np.arange(self.n_classes) == self.values.T).astype(float)
 
     def totals(self, weights: Array) -> Array:
-        """The weight of each class."""
+        """Return the weight of each class."""
         if self.is_soft:
             return self.values @ weights
         return np.bincount(self.labels(), weights, self.n_classes)

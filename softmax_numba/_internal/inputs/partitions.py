@@ -11,7 +11,7 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from ..data.cluster import Task
+from ..data.cluster import OpaqueJob
 from ..errors import listing
 from ..types import Array
 from .arguments import as_array, is_dask, is_pandas, is_sparse
@@ -42,7 +42,7 @@ def predict_lazily(
         no_rows = X._meta
     # Trying no rows finds a missing column now, and the type of the result.
     empty = predict(no_rows, empty_offset)
-    task = delayed(Task(_predict_partition, predict))
+    task = delayed(OpaqueJob(_predict_partition, predict))
     blocks = []
     for number, length in enumerate(lengths):
         block = task.run(number, parts[number], offsets[number])

@@ -38,6 +38,8 @@ OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", **BARE}
 _COMPILED = "core", "machine", "plain"  # the folders whose sources decide the machine code
 _CHECKSUM_BYTES = 32
 
+_unsaved: dict[str, bytes] = {}  # by file name: what this process compiled, and no folder took
+
 
 @cache
 def _environment() -> str:
@@ -67,14 +69,14 @@ class _CacheEntry(NullCache):
     """One function's file: a checksum, then its pickled machine code. Numba calls the methods."""
 
     def __init__(self, name: str) -> None:
-        self._files = [folder / f"{name}.nbc" for folder in cache_folders()]
+        self._file_name = f"{name}.nbc"
 
     def load_overload(self, signature: Typed, context: Typed) -> Typed:
         """Return the compiled function, or None if it must be compiled."""
         context.refresh()
-        for file in self._files:
+        for folder in cache_folders():
             with suppress(OSError):
-                stored = file.read_bytes()
+                stored = (folder / self._file_name).read_bytes()
                 content = stored[_CHECKSUM_BYTES:]
                 if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES]:
                     return rebuild_compiled(context, *pickle.loads(content))
@@ -83,14 +85,36 @@ class _CacheEntry(NullCache):
     def save_overload(self, signature: Typed, compiled: Typed) -> None:
         assert not compiled.library.has_dynamic_globals, "it holds an address of this process"
         content = dumps(reduce_compiled(compiled))
-        for file in self._files:
-            with suppress(OSError):
-                _write_whole(file, hashlib.sha256(content).digest() + content)
-                return
+        stored = hashlib.sha256(content).digest() + content
+        try:
+            _save(self._file_name, stored)
+        except OSError:  # the function works all the same
+            _unsaved[self._file_name] = stored
+
+
+def require_saved() -> None:
+    """Raise OSError unless all that this process has compiled is now in the cache."""
+    for file_name, stored in list(_unsaved.items()):
+        _save(file_name, stored)
+        _unsaved.pop(file_name, None)
+
+
+def _save(file_name: str, stored: bytes) -> None:
+    refusals = []
+    for folder in cache_folders():
+        try:
+            _write_whole(folder / file_name, stored)
+            return
+        except OSError as error:
+            refusals.append(f"{folder} ({error.strerror})")
+    raise OSError(
+        f"No cache folder is writable: {'; '.join(refusals)}. Set NUMBA_CACHE_DIR to a folder "
+        "that is, both now and wherever the library is then used."
+    )
 
 
 def _write_whole(file: Path, content: bytes) -> None:
-    """Another process sees all of the file or none of it."""
+    """Write a file so that another process sees all of the file or none of it."""
     file.parent.mkdir(parents=True, exist_ok=True)
     temporary = file.with_suffix(f".{os.urandom(8).hex()}.tmp")
     try:

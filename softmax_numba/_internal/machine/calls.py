@@ -18,13 +18,21 @@ from .cache import native
 from .simd import POINTER, Ir, Typed, address, at, emit_load
 from .unstable import emit_indirect_call, unpack_tuple
 
-# In place of an item size. A record's fields follow it.
-INTEGER, ANY_SIZE, RECORD, END = range(4)
-_C_CONTIGUOUS = 0x38  # PyBUF_C_CONTIGUOUS
+# A kernel's parameters are described by a byte each. A record's fields follow its own byte.
+INTEGER, RECORD, END, INT32S, INT64S, FLOAT32S, FLOAT64S, ANY_FLOATS, OTHER_ARRAY = range(9)
+
+_CONTIGUOUS_WITH_FORMAT = 0x3C  # PyBUF_C_CONTIGUOUS | PyBUF_FORMAT
+_DATA = 0  # these three are places among the words of a Py_buffer
+_ITEM_SIZE = 3
+_FORMAT = 5
+_LITTLE_ENDIAN, _UNALIGNED, _FLOAT, _DOUBLE, _INT, _LONG, _LONG_LONG = b"<=fdilq"  # its letters
 
 Frame: TypeAlias = Any
-_WORD, _INTP, _WORDS = ctypes.c_ssize_t, types.intp, types.CPointer(types.intp)
-MAX_WORDS = 40  # after them is room for a Py_buffer, whose words 0 and 3 are data and item size
+_WORD = ctypes.c_ssize_t
+_INTP = types.intp
+_WORDS = types.CPointer(types.intp)
+_BYTES = types.CPointer(types.uint8)
+MAX_WORDS = 40  # after them is room for a Py_buffer
 new_frame: Callable[[], Frame] = _WORD * (MAX_WORDS + 16)
 
 _tuple_size = types.ExternalFunction("PyTuple_Size", _INTP(_INTP))
@@ -40,7 +48,7 @@ _take_gil = types.ExternalFunction("PyEval_RestoreThread", types.void(_INTP))
 
 @intrinsic
 def call_part(_: Typed, kernel: Typed, frame: Typed, part: Typed, thread: Typed) -> Typed:
-    """`kernel` and `frame` are addresses."""
+    """Call a kernel with a part, a thread and the words of a frame. Both are given by address."""
 
     def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
         words = ir.ArrayType(args[1].type, MAX_WORDS)
@@ -52,38 +60,65 @@ def call_part(_: Typed, kernel: Typed, frame: Typed, part: Typed, thread: Typed)
     return types.float64(_INTP, _INTP, _INTP, _INTP), emit
 
 
-def _enter(args: int, item_sizes: Any, frame: Any, kernel: int, n_parts: int) -> float:
-    view, place, word = at(frame, MAX_WORDS), 0, 0
+@intrinsic
+def _text_at(_: Typed, place: Typed) -> Typed:
+    def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
+        return builder.inttoptr(args[0], context.get_value_type(_BYTES))
+
+    return _BYTES(_INTP), emit
+
+
+def _enter(args: int, kinds: Any, frame: Any, kernel: int, n_parts: int) -> float:
+    buffer = at(frame, MAX_WORDS)
+    n_kinds = 0
+    n_words = 0
     for i in range(_tuple_size(args)):
-        arg, is_record = _tuple_item(args, i), item_sizes[place] == RECORD
-        place += is_record
-        for field in range(_tuple_size(arg) if is_record else 1):
-            value, wanted = _tuple_item(arg, field) if is_record else arg, item_sizes[place]
+        argument = _tuple_item(args, i)
+        is_record = kinds[n_kinds] == RECORD
+        n_fields = 1
+        if is_record:
+            n_fields = _tuple_size(argument)
+            n_kinds += 1
+        for field in range(n_fields):
+            value = _tuple_item(argument, field) if is_record else argument
+            wanted = kinds[n_kinds]
             if wanted == INTEGER:
-                frame[word] = _as_integer(value, 0)
-            elif wanted == END or _get_buffer(value, view, _C_CONTIGUOUS):
+                frame[n_words] = _as_integer(value, 0)
+            elif wanted == END or _get_buffer(value, buffer, _CONTIGUOUS_WITH_FORMAT):
                 return _refuse()
             else:
-                frame[word], item_size = view[0], view[3]
-                _release_buffer(view)
-                if wanted != ANY_SIZE and wanted != item_size:
+                frame[n_words] = buffer[_DATA]
+                text = _text_at(buffer[_FORMAT])
+                has_prefix = (text[0] == _LITTLE_ENDIAN) | (text[0] == _UNALIGNED)
+                letter = text[1] if has_prefix else text[0]
+                found = OTHER_ARRAY
+                if (letter == _FLOAT) | (letter == _DOUBLE):
+                    found = FLOAT32S if letter == _FLOAT else FLOAT64S
+                    found = ANY_FLOATS if wanted == ANY_FLOATS else found
+                elif (letter == _INT) | (letter == _LONG) | (letter == _LONG_LONG):
+                    found = INT32S if buffer[_ITEM_SIZE] == 4 else INT64S
+                _release_buffer(buffer)
+                if found != wanted:
                     return _refuse()
-            place, word = place + 1, word + 1
-    if item_sizes[place] != END or _has_failed():
+            n_kinds += 1
+            n_words += 1
+    if kinds[n_kinds] != END or _has_failed():
         return _refuse()
-    result, state = 0.0, _release_gil()
+
+    python_state = _release_gil()
+    result = 0.0
     for part in range(n_parts):
         result += call_part(kernel, address(frame), part, 0)
-    _take_gil(state)
+    _take_gil(python_state)
     return result
 
 
 @cache
 def entrance() -> Callable[[tuple[Any, ...], bytes, Frame, int, int], float]:
-    """enter(args, item sizes, frame, kernel, parts) fills the frame, and runs the parts in turn.
+    """Return enter(args, kinds, frame, kernel, n_parts), which fills the frame and runs the parts.
 
-    It gives their results' sum, or raises a TypeError if the arguments do not match the sizes.
+    That returns the sum of their results, or raises TypeError if an argument is of another kind.
     """
-    signature = types.float64(_INTP, types.CPointer(types.uint8), _WORDS, _INTP, _INTP)
+    signature = types.float64(_INTP, _BYTES, _WORDS, _INTP, _INTP)
     words = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p, _WORD, _WORD
     return ctypes.PYFUNCTYPE(ctypes.c_double, *words)(native(_enter, signature).address)

@@ -5,41 +5,51 @@ by its address, so it is loaded before its callers are. Annotations give every s
 only integers and pointers, which compile several times faster than arrays.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
+import numpy as np
 from llvmlite import binding
 from numba import from_dtype, types
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from . import threads
 from .cache import OPTIONS, native, unique_name
-from .calls import ANY_SIZE, END, INTEGER, MAX_WORDS, RECORD, entrance, new_frame
+from .calls import ANY_FLOATS, END, MAX_WORDS, entrance, new_frame
 from .parallel import run_in_parallel
+from .parameters import Parameter, mismatch, parameters_of
 from .simd import Ir, Typed, emit_call
 from .unstable import INLINE
 
 # Pointers. Python passes C-contiguous arrays for them.
 Reals: TypeAlias = Annotated[Any, "to numbers in the kernel's precision"]
 Doubles: TypeAlias = Annotated[Any, "to float64"]
-Singles: TypeAlias = Annotated[Any, "to float32"]
 Ints: TypeAlias = Annotated[Any, "to intp"]
 Indices: TypeAlias = Annotated[Any, "to int32"]
-Bytes: TypeAlias = Annotated[Any, "to anything"]
+AnyReals: TypeAlias = Annotated[Any, "to the bytes of float32s or float64s"]
 
 Function: TypeAlias = Callable[..., Any]
 Record = TypeVar("Record", bound=type)
 Known: TypeAlias = dict[Any, Typed]  # the Numba type of each annotation, for one kernel
 
-_POINTEES = {Doubles: types.float64, Singles: types.float32, Bytes: types.uint8}
-_POINTEES |= {Ints: types.intp, Indices: types.int32}
+_PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
+_POINTEES = {Doubles: types.float64, AnyReals: types.uint8, Ints: types.intp, Indices: types.int32}
 _FIXED: Known = {int: types.intp, float: types.float64, None: types.void}
 _FIXED |= {name: types.CPointer(pointee) for name, pointee in _POINTEES.items()}
 
 inlined: Callable[[Function], Any] = register_jitable(**OPTIONS, **INLINE)
-_versions: dict[Function, tuple[Function, ...]] = {}
-_symbols: dict[tuple[Function, Typed], tuple[Typed, str]] = {}
+
+
+class _Symbol(NamedTuple):
+    """A routine that has been compiled for some argument types."""
+
+    name: str
+    return_type: Typed
+
+
+_versions: dict[Function, tuple[Function, ...]] = {}  # of each routine
+_symbols: dict[tuple[Function, Typed], _Symbol] = {}
 _storages: set[type] = set()
 
 
@@ -52,24 +62,28 @@ def storage(record: Record) -> Record:
 def routine(*versions: Function) -> Any:
     """A function for compiled code to call. Of several versions, the annotations pick one."""
 
-    def name() -> None: ...
+    def handle() -> None:
+        """Stands for the routine in its callers' source."""
+
+    def symbol(argument_types: Typed) -> _Symbol:
+        return _symbols[handle, tuple(map(types.unliteral, argument_types))]
 
     def result(*args: Typed) -> Typed:
-        return _symbols[name, tuple(map(types.unliteral, args))][0]
+        return symbol(args).return_type
 
     def lower(context: Typed, builder: Ir, signature: Typed, args: Ir) -> Ir:
-        returned, symbol = _symbols[name, tuple(map(types.unliteral, signature.args))]
-        return emit_call(builder, symbol, context.get_value_type(returned), *args)
+        returned = context.get_value_type(signature.return_type)
+        return emit_call(builder, symbol(signature.args).name, returned, *args)
 
     result.__wrapped__ = versions[0]  # type: ignore[attr-defined]  # Numba reads the parameters
-    type_callable(name)(lambda _: result)
-    lower_builtin(name, types.VarArg(types.Any))(lower)
-    _versions[name] = versions
-    return name
+    type_callable(handle)(lambda _: result)
+    lower_builtin(handle, types.VarArg(types.Any))(lower)
+    _versions[handle] = versions
+    return handle
 
 
 def _signature(function: Function, known: Known) -> Typed:
-    """None if the function takes another storage's record."""
+    """Return the signature that the annotations give, or None if they name another storage."""
     *args, returned = (_resolve(a, known) for a in function.__annotations__.values())
     return None if None in args else returned(*args)
 
@@ -82,24 +96,34 @@ def _resolve(annotation: Any, known: Known) -> Typed:
 
 
 def _record(record: type, known: Known) -> Typed:
-    return types.NamedTuple([known[field] for field in record.__annotations__.values()], record)
+    fields = [known[field] for field in record.__annotations__.values()]
+    return types.BaseTuple.from_types(fields, record)
 
 
 def _load(function: Function, known: Known) -> int:
-    """The function's address, once the routines that it calls are loaded."""
-    for name in filter(callable, map(function.__globals__.get, function.__code__.co_names)):
-        for version in _versions.get(name, ()):
+    """Compile a function, after the routines that it calls, and return its address."""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    for handle in filter(callable, named):
+        for version in _versions.get(handle, ()):
             signature = _signature(version, known)
-            if signature is not None and (name, signature.args) not in _symbols:
-                symbol = unique_name(version, signature)
-                binding.add_symbol(symbol, _load(version, known))
-                _symbols[name, signature.args] = signature.return_type, symbol
+            if signature is not None and (handle, signature.args) not in _symbols:
+                name = unique_name(version, signature)
+                binding.add_symbol(name, _load(version, known))
+                _symbols[handle, signature.args] = _Symbol(name, signature.return_type)
     return int(native(function, _signature(function, known)).address)
 
 
-class _Variant(NamedTuple):
+class Variant(NamedTuple):
+    """What a kernel is compiled for."""
+
+    holder: type  # of its first argument: a storage, or an array
+    precision: Any  # a NumPy dtype
+
+
+class _MachineCode(NamedTuple):
     address: int
-    item_sizes: bytes  # of each value that Python passes
+    parameters: list[Parameter]
+    kinds: bytes  # of those parameters
     enter: Callable[..., float]
 
 
@@ -112,34 +136,60 @@ class Kernel:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._variants: dict[tuple[type, Any], _Variant] = {}
+        self._name = function.__name__
+        self._compiled: dict[Variant, _MachineCode] = {}
 
     def __call__(self, *args: Any, n_parts: int = 1, n_threads: int = 1) -> float:
-        """The sum over the parts, if the kernel is annotated to return a float."""
-        first = args[0]
-        key = type(first), (first[0] if isinstance(first, tuple) else first).dtype
-        variant = self._variants.get(key)
-        if variant is None:
-            variant = self._variants[key] = threads.compiling(partial(self._compile, *key))
-        (address, item_sizes, enter), frame = variant, new_frame()
-        if n_threads > 1 and n_parts > 1:
-            enter(args, item_sizes, frame, address, 0)
-            if (result := run_in_parallel(address, frame, n_parts, n_threads)) is not None:
-                return result
-        return enter(args, item_sizes, frame, address, n_parts)
+        """Run the parts, and return the sum of their results if the kernel returns a float."""
+        code = self.compile(self._variant_for(args))
+        frame = new_frame()
+        try:
+            if n_threads > 1 and n_parts > 1:
+                code.enter(args, code.kinds, frame, code.address, 0)  # only fills the frame
+                result = run_in_parallel(code.address, frame, n_parts, n_threads)
+                if result is not None:
+                    return result
+            return code.enter(args, code.kinds, frame, code.address, n_parts)
+        except TypeError:
+            raise mismatch(self._name, code.parameters, args) from None
 
-    def _compile(self, first: type, precision: Any) -> _Variant:
-        known = _FIXED | {Reals: types.CPointer(from_dtype(precision))}
-        if issubclass(first, tuple):
-            known[first] = _record(first, known)
-        signature, sizes = _signature(self._function, known), []
-        for kind in signature.args[2:]:
-            sizes += [RECORD] * isinstance(kind, types.BaseTuple)
-            for field in kind if isinstance(kind, types.BaseTuple) else [kind]:
-                size = INTEGER if field == types.intp else field.dtype.bitwidth // 8
-                sizes.append(ANY_SIZE if field == known[Bytes] else size)
-        assert len(sizes) <= MAX_WORDS
-        return _Variant(_load(self._function, known), bytes([*sizes, END]), entrance())
+    def variants(self) -> Iterator[Variant]:
+        """Yield all that the kernel can be compiled for."""
+        _part, _thread, first, *_ = self._function.__annotations__.values()
+        storages = [option for option in (first, *get_args(first)) if option in _storages]
+        for holder in storages or [np.ndarray]:
+            for precision in _PRECISIONS:
+                yield Variant(holder, precision)
+
+    def compile(self, variant: Variant) -> _MachineCode:
+        """Return the machine code for a variant, from memory, from the cache or from the source."""
+        code = self._compiled.get(variant)
+        if code is None:
+            code = threads.compiling(partial(self._load_variant, variant))
+            self._compiled[variant] = code
+        return code
+
+    def _variant_for(self, args: tuple[Any, ...]) -> Variant:
+        first = args[0]
+        is_stored = type(first) in _storages
+        array = first[0] if is_stored else first
+        if not isinstance(array, np.ndarray) or array.dtype not in _PRECISIONS:
+            raise mismatch(self._name, [Parameter("its first argument", ANY_FLOATS)], [array])
+        return Variant(type(first) if is_stored else np.ndarray, array.dtype)
+
+    def _load_variant(self, variant: Variant) -> _MachineCode:
+        if variant not in self.variants():
+            raise TypeError(f"The kernel {self._name} cannot start with {variant.holder.__name__}.")
+        known = _FIXED | {Reals: types.CPointer(from_dtype(variant.precision))}
+        if variant.holder in _storages:
+            known[variant.holder] = _record(variant.holder, known)
+        _part, _thread, *names, _return = self._function.__annotations__
+        parameters: list[Parameter] = []
+        for name, numba_type in zip(names, _signature(self._function, known).args[2:], strict=True):
+            parameters += parameters_of(self._name, name, numba_type)
+        assert len(parameters) <= MAX_WORDS
+        kinds = bytes([parameter.kind for parameter in parameters] + [END])
+        return _MachineCode(_load(self._function, known), parameters, kinds, entrance())
 
 
 kernel: Callable[[Function], Kernel] = Kernel

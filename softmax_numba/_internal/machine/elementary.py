@@ -16,7 +16,8 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 from .simd import CONTRACT, Ir, Typed, Vector
 
 # log 2 in two parts; the first has so few bits that its product with an exponent is exact.
-_LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469057e-4
+_LOG2_HIGH = 0.693359375
+_LOG2_LOW = -2.1219444005469057e-4
 
 
 def exp(x: Any) -> Any:

@@ -70,10 +70,14 @@ class compiled:
 
     def __call__(self, *args: Any) -> Any:
         if self._jitted is None:
-            threads.compiling(self.compile)
+            self.compile()
         return self._jitted(args)
 
     def compile(self) -> None:
+        """Make the function ready to call, from the cache or from the source."""
+        threads.compiling(self._load)
+
+    def _load(self) -> None:
         if self._jitted is not None:  # another thread was first
             return
         function = self.py_func

@@ -27,7 +27,9 @@ def _take_next(_: Typed, counter: Typed, thread: Typed) -> Typed:
 
 @njit(parallel=True, nogil=True)
 def run_parts(kernel: int, frame: int, results: Array, n_threads: int) -> float:
-    n_parts, taken = len(results), np.zeros(1, np.intp)
+    """Let each thread take the next part until none is left. Return the sum of their results."""
+    n_parts = len(results)
+    taken = np.zeros(1, np.intp)
     for thread in prange(n_threads):
         part = _take_next(taken, thread)  # so that a slow core holds up no other
         while part < n_parts:
@@ -40,16 +42,17 @@ def run_parts(kernel: int, frame: int, results: Array, n_threads: int) -> float:
 
 
 @cache
-def _compile() -> None:
+def compile_loop() -> None:
+    threads.start_pool()  # or else Numba would, and change the process's settings
     word = types.intp
     threads.compiling(partial(load, run_parts, (word, word, types.float64[::1], word)))
 
 
 def run_in_parallel(kernel: int, frame: Frame, n_parts: int, n_threads: int) -> float | None:
-    """The sum of the parts' results; or None, having done nothing, if the pool is in use."""
+    """Return the sum of the parts' results; or None, having done nothing, if the pool is in use."""
     n_threads = min(n_threads, n_parts)
     with threads.borrow_pool(n_threads) as borrowed:
         if not borrowed:
             return None
-        _compile()
+        compile_loop()
         return run_parts(kernel, ctypes.addressof(frame), np.empty(n_parts), n_threads)

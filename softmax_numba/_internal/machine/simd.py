@@ -1,6 +1,8 @@
 """Pointers, and a vector type as wide as the host's registers, for use inside kernels.
 
-Vectors take the arithmetic and comparison operators, with each other and with numbers.
+Vectors take the arithmetic and comparison operators, with each other and with numbers. Each
+intrinsic's first parameter is Numba's, and callers leave it out. A `like` argument is any pointer:
+it gives the precision, and is not read.
 """
 
 import operator
@@ -23,7 +25,9 @@ def register_file(machine: str, features: str) -> tuple[int, int]:
     """The bytes in a vector register, and how many there are."""
     if machine.lower() in ("arm64", "aarch64"):  # LLVM lists no features on Apple's chips
         return 16, 32
-    return (64, 32) if "+avx512f" in features else (32, 16) if "+avx" in features else (16, 16)
+    if "+avx512f" in features:
+        return 64, 32
+    return (32, 16) if "+avx" in features else (16, 16)
 
 
 def _host_features() -> str:
@@ -38,7 +42,8 @@ VECTOR_BYTES, VECTOR_REGISTERS = register_file(platform.machine(), CPU)
 MAX_LANES = VECTOR_BYTES // 4
 CACHE_LINE = 64
 
-I32, POINTER = ir.IntType(32), ir.PointerType()
+I32 = ir.IntType(32)
+POINTER = ir.PointerType()
 CONTRACT = ("contract",)  # allows fused multiply-add, and no reordering
 
 
@@ -135,6 +140,13 @@ def where(_: Typed, mask: Typed, if_true: Typed, if_false: Typed) -> Typed:
 
 
 @intrinsic
+def magnitude(_: Typed, x: Typed) -> Typed:
+    """|x|, lane by lane."""
+    name = f"llvm.fabs.v{x.lanes}f{x.dtype.bitwidth}"
+    return x(x), lambda _, builder, __, args: emit_call(builder, name, x.ir, *args)
+
+
+@intrinsic
 def at(_: Typed, base: Typed, offset: Typed) -> Typed:
     """A pointer `offset` elements past another."""
 
@@ -196,6 +208,17 @@ def least(_: Typed, a: Typed, b: Typed) -> Typed:
 
 
 @intrinsic
+def round_up(_: Typed, count: Typed, n_lanes: Typed) -> Typed:
+    """The first multiple of `n_lanes`, a power of two, that is at least `count`."""
+
+    def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
+        low_bits = builder.sub(args[1], args[1].type(1))
+        return builder.and_(builder.add(args[0], low_bits), builder.not_(low_bits))
+
+    return types.intp(types.intp, types.intp), emit
+
+
+@intrinsic
 def zeros(_: Typed, like: Typed) -> Typed:
     vector = Vector(like.dtype)
     return vector(like), lambda *_: vector.ir(None)
@@ -245,7 +268,8 @@ def load_some(_: Typed, pointer: Typed, count: Typed, like: Typed) -> Typed:
     stored = ir.VectorType(Vector(pointer.dtype).element, vector.lanes)
 
     def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> Ir:
-        count, value = args[1], alloca_once_value(builder, stored(None))
+        count = args[1]
+        value = alloca_once_value(builder, stored(None))
         is_whole = builder.icmp_signed(">=", count, count.type(vector.lanes))
         with builder.if_else(is_whole, likely=True) as (whole, part):
             with whole:

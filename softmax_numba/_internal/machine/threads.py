@@ -88,8 +88,8 @@ def _openmp_limit() -> int | None:
 
 
 @cache
-def _start_pool() -> None:
-    """Starting Numba's pool fixes multiprocessing's start method, and OpenMP's thread count."""
+def start_pool() -> None:
+    """Start Numba's pool, and undo what that does to multiprocessing's and OpenMP's settings."""
 
     def openmp() -> list[LibController]:
         return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
@@ -113,7 +113,7 @@ def thread_count(work: float) -> int:
     limit = requested or _openmp_limit() or numba.config.NUMBA_NUM_THREADS
     if limit == 1 or not _process.pool_is_usable:
         return 1
-    _start_pool()
+    start_pool()
     return int(min(limit, numba.config.NUMBA_NUM_THREADS if requested else numba.get_num_threads()))
 
 
@@ -143,7 +143,8 @@ def for_each(
     count = min(thread_count(work), len(items), most)
     if count <= 1 or not threading.main_thread().is_alive():  # executors refuse work after exit
         return [task(item) for item in items]
-    pool, is_over = ThreadPoolExecutor(count), threading.Event()
+    pool = ThreadPoolExecutor(count)
+    is_over = threading.Event()
 
     def run(item: Any) -> T:
         _abandoned.set(is_over)
@@ -159,6 +160,7 @@ def for_each(
 
 
 def stop_if_abandoned() -> None:
+    """Raise CancelledError in a task of `for_each` whose result is no longer wanted."""
     if (is_over := _abandoned.get()) and is_over.is_set():
         raise CancelledError
 
@@ -179,7 +181,7 @@ def interruptibly(job: Callable[[], T], heartbeat: Callable[[], None] = lambda: 
 
 
 def compiling(job: Callable[[], T]) -> T:
-    """LLVM's callbacks would swallow a Ctrl-C that landed in them."""
+    """Run a compilation off the main thread: LLVM's callbacks would swallow a Ctrl-C there."""
 
     def locked() -> T:
         with setting_up:

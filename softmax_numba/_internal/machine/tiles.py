@@ -47,8 +47,16 @@ class Strided(NamedTuple):
     column: int
 
 
+class Ahead(NamedTuple):
+    """Memory to fetch into the cache during a product, so that memory does not stand idle."""
+
+    address: int
+    n_bytes: int
+
+
 def _emit_tile(builder: Ir, vector: Vector, n_vectors: int, operands: Ir) -> None:
-    C, c_row, A, a_row, a_column, B, b_row, height, depth, upcoming, advance = operands
+    """C += A @ B, on up to `TILE_HEIGHT` rows and `n_vectors` vectors, summed in registers."""
+    C, c_row, A, a_row, a_column, B, b_row, height, depth, upcoming, fetch_stride = operands
     word = height.type
 
     def past(base: Ir, step: Ir, count: Ir) -> Ir:
@@ -60,7 +68,7 @@ def _emit_tile(builder: Ir, vector: Vector, n_vectors: int, operands: Ir) -> Non
     exists = [builder.icmp_signed("<", word(row), height) for row in range(TILE_HEIGHT)]
     rows = [past(A, a_row, builder.select(e, word(r), word(0))) for r, e in enumerate(exists)]
     with for_range(builder, depth) as loop:
-        ahead = builder.add(upcoming, builder.mul(advance, loop.index))
+        ahead = builder.add(upcoming, builder.mul(fetch_stride, loop.index))
         emit_prefetch(builder, builder.inttoptr(ahead, POINTER), level=2)
         b = past(B, b_row, loop.index)
         right = [
@@ -87,7 +95,8 @@ def _add_tile(_: Typed, n_vectors: Typed, operands: Typed) -> Typed:
     """Jump to the unrolled loop for one width."""
 
     def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> None:
-        values, done = unpack_tuple(builder, args[1]), builder.append_basic_block()
+        values = unpack_tuple(builder, args[1])
+        done = builder.append_basic_block()
         switch = builder.switch(args[0], done)
         for width in _WIDTHS:
             case = builder.append_basic_block()
@@ -102,72 +111,80 @@ def _add_tile(_: Typed, n_vectors: Typed, operands: Typed) -> Typed:
 
 @routine
 def add_product(
-    C: Strided, A: Strided, B: Strided, height: int, width: int, depth: int, ahead: int, span: int
+    C: Strided, A: Strided, B: Strided, height: int, width: int, depth: int, ahead: Ahead
 ) -> None:
-    """C += A @ B. The rows of B and C are contiguous, and padded to whole vectors.
-
-    Meanwhile it fetches the `span` bytes at address `ahead`, so that memory does not stand idle.
-    """
-    size = lanes(B.start)
-    n_tiles = (height // TILE_HEIGHT + 1) * ((width - 1) // (_WIDEST * size) + 1)
-    advance, column, n_vectors = span // (n_tiles * depth + 1) + (span > 0), 0, _WIDEST
+    """C += A @ B, where C is (height, width). The rows of B and C are whole, contiguous vectors."""
+    n_lanes = lanes(B.start)
+    n_tiles = (height // TILE_HEIGHT + 1) * ((width - 1) // (_WIDEST * n_lanes) + 1)
+    # Each step of each tile fetches one address, and together they cover `ahead`.
+    upcoming = ahead.address
+    fetch_stride = ahead.n_bytes // (n_tiles * depth + 1) + least(ahead.n_bytes, 1)
+    column = 0
+    n_vectors = _WIDEST
     while column < width:
-        while width - column <= (n_vectors - 1) * size:
+        while width - column <= (n_vectors - 1) * n_lanes:
             n_vectors //= 2
         b = at(B.start, column)
         for row in range(0, height, TILE_HEIGHT):
-            c, a = at(C.start, row * C.row + column), at(A.start, row * A.row)
-            _add_tile(
-                n_vectors,
-                (c, C.row, a, A.row, A.column, b, B.row, height - row, depth, ahead, advance),
-            )
-            ahead += advance * depth
-        column += n_vectors * size
+            c = at(C.start, row * C.row + column)
+            a = at(A.start, row * A.row)
+            n_left = height - row
+            tile = c, C.row, a, A.row, A.column, b, B.row, n_left, depth, upcoming, fetch_stride
+            _add_tile(n_vectors, tile)
+            upcoming += fetch_stride * depth
+        column += n_vectors * n_lanes
 
 
 @routine
 def add_triangle(C: Strided, A: Strided, B: Strided, size: int, depth: int) -> None:
     """The lower half of C += A @ B. What lies above the diagonal is spoiled."""
+    nothing = Ahead(address(B.start), 0)
     for row in range(0, size, _STRIP):
         height = least(_STRIP, size - row)
         c = Strided(at(C.start, row * C.row), C.row, C.column)
         a = Strided(at(A.start, row * A.row), A.row, A.column)
-        add_product(c, a, B, height, row + height, depth, address(B.start), 0)
+        add_product(c, a, B, height, row + height, depth, nothing)
 
 
 @intrinsic
-def _transpose_square(_: Typed, source: Typed, step: Typed, target: Typed, leap: Typed) -> Typed:
+def _transpose_square(
+    _: Typed, source: Typed, source_stride: Typed, target: Typed, target_stride: Typed
+) -> Typed:
     """Transpose a square one vector wide, in registers."""
     vector = Vector(source.dtype)
     size = vector.lanes
 
     def emit(_: Typed, builder: Ir, __: Typed, args: Ir) -> None:
-        def line(base: Ir, step: Ir, index: int) -> Ir:
-            offset = builder.mul(step, step.type(index))
+        def row(base: Ir, stride: Ir, index: int) -> Ir:
+            offset = builder.mul(stride, stride.type(index))
             return builder.gep(base, [offset], source_etype=vector.element)
 
-        lines = [emit_load(builder, line(args[0], args[1], i), vector.ir) for i in range(size)]
+        rows = [emit_load(builder, row(args[0], args[1], i), vector.ir) for i in range(size)]
         # Each round exchanges one bit of the row number with that bit of the column number.
         for bit in (1 << power for power in range(size.bit_length() - 1)):
             low = [size + j - bit if j & bit else j for j in range(size)]
             high = [size + j if j & bit else j + bit for j in range(size)]
             for i in (i for i in range(size) if not i & bit):
-                lines[i], lines[i + bit] = [
-                    builder.shuffle_vector(lines[i], lines[i + bit], ir.VectorType(I32, size)(pick))
+                rows[i], rows[i + bit] = [
+                    builder.shuffle_vector(rows[i], rows[i + bit], ir.VectorType(I32, size)(pick))
                     for pick in (low, high)
                 ]
-        for i, value in enumerate(lines):
-            emit_store(builder, line(args[2], args[3], i), value)
+        for i, value in enumerate(rows):
+            emit_store(builder, row(args[2], args[3], i), value)
 
     return types.void(source, types.intp, target, types.intp), emit
 
 
 @routine
-def transpose(source: Reals, step: int, target: Reals, leap: int, height: int, width: int) -> None:
-    """Rows of `source` are `step` apart, and of `target` `leap`. Both are padded to vectors."""
+def transpose(
+    source: Reals, source_stride: int, target: Reals, target_stride: int, height: int, width: int
+) -> None:
+    """target = source.T, where the source is (height, width). Both are padded to whole vectors."""
     for i in range(0, height, lanes(source)):
         for j in range(0, width, lanes(source)):
-            _transpose_square(at(source, i * step + j), step, at(target, j * leap + i), leap)
+            square = at(source, i * source_stride + j)
+            mirrored = at(target, j * target_stride + i)
+            _transpose_square(square, source_stride, mirrored, target_stride)
 
 
 @routine
@@ -179,11 +196,13 @@ def clear(target: Reals, count: int) -> None:
 
 @routine
 def dot(x: Reals, y: Reals, count: int) -> float:
-    even, odd, size = zeros(x), zeros(x), lanes(x)
-    for i in range(0, count, 2 * size):
-        left, j = count - i, i + size
-        even += load_some(at(x, i), left, x) * load_some(at(y, i), left, x)
-        odd += load_some(at(x, j), left - size, x) * load_some(at(y, j), left - size, x)
+    """Return x . y. Two running sums let one addition start before the last has ended."""
+    even = zeros(x)
+    odd = zeros(x)
+    for i in range(0, count, 2 * lanes(x)):
+        j = i + lanes(x)
+        even += load_some(at(x, i), count - i, x) * load_some(at(y, i), count - i, x)
+        odd += load_some(at(x, j), count - j, x) * load_some(at(y, j), count - j, x)
     return total(even + odd)
 
 

@@ -124,7 +124,7 @@ def bound_slack(
             steepness = group_size(gradient, j, first, width)
             g_square = 0.0
             for k in range(first, first + width):
-                # What is left of the gradient by the subgradient that comes nearest to cancelling it.
+                # The gradient plus the subgradient that comes nearest to cancelling it.
                 kkt_error = 0.0
                 if threshold == 0:
                     kkt_error = gradient[j, k]

@@ -3,7 +3,7 @@
     phi(k, theta, x)    exp(theta_k . x) / sum_j exp(theta_j . x)
     loss                -sum_i w_i sum_k indicator(y_i, k) log phi(k, theta, x_i)
     gradient_k          sum_i w_i x_i (phi(k, theta, x_i) - indicator(y_i, k))
-    hessian_kc          sum_i w_i x_i x_i^T phi(k, theta, x_i) (indicator(k, c) - phi(c, theta, x_i))
+    hessian_kc          sum_i w_i x_i x_i^T phi_ik (indicator(k, c) - phi_ic)
 
 The reference takes one sample at a time. Here the loop over samples is innermost, so that the
 compiler can do several at once, and theta is (terms, K). `core/softmax.py` is the same again, for

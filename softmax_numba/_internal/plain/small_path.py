@@ -268,7 +268,7 @@ def _solve_one_penalty(
                 memory[_SIZE] = size
                 return True
 
-        # 2. Build the Hessian if it lacks an entry, or if the steps since the last cost twice as much.
+        # 2. Build the Hessian if it lacks an entry, or if the steps since have cost twice as much.
         step_work = n_rows * K * (2 * n_terms + 15) + 8 * size * size
         hessian_work = size * (size / 2 + 15) * (n_rows + size)
         is_old = n_steps >= 2 and memory[_AGE] * step_work >= 2 * hessian_work

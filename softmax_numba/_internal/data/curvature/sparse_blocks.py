@@ -1,0 +1,96 @@
+"""Each class's block of the Hessian on only some terms: a lasso's support, or the common ones."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ...core.sparse import Sparse
+from ...machine.threads import for_each
+from ...plain.border import ScaledRows, add_border
+from ...types import Array, Matrix
+from ..basis import Basis
+from ..rows import Rows
+from .diagonal import RowCurvatures
+from .exact import Entries
+from .sampled import class_blocks, n_blocks, symmetric
+
+_UNSURE_CLASSES = 5  # of a row, on average: they hold nearly all of its curvature
+
+
+def support_blocks(
+    rows: Rows, basis: Basis, theta: Array, entries: Entries, share: float
+) -> tuple[Matrix, Array]:
+    """Return `class_blocks` on some entries as one CSR matrix, and the true diagonal on all.
+
+    A sample would miss a rare term of sparse rows. There each class takes the rows that it is least
+    sure about, and the caller should put the true diagonal in.
+    """
+    from scipy import sparse
+
+    terms_by_class = np.split(entries.terms, entries.layout.starts[1:-1])
+    if not isinstance(rows.X, np.ndarray):
+        return _blocks_of_unsure_rows(rows, basis, theta, terms_by_class)
+    whole_blocks, diagonal = class_blocks(rows, basis, theta, share)
+    blocks = [
+        sparse.csr_array(symmetric(whole[terms][:, terms]))
+        for whole, terms in zip(whole_blocks, terms_by_class[-len(whole_blocks) :], strict=True)
+    ]
+    return _block_diagonal(blocks), diagonal
+
+
+def _blocks_of_unsure_rows(
+    rows: Rows, basis: Basis, theta: Array, terms_by_class: list[Array]
+) -> tuple[Matrix, Array]:
+    from scipy import sparse
+
+    passes = rows.passes(basis)
+    runs = RowCurvatures(passes, theta)
+    h = runs.of_all_rows()
+    K, n_rows = h.shape
+    columns = sparse.csr_array((passes.stored.values, rows.X.indices, rows.X.indptr), rows.X.shape)
+    ones = sparse.csr_array(np.ones((n_rows, 1), h.dtype))
+    terms = sparse.hstack([columns, ones], format="csr")
+    n_sure = max(0, int(n_rows - n_rows * _UNSURE_CLASSES / K))
+
+    def block(k: int) -> Matrix:
+        unsure = np.sort(np.argpartition(h[k], n_sure)[n_sure:])
+        weighted = terms[unsure][:, terms_by_class[k]]
+        weighted.data *= np.sqrt(h[k, unsure]).repeat(np.diff(weighted.indptr))
+        return (weighted.T @ weighted).tocsr()
+
+    return _block_diagonal(for_each(block, range(K), terms.nnz * K)), runs.diagonal()
+
+
+def _block_diagonal(blocks: list[Matrix]) -> Matrix:
+    """Join CSR blocks. SciPy's own way goes through coordinates, and is slower than making them."""
+    from scipy import sparse
+
+    ends = np.cumsum([0, *(block.shape[0] for block in blocks)]).tolist()
+    bands = []
+    for block, (first, stop) in zip(blocks, pairwise(ends), strict=True):
+        shifted = block.data, block.indices + first, block.indptr
+        bands.append(sparse.csr_array(shifted, (stop - first, ends[-1])))
+    return sparse.vstack(bands, format="csr")
+
+
+def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Array, Array]:
+    """Return each block of sparse rows in the columns of a few terms, and the whole diagonal.
+
+    The first is (blocks, columns + 1, common terms).
+    """
+    passes = rows.passes(basis)
+    stored = passes.stored
+    assert isinstance(stored, Sparse)
+    runs = RowCurvatures(passes, theta)
+    h = runs.of_all_rows()[-n_blocks(passes.n_classes) :]
+    # Copies, because the user's arrays may be read-only.
+    scaled = ScaledRows(np.array(stored.values, float), stored.indices.copy(), stored.indptr)
+    places = np.full(basis.n_columns + 1, -1)
+    places[common] = np.arange(len(common))
+    result = np.zeros((len(h), len(places), len(common)))
+
+    def add(k: int) -> None:
+        add_border(scaled, h[k].astype(float), places, np.empty(len(common)), result[k])
+
+    for_each(add, range(len(h)), stored.n_values * len(h) * len(common))
+    return result, runs.diagonal()
