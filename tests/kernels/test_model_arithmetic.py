@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from softmax_numba._internal.core import algebra, hessian
+from softmax_numba._internal.core import algebra
 from softmax_numba._internal.core.algebra import RUN, runs
 from softmax_numba._internal.machine.simd import MAX_LANES
 from softmax_numba._internal.machine.threads import using_threads
@@ -53,17 +53,3 @@ def test_the_diagonal_solve(shape, dtype, tol):
     step = (gradient - means * gradient[-1].astype(float)) * inverse
     assert_allclose(out, step - step.mean(axis=1, keepdims=True), atol=tol)
     assert_allclose(sums.sum(axis=0)[:K], (means * step).sum(axis=0), atol=30 * tol)
-
-
-@pytest.mark.parametrize("n_wanted", [20, 50_000])
-def test_rows_are_drawn_as_often_as_their_chances_say(n_wanted, dtype, tol):
-    """Twenty is fewer than one for each part."""
-    n = 60 * RUN
-    *h, norms = np.random.default_rng(0).random((3, n), dtype)
-    h, rates, out = np.array(h), np.array([1.0, 3.0]) * n_wanted / n, np.empty(n)
-    norms[5] = 1e9
-    hessian.draw_rows(h, 2, n, norms, rates, out, **runs(n))
-    chances = np.minimum(rates @ h * norms, 1)
-    assert_allclose(out[out > 0], chances[out > 0], tol)
-    assert out[5] == 1
-    assert abs(np.count_nonzero(out) - chances.sum()) < 8

@@ -22,8 +22,9 @@ from .unstable import emit_indirect_call, unpack_tuple
 INTEGER, RECORD, END, INT32S, INT64S, FLOAT32S, FLOAT64S, ANY_FLOATS, OTHER_ARRAY = range(9)
 
 _CONTIGUOUS_WITH_FORMAT = 0x3C  # PyBUF_C_CONTIGUOUS | PyBUF_FORMAT
-_DATA = 0  # these three are places among the words of a Py_buffer
+_DATA = 0  # these four are places among the words of a Py_buffer
 _ITEM_SIZE = 3
+_READONLY_AND_NDIM = 4  # two C ints, the second in the high half
 _FORMAT = 5
 _LITTLE_ENDIAN, _UNALIGNED, _FLOAT, _DOUBLE, _INT, _LONG, _LONG_LONG = b"<=fdilq"  # its letters
 
@@ -97,8 +98,9 @@ def _enter(args: int, kinds: Any, frame: Any, kernel: int, n_parts: int) -> floa
                     found = ANY_FLOATS if wanted == ANY_FLOATS else found
                 elif (letter == _INT) | (letter == _LONG) | (letter == _LONG_LONG):
                     found = INT32S if buffer[_ITEM_SIZE] == 4 else INT64S
+                is_scalar = buffer[_READONLY_AND_NDIM] >> 32 == 0
                 _release_buffer(buffer)
-                if found != wanted:
+                if is_scalar or found != wanted:
                     return _refuse()
             n_kinds += 1
             n_words += 1

@@ -35,8 +35,8 @@ class Parameter(NamedTuple):
             return isinstance(value, tuple)
         if self.kind == INTEGER:
             return isinstance(value, Integral)
-        is_array = isinstance(value, np.ndarray) and value.flags.c_contiguous
-        return is_array and value.dtype in _DTYPES[self.kind]
+        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        return is_array and value.flags.c_contiguous and value.dtype in _DTYPES[self.kind]
 
     def describe(self) -> str:
         if self.kind in _DTYPES:

@@ -1,5 +1,6 @@
 """Decides when a kernel may use threads, and leaves every thread setting as it was."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -180,11 +181,23 @@ def interruptibly(job: Callable[[], T], heartbeat: Callable[[], None] = lambda: 
         pool.shutdown(wait=False)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that searching them for cycles takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compiling(job: Callable[[], T]) -> T:
     """Run a compilation off the main thread: LLVM's callbacks would swallow a Ctrl-C there."""
 
     def locked() -> T:
-        with setting_up:
+        with setting_up, _collector_paused():
             return job()
 
     return interruptibly(locked, while_compiling.get())

@@ -45,7 +45,8 @@ rebuild_compiled = _private("numba.core.compiler", "CompileResult._rebuild")
 
 # Compiled code allocates nothing, so it goes without reference counts, on which threads would
 # contend. What Python never calls needs no wrapper, which would double its time to compile.
-BARE = {"_nrt": False, "no_cpython_wrapper": True}
+# And Numba's rewrites are for array expressions, of which there are none.
+BARE = {"_nrt": False, "no_cpython_wrapper": True, "no_rewrites": True}
 NO_WRAPPERS = {"no_cfunc_wrapper": True}
 CALLED_FROM_PYTHON = NO_WRAPPERS | {"no_cpython_wrapper": False}
 INLINE = NO_WRAPPERS | {"forceinline": True}
