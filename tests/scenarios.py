@@ -1,4 +1,4 @@
-"""Programs that test_processes.py runs in a new process: `python -m tests.scenarios NAME`."""
+"""Programs that tests run in a new process: `python -m tests.scenarios NAME`."""
 
 import multiprocessing
 import os
@@ -8,15 +8,18 @@ import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numba
 import numpy as np
 import pytest
+from numba.core import event
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
+from softmax_numba._internal.data.passes import Passes
 
-from .helpers import make_data, solver_log
+from .helpers import make_data, make_table, solver_log
 
 X, Y = make_data(20_000, 20, 5)  # large enough for the parallel kernels
 
@@ -69,6 +72,116 @@ def own_limit_in_another_thread():
         assert set(pool.submit(limited).result()) == {1}
 
 
+def blas_during_a_fit():
+    seen = set()
+
+    def note(*args, loss_gradient=Passes.loss_gradient):
+        seen.update(settings()[0])
+        return loss_gradient(*args)
+
+    with mock.patch.object(Passes, "loss_gradient", note):
+        sn.fit(X[:100], Y[:100])
+    return seen
+
+
+def another_threads_limit():
+    """BLAS is held to one thread all the same, and that thread's limit is then put back."""
+    before = settings()
+    with ThreadPoolExecutor(1) as other:
+        limit = other.submit(lambda: threadpool_limits(2, "blas").__enter__()).result()
+        assert set(settings()[0]) == {2}
+        assert blas_during_a_fit() == {1}
+        assert set(settings()[0]) == {2}
+        other.submit(limit.__exit__, None, None, None).result()
+    assert settings() == before
+
+
+def assert_true_in_a_child(job):
+    if (child := os.fork()) == 0:
+        signal.alarm(100)  # ends a child that hangs
+        is_true = False
+        try:
+            is_true = job()
+        finally:
+            os._exit(not is_true)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def fork_while_another_thread_fits():
+    expected = answer(), settings()
+    is_over = threading.Event()
+    is_fitting = threading.Event()
+
+    def note(*args, loss_gradient=Passes.loss_gradient):
+        is_fitting.set()
+        return loss_gradient(*args)
+
+    def keep_fitting():
+        while not is_over.is_set():
+            assert answer() == expected[0]
+
+    with mock.patch.object(Passes, "loss_gradient", note), ThreadPoolExecutor(1) as other:
+        fitting = other.submit(keep_fitting)
+        try:
+            for _ in range(8):
+                is_fitting.clear()
+                assert is_fitting.wait(100)
+                assert_true_in_a_child(lambda: (answer(), settings()) == expected)
+        finally:
+            is_over.set()
+        fitting.result()
+
+
+def predicts():
+    return sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
+
+
+class InterruptingCompiler(event.Listener):
+    """Presses Ctrl-C some times, from inside the first compilation and so with its locks held."""
+
+    def __init__(self, n_presses):
+        self.n_presses = n_presses
+
+    def on_start(self, _):
+        while self.n_presses:
+            self.n_presses -= 1
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(1)
+
+    def on_end(self, _):
+        pass
+
+
+def fork_after_an_interrupted_compilation():
+    """Needs an empty cache. The second Ctrl-C comes while the fork waits for the compiler."""
+    with event.install_listener("numba:run_pass", InterruptingCompiler(2)):
+        with pytest.raises(KeyboardInterrupt):
+            predicts()
+        assert_true_in_a_child(predicts)
+    assert predicts()
+
+
+def every_kind_of_call():
+    """Needs a full cache."""
+    from scipy import sparse
+
+    table, labels = make_table()
+    with event.install_recorder("numba:run_pass") as compiled:
+        for form in (np.asarray, sparse.csr_array):
+            for dtype in (np.float64, np.float32):
+                for y in (Y, Y > 1):
+                    data = form(X.astype(dtype))
+                    sn.fit(data, y).predict_log_proba(data)
+                    sn.fit(data, y, l1_ratio=1, grouped=True)
+                sn.gradient(np.ones((5, 20)), data, Y)
+        sn.fit(*make_data(5000, 150, 6))
+        sn.fit(*make_data(40, 600, 4), l1_ratio=1, grouped=True)
+        sn.fit_cv(table, labels, l1_ratio=1)
+        sn.infer(table, labels).marginal_effects()
+        sn.gradient_descent(X[:100], Y[:100], 5)
+    assert not compiled.buffer, compiled.buffer[0][1].data
+
+
 def children():
     expected = answer()
     assert numba.threading_layer() == os.environ["NUMBA_THREADING_LAYER"]
@@ -109,8 +222,8 @@ def interrupts():
 
 def interrupt_while_compiling():
     """Needs an empty cache."""
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    interrupting = event.install_listener("numba:run_pass", InterruptingCompiler(1))
+    with interrupting, pytest.raises(KeyboardInterrupt):
         sn.fit(X[:100], Y[:100])
     assert sn.fit(X[:100], Y[:100]).converged
 

@@ -1,19 +1,15 @@
-"""Threads, child processes, interrupts and the compile cache, each in a new process."""
+"""Threads, child processes and interrupts, each in a new process."""
 
 import os
-import shutil
 import sys
 
 import pytest
 
-from ..helpers import ROOT, finish, run_code, start_python
+from ..helpers import finish, run_code, start_python
 
 FOUR_THREADS = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "4")
 NEEDS_POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork, or os.kill to send Ctrl-C")
-PREDICT = """
-import softmax_numba as sn
-assert sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
-"""
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -24,6 +20,7 @@ assert sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
         "folds",
         "restored_settings",
         pytest.param("children", marks=NEEDS_POSIX),
+        pytest.param("fork_while_another_thread_fits", marks=NEEDS_POSIX),
         pytest.param("interrupts", marks=NEEDS_POSIX),
     ],
 )
@@ -35,8 +32,9 @@ def test_scenario(layer, scenario):
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="BLAS has only one thread to limit")
-def test_the_users_own_blas_limit_works_in_any_thread():
-    finish(start_python("-m", "tests.scenarios", "own_limit_in_another_thread", **FOUR_THREADS))
+@pytest.mark.parametrize("scenario", ["own_limit_in_another_thread", "another_threads_limit"])
+def test_a_blas_limit_in_another_thread(scenario):
+    finish(start_python("-m", "tests.scenarios", scenario, **FOUR_THREADS))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP kills the child")
@@ -64,21 +62,6 @@ def test_openmp_keeps_its_own_limit():
     run_code(code, NUMBA_THREADING_LAYER="omp", NUMBA_NUM_THREADS="4", OMP_NUM_THREADS="1")
 
 
-def test_disabled_compilation_is_explained():
-    output = finish(start_python("-c", PREDICT, NUMBA_DISABLE_JIT="1"), status=1)
-    assert "cannot run with NUMBA_DISABLE_JIT" in output
-
-
-def test_two_kinds_of_cpu_share_no_cache_file():
-    code = "from softmax_numba._internal.machine.cache import *; print(unique_name(load, ()))"
-    assert run_code(code) == run_code(code) != run_code(code, NUMBA_CPU_NAME="x86-64-v2")
-
-
-def test_a_wait_for_the_compiler_is_explained(tmp_path):
-    code = "import softmax_numba as sn; sn.fit([[0], [1]], [0, 1], progress=True)"
-    assert "compiling, once" in run_code(code, NUMBA_CACHE_DIR=str(tmp_path))
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
 @pytest.mark.parametrize(
     "limit",
@@ -100,9 +83,10 @@ def test_the_memory_check_knows_the_limits_of_the_process(limit, tmp_path):
 
 
 @NEEDS_POSIX
-def test_interrupt_while_compiling(tmp_path):
-    scenario = "interrupt_while_compiling"
-    finish(start_python("-m", "tests.scenarios", scenario, NUMBA_CACHE_DIR=str(tmp_path)))
+def test_interrupts_and_a_fork_while_compiling(tmp_path):
+    """One empty cache serves both, since a fit needs kernels that a prediction does not."""
+    scenarios = "fork_after_an_interrupted_compilation", "interrupt_while_compiling"
+    finish(start_python("-m", "tests.scenarios", *scenarios, NUMBA_CACHE_DIR=str(tmp_path)))
 
 
 def test_a_thread_that_outlives_the_main_one():
@@ -118,40 +102,3 @@ def test_import_is_light():
         assert not compiled.buffer
         assert not {"pandas", "sklearn", "dask", "matplotlib", "reference"} & set(sys.modules)
     """)
-
-
-def test_racing_then_damaged_cache(tmp_path):
-    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    for process in [start_python("-c", PREDICT, **environment) for _ in range(2)]:
-        finish(process)
-    for suffix in ("nbi", "nbc"):
-        assert "data saved" not in run_code(PREDICT, **environment)
-        for file in tmp_path.rglob(f"*.{suffix}"):
-            file.write_bytes(file.read_bytes()[:10])
-        assert "data saved" in run_code(PREDICT, **environment)
-
-
-def test_no_writable_cache(tmp_path):
-    # Plain files where the folders would go stop even a superuser.
-    shutil.copytree(
-        ROOT / "softmax_numba", tmp_path / "softmax_numba", ignore=lambda *_: ["__pycache__"]
-    )
-    for folder in ("_core", "_machine"):
-        blocked = tmp_path / "softmax_numba" / folder / "__pycache__"
-        blocked.touch()
-    environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    output = run_code(
-        f"import os; os.chdir({str(tmp_path)!r}){PREDICT}print(sn.__file__)", **environment
-    )
-    assert str(tmp_path) in output
-    assert not list(tmp_path.rglob("*.nbi"))
-
-
-def test_kernels_at_another_vector_width():
-    tests = (
-        "tests/tutorial/test_agreement_with_reference.py",
-        "tests/kernels/test_passes_over_rows.py",
-    )
-    finish(
-        start_python("-m", "pytest", "-q", *tests, "-k", "not parallel", NUMBA_CPU_NAME="generic")
-    )

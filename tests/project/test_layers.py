@@ -1,6 +1,7 @@
 """Imports run one way: down the list in docs/internals.md."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -9,30 +10,51 @@ import pytest
 from ..helpers import ROOT
 
 PACKAGE = ROOT / "softmax_numba"
-LAYERS = ["_api", "_inference", "_model", "_inputs", "_solver", "_data", "_core", "_machine"]
-SHARED = ["_errors", "_lazy", "_types"]
+INTERNAL = PACKAGE / "_internal"
+PUBLIC = ""  # the modules outside `_internal`, whose classes `api` makes
+LAYERS = [
+    "api",
+    PUBLIC,
+    "stored",
+    "inference",
+    "model",
+    "inputs",
+    "solver",
+    "data",
+    "plain",
+    "core",
+    "machine",
+]
+SHARED = ["errors", "lazy", "types"]
 
 
 def layers_imported_by(source, package):
-    """The top-level package counts as the layer "", which is above them all."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [alias.name for alias in node.names]
             if isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), package)
                 names = [f"{module}.{name}" for name in names]
-            yield from (f"{n}.".split(".")[1] for n in names if n.split(".")[0] == PACKAGE.name)
+            for parts in (name.split(".") for name in names):
+                if parts[0] == PACKAGE.name:
+                    yield parts[2] if parts[1:2] == [INTERNAL.name] else PUBLIC
+
+
+def layers_used_in(file):
+    package = ".".join(file.parent.relative_to(ROOT).parts)
+    return set(layers_imported_by(file.read_text("utf-8"), package))
 
 
 @pytest.mark.parametrize(
     "source, layer",
     [
-        ("import os, softmax_numba._internal.api.fit as f", "_api"),
-        ("def f():\n import softmax_numba", ""),
-        ("from softmax_numba._internal.api import fit", "_api"),
-        ("from .. import _api", "_api"),
-        ("from .._api.fit import fit", "_api"),
-        ("from .dense import Dense", "_core"),
+        ("import os, softmax_numba._internal.api.fit as f", "api"),
+        ("def f():\n import softmax_numba", PUBLIC),
+        ("from ...model import Model", PUBLIC),
+        ("from softmax_numba._internal.api import fit", "api"),
+        ("from .. import api", "api"),
+        ("from ..api.fit import fit", "api"),
+        ("from .dense import Dense", "core"),
     ],
 )
 def test_every_way_to_import_is_seen(source, layer):
@@ -40,18 +62,33 @@ def test_every_way_to_import_is_seen(source, layer):
 
 
 def test_every_folder_is_a_layer():
-    assert {file.parent.name for file in PACKAGE.glob("*/*.py")} == set(LAYERS)
+    assert {file.parent.name for file in PACKAGE.glob("*/*.py")} == {INTERNAL.name}
+    assert {file.parent.name for file in INTERNAL.glob("*/*.py")} == set(LAYERS) - {PUBLIC}
+    assert {file.stem for file in INTERNAL.glob("*.py")} == {"__init__", *SHARED}
 
 
-def test_no_import_runs_upward():
-    for depth, layer in enumerate(LAYERS):
-        allowed = {*LAYERS[depth:], *SHARED, *[""] * (depth == 0)}  # for a public name in a hint
-        for file in (PACKAGE / layer).glob("*.py"):
-            source = file.read_text("utf-8")
-            assert set(layers_imported_by(source, f"softmax_numba.{layer}")) <= allowed, file
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer != PUBLIC])
+def test_no_import_runs_upward(layer):
+    allowed = {*LAYERS[LAYERS.index(layer) :], *SHARED}
+    for file in (INTERNAL / layer).rglob("*.py"):
+        assert layers_used_in(file) <= allowed, file
+
+
+def test_the_shared_modules_need_no_layer():
     for name in SHARED:
-        source = (PACKAGE / f"{name}.py").read_text("utf-8")
-        assert set(layers_imported_by(source, "softmax_numba")) <= set(SHARED), name
+        assert layers_used_in(INTERNAL / f"{name}.py") <= set(SHARED), name
+
+
+def test_only_core_and_plain_define_compiled_code():
+    """The cache's key covers no other folder's source, and `precompile` looks nowhere else."""
+    compiling = re.compile(r"^\s*(from|import) numba\b|^@(kernel|compiled)|= compiled\(", re.M)
+    users = {
+        file.relative_to(PACKAGE).as_posix()
+        for file in PACKAGE.rglob("*.py")
+        if compiling.search(file.read_text("utf-8"))
+        and file.parent.name not in ("core", "plain", "machine")
+    }
+    assert not users
 
 
 def test_private_numba_names_are_in_one_file():
@@ -61,9 +98,9 @@ def test_private_numba_names_are_in_one_file():
 
 def test_inference_has_no_import_cycle():
     needs = {}
-    for file in (PACKAGE / "_inference").glob("*.py"):
+    for file in (INTERNAL / "inference").glob("*.py"):
         nodes = ast.walk(ast.parse(file.read_text("utf-8")))
         siblings = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.level == 1]
         needs[file.stem] = [node.module or node.names[0].name for node in siblings]
     order = list(TopologicalSorter(needs).static_order())  # raises CycleError
-    assert order.index("display") < order.index("result")
+    assert order.index("estimate") < order.index("fitting")

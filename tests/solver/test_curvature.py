@@ -9,7 +9,7 @@ from softmax_numba._internal.data import curvature
 from softmax_numba._internal.data.rows import Rows
 from softmax_numba._internal.data.summary import summarise
 from softmax_numba._internal.data.targets import Targets
-from softmax_numba._internal.solver.curvature import Diagonal
+from softmax_numba._internal.solver.curvature import Diagonal, restore_missed
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
 
@@ -55,10 +55,11 @@ def test_sampled_blocks_are_close_despite_outliers():
     X[:5, 0] = 300
     rows = Rows(X, Targets.of_labels(y, 3), np.ones(len(y)))
     objective = Objective.unpenalised(rows, summarise(rows, 3), True)
-    sampled = objective.class_blocks(objective.start(), 1000)[:, :, : X.shape[1] + 1]
+    arguments = rows, objective.basis, objective.start(), 0.05
+    sampled = curvature.class_blocks(*arguments)[0][:, :, : X.shape[1] + 1]
     exact = np.einsum("kjkl->kjl", objective.hessian(objective.start()))
     assert_allclose(np.tril(sampled), np.tril(exact), atol=0.15 * exact.max())
-    pooled = objective.pooled_block(objective.start(), 1000)[0]
+    pooled = curvature.pooled_block(*arguments)[0]
     assert_allclose(pooled, exact.sum(axis=0), atol=0.15 * exact.sum(axis=0).max())
 
 
@@ -72,7 +73,8 @@ def test_a_column_that_the_sample_misses_keeps_its_curvature():
     theta[1, 0] = 14 / objective.basis.scale[1]
     missed, diagonal = curvature.class_blocks(rows, objective.basis, theta, 0.05)
     assert (missed[:, 1, 1] < diagonal[1] / 4).all()
-    assert_allclose(objective.class_blocks(theta, 1000)[:, 1, 1], diagonal[1])
+    restore_missed(np.einsum("kjj->jk", missed[:, :, : len(theta)]), diagonal)
+    assert_allclose(missed[:, 1, 1], diagonal[1])
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])
@@ -90,7 +92,7 @@ def test_the_ridge_and_diagonal_curvature(shape):
         means = np.append(h @ Z[:, :-1] / h.sum(), 0)
         centring = np.eye(len(theta)) - np.outer(means, np.eye(len(theta))[-1])
         steps.append(centring.T @ (centring @ slopes / (h @ (Z - means) ** 2 + ridge[:, 0])))
-    assert_allclose(diagonal.solve(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
+    assert_allclose(diagonal.inverse_times(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
 
 
 @pytest.mark.parametrize("K", [2, 3, 4])

@@ -87,7 +87,7 @@ class Passes:
         """Return the loss, summed over the rows, and its gradient."""
         sums = self.new_sums(len(theta) * self.width)
         loss = self.run(softmax.gradient, self.pad(theta), sums)
-        (gradient,) = self.add_parts(sums, len(theta))
+        gradient = self.add_parts(sums, len(theta))[0]
         return loss, self.with_signs(gradient)
 
     def pad(self, theta: Array) -> Array:
@@ -138,7 +138,7 @@ class Passes:
         """Return the sum of the parts, as a stack of one or two matrices shaped like theta."""
         K = self.n_classes
         n_parts, size = sums.shape
-        n_matrices = size // (n_terms * self.width) if n_terms else 2
+        n_matrices = size // (n_terms * self.width) if n_terms else 2  # both are empty
         if self.has_one_score:  # the same for both classes, until `with_signs`
             return sums.sum(axis=0).reshape(n_matrices, n_terms, 1).repeat(K, axis=2)
         if n_parts == 1 and size < algebra.RUN:

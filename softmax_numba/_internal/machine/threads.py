@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
@@ -58,8 +58,12 @@ setting_up = threading.RLock()
 
 
 def _before_fork() -> None:
-    setting_up.acquire()
-    _process.blas_lock.acquire()
+    for lock in (setting_up, _process.blas_lock):
+        is_held = False
+        while not is_held:
+            # Python would ignore a Ctrl-C that was raised here, and fork without the lock.
+            with suppress(KeyboardInterrupt):
+                is_held = lock.acquire()
 
 
 def _after_fork_in_parent() -> None:
