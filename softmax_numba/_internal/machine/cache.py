@@ -18,14 +18,18 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba import config
+from llvmlite import binding
+from numba import config, njit
 
 from .simd import CPU, Typed
 from .unstable import (
     BARE,
+    NO_WRAPPERS,
     AppDirs,
     CFunc,
     NullCache,
+    QuickCompiler,
+    address_of,
     dumps,
     rebuild_compiled,
     reduce_compiled,
@@ -43,7 +47,7 @@ _unsaved: dict[str, bytes] = {}  # by file name: what this process compiled, and
 
 @cache
 def _environment() -> str:
-    """All that decides the machine code, apart from the function and its signature."""
+    """Return all that decides the machine code, apart from the function and its signature."""
     package = Path(__file__).parents[1]
     files = sorted(file for name in _COMPILED for file in package.glob(f"{name}/*.py"))
     sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
@@ -52,13 +56,13 @@ def _environment() -> str:
 
 
 def unique_name(function: Callable[..., Any], signature: Typed) -> str:
-    """A name for the function's symbol and file, which no other machine code shares."""
+    """Return a name for the function's symbol and file, which no other machine code shares."""
     identity = f"{_environment()} {function.__module__} {signature}"
     return f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def cache_folders() -> list[Path]:
-    """Where machine code is looked for. It is written to the first that allows it."""
+    """Return where machine code is looked for. It is written to the first that allows it."""
     if config.CACHE_DIR:
         return [Path(config.CACHE_DIR, "softmax_numba")]
     users_own = AppDirs(appname="numba", appauthor=False).user_cache_dir
@@ -132,21 +136,47 @@ def _require_compiler() -> None:
         )
 
 
+def _copy(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Return the function under another name, from which Numba makes its own symbols."""
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = name
+    return copy
+
+
 @cache
-def native(function: Callable[..., Any], signature: Typed, may_reorder: bool = False) -> Typed:
+def c_function(function: Callable[..., Any], signature: Typed) -> Typed:
     """Compile a function with C's calling convention, to last as long as the process."""
     _require_compiler()
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = unique_name(function, signature)
-    options = OPTIONS | {"fastmath": {"contract", "reassoc"}} if may_reorder else OPTIONS
-    compiled = CFunc(twin, (signature.args, signature.return_type), {}, options)
-    set_cache(compiled, _CacheEntry(twin.__qualname__))
+    name = unique_name(function, signature)
+    types = signature.args, signature.return_type
+    compiled = CFunc(_copy(function, name), types, {}, OPTIONS, QuickCompiler)
+    set_cache(compiled, _CacheEntry(name))
     compiled.compile()
     return compiled
 
 
+@cache
+def define_symbol(
+    name: str, function: Callable[..., Any], signature: Typed, may_reorder: bool = False
+) -> Typed:
+    """Compile a function that only compiled code calls, by this name, and keep it alive.
+
+    It has Numba's calling convention, since a wrapper for C's would take as long to compile as most
+    of these functions do.
+    """
+    _require_compiler()
+    options = OPTIONS | NO_WRAPPERS
+    if may_reorder:
+        options["fastmath"] = {"contract", "reassoc"}
+    jitted = njit(_copy(function, name), pipeline_class=QuickCompiler, **options)
+    set_cache(jitted, _CacheEntry(name))
+    jitted.compile(signature)
+    binding.add_symbol(name, address_of(jitted))
+    return jitted
+
+
 def load(jitted: Typed, signature: Typed) -> None:
-    """Compile an `njit` function in place."""
+    """Compile an `njit` function that Python calls, in place."""
     _require_compiler()
     jitted.py_func.__qualname__ = unique_name(jitted.py_func, (signature, config.BOUNDSCHECK))
     set_cache(jitted, _CacheEntry(jitted.py_func.__qualname__))

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .cache import native
+from .cache import c_function
 from .simd import POINTER, Ir, Typed, address, at, emit_load
 from .unstable import emit_indirect_call, unpack_tuple
 
@@ -123,4 +123,4 @@ def entrance() -> Callable[[tuple[Any, ...], bytes, Frame, int, int], float]:
     """
     signature = types.float64(_INTP, _BYTES, _WORDS, _INTP, _INTP)
     words = ctypes.py_object, ctypes.c_char_p, ctypes.c_void_p, _WORD, _WORD
-    return ctypes.PYFUNCTYPE(ctypes.c_double, *words)(native(_enter, signature).address)
+    return ctypes.PYFUNCTYPE(ctypes.c_double, *words)(c_function(_enter, signature).address)

@@ -10,17 +10,16 @@ from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
-from llvmlite import binding
 from numba import from_dtype, types
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from . import threads
-from .cache import OPTIONS, native, unique_name
+from .cache import OPTIONS, c_function, define_symbol, unique_name
 from .calls import ANY_FLOATS, END, MAX_WORDS, entrance, new_frame
 from .parallel import run_in_parallel
 from .parameters import Parameter, mismatch, parameters_of
-from .simd import Ir, Typed, emit_call
-from .unstable import INLINE
+from .simd import Ir, Typed
+from .unstable import INLINE, emit_numba_call
 
 # Pointers. Python passes C-contiguous arrays for them.
 Reals: TypeAlias = Annotated[Any, "to numbers in the kernel's precision"]
@@ -45,7 +44,7 @@ class _Symbol(NamedTuple):
     """A routine that has been compiled for some argument types."""
 
     name: str
-    return_type: Typed
+    signature: Typed
 
 
 _versions: dict[Function, tuple[Function, ...]] = {}  # of each routine
@@ -69,11 +68,11 @@ def routine(*versions: Function) -> Any:
         return _symbols[handle, tuple(map(types.unliteral, argument_types))]
 
     def result(*args: Typed) -> Typed:
-        return symbol(args).return_type
+        return symbol(args).signature.return_type
 
     def lower(context: Typed, builder: Ir, signature: Typed, args: Ir) -> Ir:
-        returned = context.get_value_type(signature.return_type)
-        return emit_call(builder, symbol(signature.args).name, returned, *args)
+        callee = symbol(signature.args)
+        return emit_numba_call(context, builder, callee.name, callee.signature, args)
 
     result.__wrapped__ = versions[0]  # type: ignore[attr-defined]  # Numba reads the parameters
     type_callable(handle)(lambda _: result)
@@ -100,17 +99,17 @@ def _record(record: type, known: Known) -> Typed:
     return types.BaseTuple.from_types(fields, record)
 
 
-def _load(function: Function, known: Known) -> int:
-    """Compile a function, after the routines that it calls, and return its address."""
+def _define_routines(function: Function, known: Known) -> None:
+    """Compile the routines that a function calls, each after its own."""
     named = (function.__globals__.get(name) for name in function.__code__.co_names)
     for handle in filter(callable, named):
         for version in _versions.get(handle, ()):
             signature = _signature(version, known)
             if signature is not None and (handle, signature.args) not in _symbols:
                 name = unique_name(version, signature)
-                binding.add_symbol(name, _load(version, known))
-                _symbols[handle, signature.args] = _Symbol(name, signature.return_type)
-    return int(native(function, _signature(function, known)).address)
+                _define_routines(version, known)
+                define_symbol(name, version, signature)
+                _symbols[handle, signature.args] = _Symbol(name, signature)
 
 
 class Variant(NamedTuple):
@@ -184,12 +183,15 @@ class Kernel:
         if variant.holder in _storages:
             known[variant.holder] = _record(variant.holder, known)
         _part, _thread, *names, _return = self._function.__annotations__
+        signature = _signature(self._function, known)
         parameters: list[Parameter] = []
-        for name, numba_type in zip(names, _signature(self._function, known).args[2:], strict=True):
+        for name, numba_type in zip(names, signature.args[2:], strict=True):
             parameters += parameters_of(self._name, name, numba_type)
         assert len(parameters) <= MAX_WORDS
         kinds = bytes([parameter.kind for parameter in parameters] + [END])
-        return _MachineCode(_load(self._function, known), parameters, kinds, entrance())
+        _define_routines(self._function, known)
+        address = c_function(self._function, signature).address
+        return _MachineCode(address, parameters, kinds, entrance())
 
 
 kernel: Callable[[Function], Kernel] = Kernel

@@ -2,7 +2,7 @@
 
 Numba would copy a helper into each caller and optimise it again there, at every level of calls.
 That takes three times as long as compiling each once, and calling it by its address, as is done
-here. Under NUMBA_BOUNDSCHECK=1 they are left to Numba, so that an IndexError reaches Python.
+here. An exception still reaches Python, such as the IndexError of NUMBA_BOUNDSCHECK=1.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,16 +10,15 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
 
-from llvmlite import binding
 from numba import config, njit, types
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import lower_builtin, type_callable
 
 from ..types import Array
 from . import lapack, threads
-from .cache import OPTIONS, load, native, unique_name
+from .cache import OPTIONS, define_symbol, load, unique_name
 from .references import Reference
-from .simd import Ir, Typed, emit_call
-from .unstable import CALLED_FROM_PYTHON, NO_WRAPPERS
+from .simd import Ir, Typed
+from .unstable import CALLED_FROM_PYTHON, QuickCompiler, emit_numba_call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,16 +37,13 @@ _helpers: dict[Callable[..., Any], bool] = {}  # whether each may reorder its su
 def helper(function: Function, may_reorder: bool = False) -> Function:
     """Let compiled code call a function. Called from Python, it runs as Python."""
     _helpers[function] = may_reorder
-    if config.BOUNDSCHECK:
-        return register_jitable(**OPTIONS | NO_WRAPPERS)(function)
     signature = _helper_signature(function)
 
     def typer(*_: Typed) -> Typed:
         return signature
 
     def emit(context: Typed, builder: Ir, _: Typed, args: Ir) -> Ir:
-        returned = context.get_value_type(signature.return_type)
-        return emit_call(builder, unique_name(function, signature), returned, *args)
+        return emit_numba_call(context, builder, _symbol(function), signature, args)
 
     typer.__wrapped__ = function  # type: ignore[attr-defined]  # Numba reads the parameters
     type_callable(function)(lambda _: typer)
@@ -84,11 +80,12 @@ class compiled:
         lapack.link()
         if function not in _helpers:
             helper(function)
-        if not config.BOUNDSCHECK:
-            _link(function)
+        _link(function)
         shell = FunctionType(_shell.__code__, {"_function": function}, function.__name__)
         shell.__module__ = function.__module__
-        jitted = njit(shell, nogil=True, **OPTIONS | CALLED_FROM_PYTHON)
+        jitted = njit(
+            shell, nogil=True, pipeline_class=QuickCompiler, **OPTIONS | CALLED_FROM_PYTHON
+        )
         *parameters, _returned = function.__annotations__.values()
         load(jitted, (types.BaseTuple.from_types(tuple(map(_numba_type, parameters))),))
         jitted.disable_compile()  # an array of another type is then a TypeError
@@ -105,12 +102,14 @@ def _shell(args: tuple[Any, ...]) -> Any:
 
 @cache
 def _link(function: Callable[..., Any]) -> None:
-    """Compile a helper, after those that it calls, and tell LLVM its address."""
+    """Compile a helper, after those that it calls."""
     for callee in _callees(function):
         _link(callee)
-    signature = _helper_signature(function)
-    address = native(function, signature, _helpers[function]).address
-    binding.add_symbol(unique_name(function, signature), address)
+    define_symbol(_symbol(function), function, _helper_signature(function), _helpers[function])
+
+
+def _symbol(function: Callable[..., Any]) -> str:
+    return unique_name(function, (_helper_signature(function), config.BOUNDSCHECK))
 
 
 def _callees(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:

@@ -29,7 +29,10 @@ while_compiling: ContextVar[Callable[[], None]] = ContextVar("waiting", default=
 
 
 def _inherits_openmp() -> bool:
-    """GNU OpenMP kills a forked child that enters its parent's pool."""
+    """Return whether this is a forked child whose parent used GNU OpenMP.
+
+    That kills a child that enters its parent's pool.
+    """
     try:
         if sys.platform != "linux" or numba.threading_layer() != "omp":
             return False
@@ -111,7 +114,7 @@ def start_pool() -> None:
 
 
 def thread_count(work: float) -> int:
-    """How many threads a job of this size should use."""
+    """Return how many threads a job of this size should use."""
     if work < PARALLEL_WORK:
         return 1
     requested = _requested.get()
@@ -119,7 +122,8 @@ def thread_count(work: float) -> int:
     if limit == 1 or not _process.pool_is_usable:
         return 1
     start_pool()
-    return int(min(limit, numba.config.NUMBA_NUM_THREADS if requested else numba.get_num_threads()))
+    available = numba.config.NUMBA_NUM_THREADS if requested else numba.get_num_threads()
+    return int(min(limit, available))
 
 
 @contextmanager
@@ -209,7 +213,7 @@ def compiling(job: Callable[[], T]) -> T:
 
 @cache
 def _blas(is_shared: bool) -> list[LibController]:
-    """The BLAS libraries with one limit for the process, or those with one for each thread."""
+    """Return the BLAS libraries with one limit for the process, or those with one for each thread."""
     with setting_up:
         import scipy.linalg  # the controller sees only libraries that are already loaded
         import scipy.sparse  # noqa: F401  (so that no fit imports it while another thread forks)

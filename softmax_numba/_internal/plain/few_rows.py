@@ -53,6 +53,7 @@ def _scores_start(rows: FewRows, k: int) -> int:
 
 @summing
 def _product(x: Vector, weights: Vector, scores: Vector, mean: Vector) -> float:
+    """Return sum_i x_i weights_i (scores_i - mean_i)."""
     total = 0.0
     for i in range(len(x)):
         total += x[i] * weights[i] * (scores[i] - mean[i])

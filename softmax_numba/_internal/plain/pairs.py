@@ -23,6 +23,8 @@ class SparseRows(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """Room for one row's values, and for the two factors of the full terms' product."""
+
     slots: Positions  # of one row's values, with those of the full terms first
     values: Vector
     full_products: Grid  # (rows, pairs of full terms)

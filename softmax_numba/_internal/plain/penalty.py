@@ -15,6 +15,8 @@ NOISE_IN_EPSILONS = 90  # how many roundings of its parts a sum is allowed to be
 
 
 class Strengths(NamedTuple):
+    """The numbers in R."""
+
     ridge: Vector  # for each term
     lasso: Vector
     width: int
@@ -41,6 +43,7 @@ def group_size(values: Grid, j: int, first: int, width: int) -> float:
 
 @compiled
 def lasso_value(theta: Grid, penalty: Strengths) -> float:
+    """Return sum_j lasso_j sum_g |theta_jg|."""
     value = 0.0
     for j in range(len(theta)):
         for first in range(0, theta.shape[1], penalty.width):
@@ -161,8 +164,11 @@ def bound_slack(
     # 2. Move Q part of the way to the targets. That scales G into the thresholds, where R* is zero.
     scale = 1 / largest_kkt_ratio
     at_scaled = value + scale * g_dot_theta + _cost_of_moving(1 - scale, distances)
-    slack = smooth_slack + (at_gradient if at_gradient < at_scaled else at_scaled)
-    return 0.0 if slack < 0 else slack, rounding
+    lasso_slack = at_gradient if at_gradient < at_scaled else at_scaled
+    slack = smooth_slack + lasso_slack
+    if slack < 0:  # only rounding error can make it so
+        slack = 0.0
+    return slack, rounding
 
 
 proof_slack = compiled(bound_slack)

@@ -126,6 +126,7 @@ def fill_hessian(
 def _scale_terms(
     rows: SmallRows, terms: Positions, classes: Positions, is_within_class: bool, scaled: Grid
 ) -> None:
+    """Give each entry the row x sqrt(w p (1 - p)) if within a class, or else x p sqrt(w)."""
     factors = rows.work[0]
     for a in range(len(terms)):
         if a == 0 or classes[a] != classes[a - 1]:

@@ -30,6 +30,8 @@ _MOST_ACTIVE_SET_STEPS = 200
 
 
 class Limits(NamedTuple):
+    """What each fit must reach, and when to give up."""
+
     gap: float  # to be proven, as a share of the objective
     n_steps: int  # at one penalty
     candidate: float  # a zero whose slope is this share of its threshold may leave zero soon
@@ -70,6 +72,8 @@ class Intercepts(NamedTuple):
 
 
 class Fits(NamedTuple):
+    """A run of penalties, and room for the result at each."""
+
     strengths: Vector  # the penalties to solve for
     thetas: Stack
     endings: Grid
@@ -89,6 +93,7 @@ def _add_penalty(point: Iterate) -> float:
 
 @summing
 def _chi_square(indicator: Vector, p: Vector, weights: Vector) -> float:
+    """Return one class's sum of w (y - p)^2 / p."""
     total = 0.0
     for i in range(len(p)):
         total += weights[i] * (indicator[i] - p[i]) * (indicator[i] - p[i]) / (p[i] + 1e-300)
@@ -145,7 +150,7 @@ def _forecast_gap(point: Iterate, loss: float, chi_square: float) -> float:
     """Return about what `_proven_gap` would, without reading the rows."""
     noise = point.noise[-1, 0]
     point.noise[-1, 0] = math.inf  # the proof's own step deals with the intercepts
-    distances = Distances(loss, 0.0, chi_square)
+    distances = Distances(loss=loss, divergence=0.0, chi_square=chi_square)
     slack, _ = bound_slack(point.theta, point.gradient, point.noise, point.penalty, distances)
     point.noise[-1, 0] = noise
     return slack
@@ -185,6 +190,7 @@ def _lacks_candidates(point: Iterate, candidates: Candidates, size: int) -> bool
 
 @helper
 def _build_hessian(rows: SmallRows, point: Iterate, candidates: Candidates, size: int) -> None:
+    """Fill the Hessian of the loss and the ridge on the candidates, and discard its old factor."""
     hessian = candidates.quadratic.hessian
     terms = candidates.terms[:size]
     fill_hessian(rows, terms, candidates.classes, candidates.scaled, hessian)
@@ -207,16 +213,16 @@ def _centred_quadratic(point: Iterate, candidates: Candidates, size: int) -> Qua
         room.slopes[a] = point.gradient[j, k]
         room.thresholds[a] = point.penalty.lasso[j]
     return Quadratic(
-        room.hessian,
-        size,
-        room.start[:size],
-        room.move[:size],
-        room.slopes[:size],
-        room.thresholds[:size],
-        room.factor,
-        room.active,
-        room.n_active,
-        room.work,
+        hessian=room.hessian,
+        n_groups=size,
+        start=room.start[:size],
+        move=room.move[:size],
+        slopes=room.slopes[:size],
+        thresholds=room.thresholds[:size],
+        factor=room.factor,
+        active=room.active,
+        n_active=room.n_active,
+        work=room.work,
     )
 
 
