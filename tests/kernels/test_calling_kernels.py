@@ -78,6 +78,12 @@ def test_a_kernel_for_sparse_rows_refuses_dense_ones():
         add_sparse_hessian(rows.passes(basis).stored)
 
 
+def test_the_proof_refuses_float32():
+    rows, basis, theta, *_ = make_rows((5, 2, 3), "dense", np.float32)
+    with pytest.raises(TypeError, match="cannot start with Dense of float32"):
+        rows.dual_gradient(basis, theta, theta, False)
+
+
 def test_a_kernel_cannot_have_a_float_parameter():
     @kernel
     def scale(part: int, thread: int, x: Reals, factor: float) -> None:

@@ -81,7 +81,7 @@ def test_the_shared_modules_need_no_layer():
 
 def test_only_core_and_plain_define_compiled_code():
     """The cache's key covers no other folder's source, and `precompile` looks nowhere else."""
-    compiling = re.compile(r"^\s*(from|import) numba\b|^@(kernel|compiled)|= compiled\(", re.M)
+    compiling = re.compile(r"^\s*(from|import) numba\b|^@(\w*kernel|compiled)|= compiled\(", re.M)
     users = {
         file.relative_to(PACKAGE).as_posix()
         for file in PACKAGE.rglob("*.py")

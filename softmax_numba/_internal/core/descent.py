@@ -1,6 +1,6 @@
 """The reference's `gradient_descent`, many steps to a call, on an X too small to need tiles."""
 
-from ..machine.compile import Doubles, Reals, kernel, routine
+from ..machine.compile import Doubles, Reals, float64_kernel, routine
 from ..machine.simd import at, lanes, load, store, zeros
 from ..machine.tiles import clear, dot
 from .blocks import ROWS, Block, Task, first_row, open_block
@@ -31,7 +31,7 @@ def _add_class_gradient(block: Block, k: int, columns: Reals, column_stride: int
         block.sums[j * block.n_classes + k] += dot(column, errors, block.n_rows)
 
 
-@kernel
+@float64_kernel
 def descend(
     part: int, thread: int, X: Dense, task: Task, columns: Reals, rates: Doubles, n_steps: int
 ) -> None:

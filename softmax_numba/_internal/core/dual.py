@@ -5,7 +5,7 @@ Q is the model's P, moved as a step in theta would start to move it:
     q_ik = p_ik (1 + u_ik),  where  u_ik = step_k . x_i - sum_c p_ic step_c . x_i
 """
 
-from ..machine.compile import Doubles, Reals, kernel, routine
+from ..machine.compile import Doubles, Reals, float64_kernel, routine
 from ..machine.simd import at, lanes, load, magnitude, store, total, where, zeros
 from ..machine.tiles import clear
 from .blocks import ROWS, Block, Task, add_by_row, first_row, turn_to_classes
@@ -70,7 +70,7 @@ def _move_errors(block: Block, chi_square: Doubles) -> float:
     return total(divergence)
 
 
-@kernel
+@float64_kernel
 def add_dual_gradient(
     part: int,
     thread: int,

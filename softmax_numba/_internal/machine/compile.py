@@ -5,7 +5,7 @@ by its address, so it is loaded before its callers are. Annotations give every s
 only integers and pointers, which compile several times faster than arrays.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
 
@@ -133,8 +133,9 @@ class Kernel:
     The first that it gives, or that record's first field, is an array in the kernel's precision.
     """
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, precisions: Sequence[Any] = _PRECISIONS) -> None:
         self._function = function
+        self._precisions = precisions
         self._name = function.__name__
         self._compiled: dict[Variant, _MachineCode] = {}
 
@@ -157,7 +158,7 @@ class Kernel:
         _part, _thread, first, *_ = self._function.__annotations__.values()
         storages = [option for option in (first, *get_args(first)) if option in _storages]
         for holder in storages or [np.ndarray]:
-            for precision in _PRECISIONS:
+            for precision in self._precisions:
                 yield Variant(holder, precision)
 
     def compile(self, variant: Variant) -> _MachineCode:
@@ -178,7 +179,8 @@ class Kernel:
 
     def _load_variant(self, variant: Variant) -> _MachineCode:
         if variant not in self.variants():
-            raise TypeError(f"The kernel {self._name} cannot start with {variant.holder.__name__}.")
+            given = f"{variant.holder.__name__} of {variant.precision}"
+            raise TypeError(f"The kernel {self._name} cannot start with {given}.")
         known = _FIXED | {Reals: types.CPointer(from_dtype(variant.precision))}
         if variant.holder in _storages:
             known[variant.holder] = _record(variant.holder, known)
@@ -194,4 +196,11 @@ class Kernel:
         return _MachineCode(address, parameters, kinds, entrance())
 
 
-kernel: Callable[[Function], Kernel] = Kernel
+def kernel(function: Function) -> Kernel:
+    """Make a kernel that works in float32 and in float64."""
+    return Kernel(function)
+
+
+def float64_kernel(function: Function) -> Kernel:
+    """Make a kernel that works in float64 alone."""
+    return Kernel(function, [np.dtype(np.float64)])

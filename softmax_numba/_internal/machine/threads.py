@@ -213,7 +213,7 @@ def compiling(job: Callable[[], T]) -> T:
 
 @cache
 def _blas(is_shared: bool) -> list[LibController]:
-    """Return the BLAS libraries with one limit for the process, or those with one for each thread."""
+    """Return the BLAS libraries with one limit for the process, or with one for each thread."""
     with setting_up:
         import scipy.linalg  # the controller sees only libraries that are already loaded
         import scipy.sparse  # noqa: F401  (so that no fit imports it while another thread forks)
