@@ -31,9 +31,8 @@ class WorkingSet:
         self._inner_unit = unit
         self._latest: Point | Array = loss.start() if start is None else start
         self._critical_penalties = self._screening.of_gradient(loss.evaluate(self._latest).gradient)
-        self._strength = float(
-            self._critical_penalties.max()
-        )  # at which `_latest` is about optimal
+        # The strength at which `_latest` is about optimal.
+        self._strength = float(self._critical_penalties.max())
 
     def fit_on_few_terms(self, strength: float, goal: Goal) -> Solution:
         """Return the solution, on `terms`.
