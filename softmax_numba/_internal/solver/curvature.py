@@ -19,9 +19,8 @@ from . import tuning
 from .hessian_plan import stored_shares
 from .objective import Objective
 
-_LEAST_LEFT = (
-    1e-5  # of a term's curvature, once others' part is taken out: more than rounding error
-)
+# Of a term's curvature, once other terms' part is taken out. It is well above rounding error.
+_LEAST_LEFT = 1e-5
 _WIDEST_BORDER = 64  # terms, unless more are stored by most rows
 
 
