@@ -10,7 +10,7 @@ and within a pure lasso's thresholds. So Q is P moved linearly along a Newton st
 terms alone, or on all terms if the solver has one at hand. G is trusted to within rounding error,
 and what that error can do to the objective is added to the gap.
 
-The first part and G are summed by `dual_gradient` in core/sums.py, and the slack by `bound_slack`
+The first part and G are summed by `dual_gradient` in core/dual.py, and the slack by `bound_slack`
 in plain/penalty.py.
 """
 
