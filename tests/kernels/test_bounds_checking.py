@@ -21,10 +21,10 @@ def test_the_plain_tests_and_whole_fits_stay_in_bounds():
         assert sn.fit(X, y, l1_ratio=1, grouped=True).converged
 
         import pandas as pd
-        X, y = make_data(3000, 4, 3, signal=4)
+        X, y = make_data(3000, 4, 8, signal=4)
         table = pd.DataFrame(X[:, :2], columns=["a", "b"])
         table["c"], table["d"] = map(pd.Categorical, (X[:, 2:].T * 8).round().astype(int))
-        assert sn.fit(table, y, penalty=0.01).converged
+        assert sn.fit(table, y, penalty=1e-3).converged
 
         reached = small_path.follow_path, active_set.descend_entries, active_groups.descend_groups
         for function in (*reached, pairs.add_pairs):
