@@ -246,8 +246,8 @@ def _restore(counts: list[tuple[LibController, int]]) -> None:
 
 
 @contextmanager
-def using_threads(n_threads: int | None) -> Iterator[None]:
-    """Give kernels `n_threads`, and BLAS one: its idle threads spin and starve the kernels."""
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, until the last of our threads that asks for that has finished."""
     process = _process
     shared_libraries = _blas(is_shared=True)
     own_counts = _hold_to_one(_blas(is_shared=False))
@@ -256,13 +256,22 @@ def using_threads(n_threads: int | None) -> Iterator[None]:
         if process.blas_holders == 0:
             process.blas_counts = _hold_to_one(shared_libraries)
         process.blas_holders += 1
-    token = _requested.set(n_threads)
     try:
         yield
     finally:
-        _requested.reset(token)
         _restore(own_counts)
         with process.blas_lock:
             process.blas_holders -= 1
             if process.blas_holders == 0:
                 _restore(process.blas_counts)
+
+
+@contextmanager
+def using_threads(n_threads: int | None) -> Iterator[None]:
+    """Give kernels `n_threads`, and BLAS one: its idle threads spin and starve the kernels."""
+    token = _requested.set(n_threads)
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _requested.reset(token)

@@ -6,6 +6,7 @@ same call always gives the same digits.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NoReturn
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..data import scoring
 from ..data.batches import batches
 from ..data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES
 from ..inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
-from ..machine.threads import for_each
+from ..machine.threads import for_each, one_blas_thread
 from ..types import Array, Matrix
 from .state import State
 
@@ -29,6 +30,7 @@ _SMALL_JOB = 2e-5
 _WORTH_THREADS = 0.05
 _WORTH_COMPILING = 4.0  # the kernel halves that, and takes 2 s to compile
 _FEW_ROWS = 100  # also a small job, whatever the model
+_BLAS_MAY_SPLIT = 1e5  # multiply-adds: BLAS does a smaller product on one thread anyway
 
 
 def predict_numbers(state: State, X: Matrix, output: int, offset: Array | None) -> Array:
@@ -79,7 +81,11 @@ class _Job:
         values_per_row = max(self._X.size / n_rows, 1)  # a sparse size is what is stored
         size = min(_SCORES_IN_CACHE / len(self._state.classes), _VALUES_AT_ONCE / values_per_row)
         slices = [slice(start, stop) for start, stop in batches(n_rows, max(size, _FEW_ROWS))]
-        for_each(task, slices, work=np.inf if self.seconds > _WORTH_THREADS else 0)
+        # BLAS's threads change the last digits, and another thread's fit changes their number.
+        is_dense = isinstance(self._X, np.ndarray)
+        may_split = is_dense and self._X.size * len(self._state.classes) > _BLAS_MAY_SPLIT
+        with one_blas_thread() if may_split else nullcontext():
+            for_each(task, slices, work=np.inf if self.seconds > _WORTH_THREADS else 0)
 
     def by_kernel(self, rows: slice, output: int) -> Array:
         X = as_matrix(self._used_values(rows))
