@@ -157,7 +157,7 @@ def test_a_fold_may_lack_a_class_or_a_level(K, tmp_path):
         {"groups": [1]},
         {"groups": np.arange(200), "folds": np.arange(200) % 2},
         {"rule": "max"},
-        {"measure": "brier"},
+        {"measure": "nonsense"},
         {"max_features": -1},
         {"max_features": 3},
         {"penalty_factor": [1, 1, 1, np.nan]},

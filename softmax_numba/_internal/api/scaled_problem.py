@@ -129,7 +129,7 @@ class ScaledProblem:
                 classes=self.problem.classes,
                 schema=self.problem.schema,
                 objective=objective * self.weight_unit,
-                converged=True,
+                converged=True,  # that route yields only what it has proven
                 n_iter=int(n_steps),
                 gap=gap,
                 features=self.problem.features,

@@ -3,6 +3,9 @@
 Q is the model's P, moved as a step in theta would start to move it:
 
     q_ik = p_ik (1 + u_ik),  where  u_ik = step_k . x_i - sum_c p_ic step_c . x_i
+
+A u below `_FLOOR` is raised to it, and its row is made to add up to one again. Any probabilities
+give a true bound, so that can only make a proof fail, and never make one wrong.
 """
 
 from ..machine.compile import Doubles, Reals, float64_kernel, routine

@@ -1,7 +1,7 @@
 """The measures that `fit_cv` can choose a penalty by.
 
-To add one, write a function like `_log_loss` and give it a row in MEASURES. Then name it in
-`fit_cv`'s annotation and docstring, and in docs/lasso.md. Scoring, choosing and plotting follow.
+To add one, write a function of log-probabilities and `Truth`, and give it a row in MEASURES.
+Scoring, choosing and plotting follow. docs/internals.md lists the places that describe it.
 """
 
 from collections.abc import Callable

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from ..machine.compile import inlined
 from ..machine.ordinary import Grid, Vector, compiled, helper
 
-NOISE_IN_EPSILONS = 90  # how many roundings of its parts a sum is allowed to be out by
+# How many roundings of its parts a sum is allowed to be out by. One is usual, and exp, the products
+# and the additions make several. The rest is a margin, chosen by testing in long double.
+NOISE_IN_EPSILONS = 90
 
 
 class Strengths(NamedTuple):
@@ -26,7 +28,7 @@ class Distances(NamedTuple):
     """Weighted sums over the rows, between the model's P, the proof's Q and the targets Y."""
 
     loss: float  # at least KL(Y | P)
-    divergence: float  # chi-square of Q from P
+    divergence: float  # chi-square of Q from P, which is at least KL(Q | P)
     chi_square: float  # of Y from P
 
 
@@ -105,7 +107,8 @@ def bound_slack(
 
     The slack is R(theta) + R*(-G) + G . theta. `gradient` is G plus the ridge's gradient. Each of
     its entries may be out by its `noise`, which is shaped like theta or has one value a term. So
-    much is forgiven, and the allowance is what it could do to the objective.
+    much is forgiven, and the allowance is what it could do to the objective on the way to the
+    optimum, supposing that no entry there is larger than its term's largest here.
     """
     K = theta.shape[1]
     width = penalty.width
@@ -137,7 +140,8 @@ def bound_slack(
                     kkt_error = gradient[j, k] * (1 - threshold / steepness)
                 limit = noise[j, k if noise.shape[1] > 1 else 0]
                 forgiven = math.copysign(limit, kkt_error) if abs(kkt_error) > limit else kkt_error
-                doubt += abs(forgiven) + limit * (1 / NOISE_IN_EPSILONS)
+                usual_error = limit * (1 / NOISE_IN_EPSILONS)
+                doubt += abs(forgiven) + usual_error
                 if abs(theta[j, k]) > largest_entry:
                     largest_entry = abs(theta[j, k])
 
@@ -146,7 +150,9 @@ def bound_slack(
                     G = slope - ridge * theta[j, k]
                     g_square += G * G
                     g_dot_theta += G * theta[j, k]
-                elif slope != 0:  # infinite for a free term, as it should be
+                elif slope != 0:
+                    # With ridge r, r theta^2 / 2 + G^2 / 2r + G theta = (G + r theta)^2 / 2r.
+                    # That is infinite for a free term, as it should be.
                     smooth_slack += slope * slope / (2 * ridge)
 
             if threshold > 0:
@@ -156,12 +162,13 @@ def bound_slack(
                     conjugate += (g_norm - threshold) * (g_norm - threshold) / (2 * ridge)
                     if not g_norm <= largest_kkt_ratio * threshold:
                         largest_kkt_ratio = g_norm / threshold
-        rounding += 2 * doubt * largest_entry
+        rounding += doubt * 2 * largest_entry  # an entry may go from one extreme to the other
 
     # Two bounds on the lasso terms' slack are valid, so take the smaller.
     # 1. The slack at G itself. Without a ridge, R* is infinite if any threshold is passed.
     at_gradient = value + conjugate + g_dot_theta
     # 2. Move Q part of the way to the targets. That scales G into the thresholds, where R* is zero.
+    # All penalised terms have one mix, so beside a lasso the smooth terms are free: G stays zero.
     scale = 1 / largest_kkt_ratio
     at_scaled = value + scale * g_dot_theta + _cost_of_moving(1 - scale, distances)
     lasso_slack = at_gradient if at_gradient < at_scaled else at_scaled

@@ -30,7 +30,7 @@ class Goal(NamedTuple):
         return self._replace(max_iter=self.max_iter - n_iter)
 
     def is_met(self, point: Point, proof: Proof) -> bool:
-        """Return whether the proof is good enough. This is what `Model.converged` reports.
+        """Return whether the proof is good enough for `Model.converged`.
 
         A `tol` that asks for more than float64 can show is met at rounding level.
         """

@@ -64,7 +64,7 @@ def holds_on_every_row(objective: Objective, direction: Array) -> bool:
     if len(_broken(objective, direction, is_relative=True)) == 0:
         return True
     spans = np.ptp(direction, axis=1, keepdims=True)
-    without_noise = direction * (spans > _ROW_TIE * np.abs(direction).max())
+    without_noise = np.where(spans > _ROW_TIE * np.abs(direction).max(), direction, 0.0)
     return len(_broken(objective, without_noise, is_relative=True)) == 0
 
 

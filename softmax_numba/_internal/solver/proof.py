@@ -10,8 +10,8 @@ and within a pure lasso's thresholds. So Q is P moved linearly along a Newton st
 terms alone, or on all terms if the solver has one at hand. G is trusted to within rounding error,
 and what that error can do to the objective is added to the gap.
 
-The first part and G are summed by `dual_gradient` in core/dual.py, and the slack by `bound_slack`
-in plain/penalty.py.
+The first part and G are summed by `add_dual_gradient` in core/dual.py, and the slack by
+`bound_slack` in plain/penalty.py.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,9 @@ from .support import Support
 
 ROUNDING_GAP = 1e-12  # float64 cannot be relied on to prove less
 EPSILON = 2.0**-53
-_INTERCEPT_SIZE = 10  # a bound on what an intercept's G adds up, over the objective
+# What an intercept's G adds up, over the objective. With hard labels a row's |p - y| add up to at
+# most twice its loss; the rest is a margin for the step.
+_INTERCEPT_SIZE = 10
 
 
 class Proof(NamedTuple):
@@ -91,7 +93,7 @@ def prove_along(
     else:
         noise = relative_noise * _INTERCEPT_SIZE * point.value * penalty.is_free[:, None]
         slack, _ = _slack(point, gradient, noise, distances)
-        rounding = 0.0  # that is within `ROUNDING_GAP`
+        rounding = 0.0  # the intercepts' is left to the `ROUNDING_GAP` that every gap gets
     gap = sums.divergence + slack + rounding
     lower_bound = point.value - gap if gap < point.value else 0.0  # the gap may be NaN
     return Proof(lower_bound, theta, step, rounding)
