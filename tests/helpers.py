@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 ROOT = Path(__file__).parents[1]
@@ -145,3 +146,33 @@ def make_gappy_table(n=400, seed=0):
     for column, share in shares.items():
         table[column] = table[column].mask(rng.random(n) < share)
     return table, y
+
+
+def make_factor_table(n, n_levels, K, seed=0, signal=1.0):
+    """Three numbers, and a factor for each entry of `n_levels`, with some levels far commoner."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=["a", "b", "c"])
+    scores = table.to_numpy() @ rng.normal(size=(3, K))
+    for place, count in enumerate(n_levels):
+        codes = (count * rng.random(n) ** 2).astype(int)
+        table[f"factor{place}"] = pd.Categorical.from_codes(codes, range(count))
+        scores += rng.normal(size=(count, K))[codes]
+    y = np.argmax(signal * scores + rng.gumbel(size=(n, K)), axis=1)
+    y[:K] = np.arange(K)
+    return table, y
+
+
+def as_sparse(table):
+    """Return the features of a table whose factors come last, with a column for each level."""
+    dummies = pd.get_dummies(table, sparse=True, dtype=float)
+    return sparse.csr_array(dummies.astype(pd.SparseDtype(float, 0)).sparse.to_coo())
+
+
+def near_duplicates(n, d, K, unit, closeness, seed=0):
+    """Each column twice. With no `closeness`, the copy has been through float32."""
+    rng = np.random.default_rng(seed + 1)
+    X, y = make_data(n, d, K, seed, signal=2)
+    X *= unit
+    if closeness is None:
+        return np.hstack([X, X.astype(np.float32)]), y
+    return np.hstack([X, X + closeness * unit * rng.normal(size=X.shape)]), y

@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose
 import reference
 import softmax_numba as sn
 
+from .differential import judge
+from .differential.objective import Objective, Point
+from .differential.problems import Problem
 from .helpers import make_data, objective, optimum, with_ones
 
 HARD = [
@@ -56,3 +59,14 @@ def assert_optimality(model, X, y, penalty, ratio, grouped, loss_gradient=None):
     pull = threshold * model.coef / np.where(sizes > 0, sizes, 1)
     violation = np.where(sizes > 0, np.abs(gradient + pull), size(gradient) - threshold)
     assert (violation <= 1e-3 * threshold + 1e-5 * np.abs(X).max(axis=0)).all()
+
+
+def true_gap(model, X, y, **options):
+    """Return the model's relative gap, by a solver that shares no code with the library."""
+    problem = Objective(Problem(X, y, options))
+    point = Point(problem, problem.theta_of(model))
+    with np.errstate(all="ignore"):  # the judge discards trial points that overflow
+        lowest, is_settled = judge.reachable(problem, point.theta)
+    assert is_settled
+    assert model.objective == pytest.approx(float(point.value), rel=1e-8)
+    return float(1 - lowest / point.value)

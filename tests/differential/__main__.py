@@ -1,4 +1,4 @@
-"""Judge `fit` on a range of seeds: python -m tests.differential START STOP"""
+"""Judge `fit` and `fit_path` on a range of seeds: python -m tests.differential START STOP"""
 
 import argparse
 import sys
@@ -6,57 +6,91 @@ import time
 from collections import Counter
 
 from .problems import draw
-from .verdict import FAULTS, examine
+from .verdict import COMPILED, FAULTS, GENERAL, ROUTES, examine_both_ways
 
 TIME_LIMIT = 2  # seconds, for a problem of up to 500 x 60
 WARNING_SHARE = 1e-3  # of ordinary problems
 
 
-def main(seeds):
-    tally, slowest, start = Counter(), 0, time.process_time()
+def is_slow(problem, verdict):
+    return problem.X.shape[1] <= 60 and verdict.seconds > TIME_LIMIT
+
+
+def add_to_tally(tally, problem, verdict):
+    tally.update(verdict.faults.keys())
+    tally.update(
+        fits=1,
+        slow=int(is_slow(problem, verdict)),
+        ordinary=int(problem.is_ordinary),
+        separated=int(verdict.claims_separation),
+        unsure=int(not verdict.is_sure),
+        fitting=verdict.seconds,
+    )
+    if verdict.warning:
+        tally["ordinary warns" if problem.is_ordinary else "extreme warns"] += 1
+
+
+def troubles(problem, verdict):
+    found = [f"{fault.upper()}: {evidence}" for fault, evidence in verdict.faults.items()]
+    if verdict.warning:
+        found.append(verdict.warning)
+    if is_slow(problem, verdict):
+        found.append(f"SLOW: {verdict.seconds:.2f} s")
+    return found
+
+
+def report(tallies):
+    """Print the counts by route. Return whether every target was met."""
+    total = sum(tallies.values(), Counter())
+    targets = {fault: (fault, 0) for fault in FAULTS}
+    targets["ordinary warns"] = (
+        f"warnings on {total['ordinary']} ordinary fits",
+        int(WARNING_SHARE * total["ordinary"]),
+    )
+    targets["slow"] = (f"over {TIME_LIMIT} s, up to 500 x 60", 0)
+
+    def print_row(key, label):
+        print("".join(f"{tallies[route][key]:16.0f}" for route in ROUTES), "", label)
+
+    print("".join(f"{route:>16}" for route in ROUTES))
+    print_row("fits", "fits")
+    is_met = True
+    for key, (label, most) in targets.items():
+        print_row(key, f"{label}: at most {most}, {'ok' if total[key] <= most else 'MISSED'}")
+        is_met &= total[key] <= most
+    print_row("extreme warns", "warnings on the other fits")
+    print_row("separated", "separated")
+    print_row("unsure", "where the judge did not settle, and may have missed a fault")
+    print_row("fitting", "seconds of fitting")
+    for route in GENERAL, COMPILED:
+        if not tallies[route]["fits"]:
+            print(f"MISSED: no fit took the {route}")
+            is_met = False
+    return is_met
+
+
+def main(seeds, shows_all):
+    tallies = {route: Counter() for route in ROUTES}
+    start = time.process_time()
     for seed in seeds:
         problem = draw(seed)
-        verdict = examine(problem)
-        is_timed = problem.X.shape[1] <= 60
-        if is_timed and verdict.seconds > TIME_LIMIT:  # perhaps it was compiling
-            verdict = examine(problem)
-        is_slow = is_timed and verdict.seconds > TIME_LIMIT
-        slowest = max(slowest, verdict.seconds * is_timed)
-
-        tally.update(verdict.faults.keys())
-        tally.update(
-            slow=int(is_slow),
-            ordinary=int(problem.is_ordinary),
-            separated=int(verdict.claims_separation),
-            unsure=int(not verdict.is_sure),
-            fitting=verdict.seconds,
-        )
-        causes = [f"{fault.upper()}: {evidence}" for fault, evidence in verdict.faults.items()]
-        if verdict.warning:
-            tally["ordinary warns" if problem.is_ordinary else "extreme warns"] += 1
-            causes.append(verdict.warning)
-        if causes or is_slow:
-            cause = "; ".join(causes + ["SLOW"] * bool(is_slow))
-            print(f"{seed} | {problem} | {cause} | {verdict.seconds:.2f} s", flush=True)
-
-    allowed = int(WARNING_SHARE * tally["ordinary"])
-    targets = [(fault, tally[fault], 0) for fault in FAULTS] + [
-        (f"warnings on {tally['ordinary']} ordinary problems", tally["ordinary warns"], allowed),
-        (f"over {TIME_LIMIT} s, up to 500 x 60 (slowest {slowest:.2f} s)", tally["slow"], 0),
-    ]
+        verdicts = examine_both_ways(problem)
+        if any(is_slow(problem, verdict) for verdict in verdicts.values()):
+            verdicts = examine_both_ways(problem)  # perhaps it was compiling
+        for way, verdict in verdicts.items():
+            add_to_tally(tallies[verdict.route], problem, verdict)
+            found = "; ".join(troubles(problem, verdict))
+            if found or shows_all:
+                print(f"{seed} {way} | {verdict.route} | {problem} | {found or 'ok'}", flush=True)
     print(f"\n{len(seeds)} problems in {time.process_time() - start:.0f} s of processor time")
-    for name, count, most in targets:
-        print(f"{count:6} {'ok    ' if count <= most else 'MISSED'} {name}: at most {most}")
-    print(f"{tally['extreme warns']:6} warnings on the other problems")
-    print(f"{tally['separated']:6} separated")
-    print(f"{tally['unsure']:6} where the judge did not settle, and may have missed a fault")
-    print(f"{tally['fitting']:6.0f} s in fit")
-    return any(count > most for _, count, most in targets)
+    return report(tallies)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("start", type=int)
     parser.add_argument("stop", type=int)
+    parser.add_argument("--all", action="store_true", help="show every fit and its route")
     arguments = parser.parse_args()
-    sys.exit(int(main(range(arguments.start, arguments.stop))))
+    is_met = main(range(arguments.start, arguments.stop), arguments.all)
+    sys.exit(0 if is_met else 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 import softmax_numba as sn
 
+from ..helpers import compiled_fits, solver_log
 from . import judge, separation
 from .objective import Objective, Point
 
@@ -21,9 +22,17 @@ FALSE_SEPARATION = "separation that is not there"
 SILENT = "not converged, and no warning"
 FAULTS = EXCEPTION, WRONG, UNDERSTATED, MISREPORTED, FALSE_SEPARATION, SILENT
 
+GENERAL = "general solver"
+COMPILED = "compiled path"
+HANDED_OVER = "handed over"  # by the compiled path, to the general solver
+ROUTES = GENERAL, COMPILED, HANDED_OVER
+
+PATH = np.array([10, 3, 1])  # times the problem's penalty
+
 
 @dataclass
 class Verdict:
+    route: str = GENERAL
     faults: dict = field(default_factory=dict)  # from one of FAULTS to its evidence
     warning: str = ""  # any but a SeparationWarning
     claims_separation: bool = False
@@ -31,15 +40,17 @@ class Verdict:
     seconds: float = 0
 
 
-def examine(problem):
+def examine(problem, as_path=False):
+    """Judge the problem's fit, made alone or as the last of a path."""
     verdict, start = Verdict(), time.process_time()
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, solver_log() as records:
         warnings.simplefilter("always")
         try:
-            model = sn.fit(problem.X, problem.y, **problem.options, progress=False)
+            model = _last_of_path(problem) if as_path else _fit(problem)
         except Exception as error:
             verdict.faults[EXCEPTION] = repr(error)
     verdict.seconds = time.process_time() - start
+    verdict.route = _route(records)
     if verdict.faults:
         return verdict
     for warning in caught:
@@ -52,6 +63,33 @@ def examine(problem):
     with np.errstate(all="ignore"):  # the judge discards trial points that overflow
         _check(problem, model, verdict)
     return verdict
+
+
+def _fit(problem):
+    return sn.fit(problem.X, problem.y, **problem.options, progress=False)
+
+
+def _last_of_path(problem):
+    options = dict(problem.options)
+    penalties = PATH * options.pop("penalty", 1)
+    return sn.fit_path(problem.X, problem.y, penalties=penalties, **options, progress=False).models[
+        -1
+    ]
+
+
+def _route(records):
+    if compiled_fits(records) == len(PATH):
+        return COMPILED
+    was_tried = any("compiled path" in record.getMessage() for record in records)
+    return HANDED_OVER if was_tried else GENERAL
+
+
+def examine_both_ways(problem):
+    """Return the verdicts by name. A single fit never takes the compiled route."""
+    verdicts = {"alone": examine(problem)}
+    if problem.options.get("penalty", 1) > 0:
+        verdicts["in a path"] = examine(problem, as_path=True)
+    return verdicts
 
 
 def _check(problem, model, verdict):

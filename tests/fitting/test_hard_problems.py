@@ -8,7 +8,7 @@ import softmax_numba as sn
 from ..differential import judge, separation
 from ..differential.objective import LONG, Objective, Point
 from ..differential.problems import LARGE, Problem, draw, large
-from ..differential.verdict import examine
+from ..differential.verdict import COMPILED, GENERAL, examine, examine_both_ways
 from ..helpers import make_data, optimum
 
 SEEDS, BATCH = 300, 25
@@ -20,11 +20,15 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_random_problems(first):
+    routes = set()
     for seed in range(first, first + BATCH):
         problem = draw(seed)
-        verdict = examine(problem)
-        assert not verdict.faults, f"seed {seed}: {problem}"
-        assert not (problem.is_ordinary and verdict.warning), f"seed {seed}: {problem}"
+        for way, verdict in examine_both_ways(problem).items():
+            label = f"seed {seed} {way}, {verdict.route}: {problem}"
+            assert not verdict.faults, label
+            assert not (problem.is_ordinary and verdict.warning), label
+            routes.add(verdict.route)
+    assert {GENERAL, COMPILED} <= routes
 
 
 @pytest.mark.parametrize("name", LARGE)

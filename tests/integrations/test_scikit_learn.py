@@ -16,12 +16,13 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import softmax_numba as sn
 from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, SoftmaxClassifier
 
-from ..helpers import ROOT, make_data, objective, optimum, run_code
+from ..helpers import ROOT, as_sparse, make_data, make_factor_table, objective, optimum, run_code
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:.*(l1_ratio|penalty=)"
@@ -308,3 +309,48 @@ def test_eli5_explains_the_coefficients(kind):
 def test_a_c_of_zero_is_refused(iris):
     with pytest.raises(ValueError, match="Cs must all be above 0"):
         LogisticRegressionCV(Cs=[1, 0]).fit(*iris)
+
+
+@pytest.mark.parametrize("n_levels", [[1500, 300], [4500, 600]])
+def test_a_search_on_two_classes_with_large_factors_gives_no_warning(n_levels):
+    table, y = make_factor_table(12_000, n_levels, 2)
+    X = as_sparse(table)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = LogisticRegressionCV(cv=2, scoring="neg_log_loss").fit(X, y)
+    assert not [str(w.message) for w in caught if not issubclass(w.category, FutureWarning)]
+    residuals = y - model.predict_proba(X)[:, 1]
+    assert_allclose(X.T @ residuals, model.coef_[0] / model.C_, atol=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg", "liblinear"])
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+def test_the_tags_do_not_depend_on_the_solver(kind, solver):
+    tags = get_tags(kind(solver=solver))
+    assert not tags.array_api_support
+    assert tags.classifier_tags.multi_class
+    assert tags.input_tags.sparse
+
+
+def deprecations(estimator):
+    """Return the warnings of a fit that speak of `liblinear` or `dual`."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        estimator.fit(*make_data(K=2))
+    messages = {str(w.message) for w in caught if w.category is FutureWarning}
+    return {message for message in messages if re.search("'(liblinear|dual)' was", message)}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"solver": "liblinear"}, {"dual": False}, {"solver": "liblinear", "dual": True}]
+)
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+def test_liblinear_and_dual_are_deprecated_just_where_scikit_learn_says_so(kind, options):
+    expected = deprecations(getattr(linear_model, kind.__name__)(**options))
+    assert len(expected) == (len(options) if HAS_ALPHA else 0)  # both came with 1.10
+    assert deprecations(kind(**options)) == expected
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+def test_dual_is_not_refused_for_any_solver(kind):
+    X, y = make_data()
+    assert_array_equal(kind(dual=True).fit(X, y).coef_, kind().fit(X, y).coef_)
