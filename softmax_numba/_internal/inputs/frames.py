@@ -4,6 +4,7 @@
 A prediction does not, and for a few rows it would spend most of its time converting them.
 """
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -95,12 +96,19 @@ def _from_arrow(whole: Any, names: set[str], needs_levels: bool) -> Any:
         for j, field in enumerate(table.schema):
             if _is_worth_decoding(table[j]):
                 table = table.set_column(j, field.name, table[j].cast(field.type.value_type))
-    frame = table.to_pandas(use_threads=len(table) > _FEW_ROWS)
-    # pandas restores a named index that it once stored. To Arrow that is a column like any other.
-    for j, name in enumerate(table.column_names):
-        if name in frame.index.names:
-            frame.insert(j, name, frame.index.get_level_values(name))
-    return frame
+    return _without_stored_index(table).to_pandas(use_threads=len(table) > _FEW_ROWS)
+
+
+def _without_stored_index(table: Any) -> Any:
+    """Keep pandas from restoring an index: to Arrow, a named one is a column like any other.
+
+    pyarrow 16 also describes some indexes in a way that it cannot read back.
+    """
+    description = table.schema.pandas_metadata
+    if not description:
+        return table
+    description["index_columns"] = []
+    return table.replace_schema_metadata({"pandas": json.dumps(description)})
 
 
 def _from_arrow_column(column: Any, needs_levels: bool) -> Any:
