@@ -95,20 +95,24 @@ def peak_bytes(function):
 
 
 @contextmanager
-def solver_log():
-    """Collect the records that the solver logs, from any thread."""
-    records = []
-    handler = logging.Handler()
-    handler.emit = records.append
+def on_each_log(listener):
+    """Call `listener` with each record that the solver logs, in the thread that is fitting."""
     logger = logging.getLogger("softmax_numba")
     level = logger.level
-    logger.addHandler(handler)
+    logger.addFilter(listener)  # it returns None, so the record goes no further
     logger.setLevel(logging.DEBUG)
     try:
-        yield records
+        yield
     finally:
         logger.setLevel(level)
-        logger.removeHandler(handler)
+        logger.removeFilter(listener)
+
+
+@contextmanager
+def solver_log():
+    records = []
+    with on_each_log(records.append):
+        yield records
 
 
 def compiled_fits(records):

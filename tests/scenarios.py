@@ -8,7 +8,6 @@ import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from unittest import mock
 
 import numba
 import numpy as np
@@ -17,9 +16,8 @@ from numba.core import event
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import softmax_numba as sn
-from softmax_numba._internal.data.passes import Passes
 
-from .helpers import make_data, make_table, solver_log
+from .helpers import make_data, make_table, on_each_log, solver_log
 
 X, Y = make_data(20_000, 20, 5)  # large enough for the parallel kernels
 
@@ -74,12 +72,7 @@ def own_limit_in_another_thread():
 
 def blas_during_a_fit():
     seen = set()
-
-    def note(*args, loss_gradient=Passes.loss_gradient):
-        seen.update(settings()[0])
-        return loss_gradient(*args)
-
-    with mock.patch.object(Passes, "loss_gradient", note):
+    with on_each_log(lambda _: seen.update(settings()[0])):
         sn.fit(X[:100], Y[:100])
     return seen
 
@@ -112,15 +105,11 @@ def fork_while_another_thread_fits():
     is_over = threading.Event()
     is_fitting = threading.Event()
 
-    def note(*args, loss_gradient=Passes.loss_gradient):
-        is_fitting.set()
-        return loss_gradient(*args)
-
     def keep_fitting():
         while not is_over.is_set():
             assert answer() == expected[0]
 
-    with mock.patch.object(Passes, "loss_gradient", note), ThreadPoolExecutor(1) as other:
+    with on_each_log(lambda _: is_fitting.set()), ThreadPoolExecutor(1) as other:
         fitting = other.submit(keep_fitting)
         try:
             for _ in range(8):

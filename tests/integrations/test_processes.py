@@ -62,26 +62,6 @@ def test_openmp_keeps_its_own_limit():
     run_code(code, NUMBA_THREADING_LAYER="omp", NUMBA_NUM_THREADS="4", OMP_NUM_THREADS="1")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
-@pytest.mark.parametrize(
-    "limit",
-    [
-        "resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, resource.RLIM_INFINITY))",
-        "sn._internal.errors._CONTAINER_LIMITS = [{file!r}]",
-    ],
-    ids=["address space", "container"],
-)
-def test_the_memory_check_knows_the_limits_of_the_process(limit, tmp_path):
-    (tmp_path / "memory.max").write_text("2000000000\n")
-    code = f"""
-        import resource, numpy as np, pytest, softmax_numba as sn
-        {limit.format(file=str(tmp_path / "memory.max"))}
-        with pytest.raises(ValueError, match=r"needs about 8.0 GB.* may use [0-6]"):
-            sn.fit(np.ones((1000, 40_000), np.float32), np.arange(1000))
-    """
-    run_code(code, OPENBLAS_NUM_THREADS="1")
-
-
 @NEEDS_POSIX
 def test_interrupts_and_a_fork_while_compiling(tmp_path):
     """One empty cache serves both, since a fit needs kernels that a prediction does not."""

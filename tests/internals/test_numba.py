@@ -49,6 +49,7 @@ def test_a_missing_private_name_is_one_error_on_import():
 def test_kernels_at_another_vector_width():
     tests = (
         "tests/tutorial/test_agreement_with_reference.py",
+        "tests/kernels/test_tutorial_routes.py",
         "tests/kernels/test_passes_over_rows.py",
         "tests/kernels/test_hessians.py",
         "tests/kernels/test_tiled_cholesky.py",

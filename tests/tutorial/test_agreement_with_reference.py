@@ -1,7 +1,5 @@
 """The compiled mathematics against the loops, and the properties that any softmax has."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import assume, example, given, settings
@@ -12,7 +10,6 @@ from scipy.special import expit
 
 import reference
 import softmax_numba as sn
-from softmax_numba._internal.machine import threads
 
 from ..helpers import with_ones
 
@@ -81,15 +78,13 @@ def assert_agrees_with_reference(theta, X, y, forms):
         assert_array_less(abs(sn.gradient(theta, form, y) - gradient), bound)
 
 
-@pytest.mark.parametrize("parallel_work", [np.inf, 0], ids=["serial", "parallel"])
 @settings(max_examples=70)
 @pinned(EDGES + SPLIT)
 @given(problem=problems() | problems(largest=1e6))
-def test_core_agrees_with_reference(parallel_work, problem):
+def test_core_agrees_with_reference(problem):
     theta, X, y = problem
-    with mock.patch.object(threads, "PARALLEL_WORK", parallel_work):
-        assert_agrees_with_reference(theta, X, y, [X, sparse.csr_array(X)])
-        assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
+    assert_agrees_with_reference(theta, X, y, [X, sparse.csr_array(X)])
+    assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
 
 
 @settings(max_examples=70)
@@ -131,10 +126,6 @@ def test_descents_agree(problem, classwise):
     arguments, options = (X, y, len(theta), 0.05, 4), {"theta": theta, "classwise": classwise}
     before, expected = theta.copy(), reference.gradient_descent(*arguments, **options)
     assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
-    with mock.patch(
-        "softmax_numba._internal.api.tutorial._TINY_WORK", 0
-    ):  # the route for large data
-        assert_allclose(sn.gradient_descent(*arguments, **options), expected, atol=1e-11)
     assert_array_equal(theta, before)
 
 

@@ -1,0 +1,50 @@
+"""Tests of behaviour use public names only, so that they outlive any change to the insides."""
+
+import ast
+import re
+
+import pytest
+
+from ..helpers import ROOT
+
+TESTS = ROOT / "tests"
+ABOUT_THE_INSIDES = ["kernels", "solver", "internals"]
+ABOUT_THE_LAYOUT = ["test_layers.py", "test_public_names_only.py"]
+
+PRIVATE_PATH = re.compile(r"(\.|import |^')_internal\b")
+# A test of behaviour could also reach private names through the helpers of those folders.
+PRIVATE_HELPER = re.compile(rf"^from (\.+|tests\.)({'|'.join(ABOUT_THE_INSIDES)})\b")
+
+
+def private_uses(source):
+    """Return the imports, attributes and strings (such as a patch's target) that reach inside."""
+    kinds = ast.Import | ast.ImportFrom | ast.Attribute | ast.Constant
+    texts = [ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
+    return [text for text in texts if PRIVATE_PATH.search(text) or PRIVATE_HELPER.search(text)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import softmax_numba._internal.solver",
+        "from softmax_numba import _internal",
+        "def f():\n from softmax_numba._internal.api import fit",
+        "sn._internal.errors.warn",
+        "mock.patch('softmax_numba._internal.api.progress._DELAY', 0)",
+        "ROOT / 'softmax_numba' / '_internal'",
+        "from ..solver.steering import only_method",
+    ],
+)
+def test_every_way_in_is_seen(source):
+    assert private_uses(source)
+
+
+def test_no_test_of_behaviour_reaches_inside():
+    found = {}
+    for file in TESTS.rglob("*.py"):
+        path = file.relative_to(TESTS)
+        if path.parts[0] in ABOUT_THE_INSIDES or path.name in ABOUT_THE_LAYOUT:
+            continue
+        if uses := private_uses(file.read_text("utf-8")):
+            found[str(path)] = uses
+    assert not found
