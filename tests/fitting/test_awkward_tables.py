@@ -13,6 +13,7 @@ from ..optimality import true_gap
 from ..separated import forbid
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("K, signal", [(2, 1), (3, 0.3), (8, 1), (8, 0.3)])
 def test_a_lasso_on_a_factor_with_thousands_of_levels(K, signal):
     table, y = make_factor_table(9000, [2500], K, signal=signal)
@@ -29,6 +30,7 @@ def test_a_lasso_on_a_factor_with_thousands_of_levels(K, signal):
     assert_allclose(residuals.sum(axis=0), 0, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_threads", [1, 2])
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"l1_ratio": 1, "penalty": 0.01}])
 def test_a_tall_table_of_few_distinct_rows(options, n_threads):
@@ -44,6 +46,7 @@ def test_a_tall_table_of_few_distinct_rows(options, n_threads):
     assert true_gap(model, distinct, counts, **options) <= model.gap <= 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_threads", [1, 2])
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}])
 def test_many_classes_with_columns_in_mixed_units(options, n_threads):
@@ -66,6 +69,7 @@ def test_a_long_sum_of_sorted_labels_is_no_bar_to_a_proof(n_threads):
     assert model.n_iter == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_many_classes_that_columns_in_large_units_nearly_separate(n_threads):
     """Like districts and their houses. The model is too large for its whole Hessian."""

@@ -55,6 +55,7 @@ def lasso_path(table):
     return partial(sn.fit_path, table, "y", l1_ratio=1, n_penalties=5, n_threads=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [infer, marginal_effects, refusal, lasso_path])
 def test_a_factor_is_never_expanded_to_dense_columns(job):
     n_levels = 200
@@ -66,6 +67,7 @@ def test_a_factor_is_never_expanded_to_dense_columns(job):
     assert bytes_per_row < dense_row / 4
 
 
+@pytest.mark.slow
 def test_predicting_one_row_allocates_nothing_for_each_level():
     n_levels = 100_000
     table = sites(n_levels, rows_each=2)
@@ -74,6 +76,7 @@ def test_predicting_one_row_allocates_nothing_for_each_level():
     assert peak_bytes(partial(model.predict, row)) < n_levels
 
 
+@pytest.mark.slow
 def test_empty_hashed_columns_cost_no_coefficients(tmp_path):
     rng = np.random.default_rng(0)
     n_classes = 20

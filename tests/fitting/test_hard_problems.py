@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_random_problems(first):
     routes = set()
@@ -31,6 +32,7 @@ def test_random_problems(first):
     assert {GENERAL, COMPILED} <= routes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LARGE)
 def test_large_problems(name):
     verdict = examine(large(name))

@@ -12,6 +12,7 @@ from ..helpers import make_data, make_table
 from ..optimality import assert_optimality
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([(40, 5), (12, 30)]),
     st.integers(2, 5),

@@ -35,7 +35,9 @@ FORMS = {
 
 
 @pytest.mark.filterwarnings("ignore::softmax_numba.ConvergenceWarning")
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form", ["dense", "sparse", "soft", pytest.param("dask", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_gap_bounds_the_true_gap_at_every_step(kind, form):
     data, options = FORMS[form](), KINDS[kind]
@@ -110,6 +112,7 @@ def test_a_soft_label_keeps_a_tiny_share(share):
     assert model.predict_proba(X)[:, 1] == pytest.approx(share / (1 + share), rel=1e-4, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [0, 1])
 @pytest.mark.parametrize(
     "column, seed", [("microseconds", 0), ("nanoseconds", 0), ("huge cell", 0), ("huge cell", 1)]

@@ -31,6 +31,7 @@ def test_awkward_shapes():
     assert_optimal(*make_data(20, 100, 2), penalty=1e-5)
 
 
+@pytest.mark.slow
 def test_a_thousand_classes():
     X, y = make_data(3000, 3, 1000)
     model = sn.fit(X, y)
@@ -40,6 +41,7 @@ def test_a_thousand_classes():
     assert_allclose(residuals.sum(axis=0), 0, atol=1e-2)
 
 
+@pytest.mark.slow
 def test_units_of_digits_do_not_matter():
     X, y = load_digits(return_X_y=True)
     usual, tiny = sn.fit(X / 16, y), sn.fit(X / 16000, y, penalty=1e-6)
@@ -47,6 +49,7 @@ def test_units_of_digits_do_not_matter():
     assert_allclose(tiny.predict_proba(X / 16000), usual.predict_proba(X / 16), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", [1e-4, 1])
 def test_float32_reaches_the_float64_optimum(penalty):
     X, y = make_data(12_000, 30, 8)
@@ -117,6 +120,7 @@ def test_log_probabilities_stay_finite_when_score_differences_overflow(n_rows):
     assert np.isfinite(model.predict_log_proba([[1.5e308 / model.coef.max()]] * n_rows)).all()
 
 
+@pytest.mark.slow
 def test_rows_times_classes_past_2_to_the_31():
     n, K = 66_000, 33_000
     theta, y = np.zeros((K, 1)), np.full(n, K - 1)

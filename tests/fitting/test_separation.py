@@ -136,6 +136,7 @@ def test_the_fits_own_direction_spares_the_linear_programme(monkeypatch):
         sn.infer(separated_by_a_difference(), "y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_levels, size", [(300, 6), (130, 120)])
 def test_a_threshold_for_each_level_spares_it_too(n_levels, size, monkeypatch):
     """The fit's own curvature is a diagonal or a sample here, and stalls far from the direction."""

@@ -68,6 +68,7 @@ def test_the_hessian_takes_no_reading_of_its_own(options):
     assert model.objective == pytest.approx(sn.fit(tall, y, **options).objective, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_parquet_with_factors_and_inference(tmp_path):
     table, y = make_table()
     table = table.assign(y=pd.Categorical(y, ["walk", "car", "bus"])).sort_values("city")
@@ -136,6 +137,7 @@ def reshuffled(table):
     return dd.from_pandas(table, 2).map_partitions(shuffle, meta=table[:0])
 
 
+@pytest.mark.slow
 def test_named_columns_stay_with_their_rows():
     expected = sn.fit(TABLE, "y", sample_weight="w")
     assert_same_model(sn.fit(reshuffled(TABLE), "y", sample_weight="w"), expected)
@@ -212,6 +214,7 @@ def test_lazy_predictions_with_an_offset_and_unseen_levels():
     assert_array_equal(result.compute(), model.predict(X, offset=ordered))
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(tmp_path):
     def read(block, block_id=None):
         with open(tmp_path / str(block_id[0]), "ab") as visits:

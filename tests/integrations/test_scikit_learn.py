@@ -241,6 +241,7 @@ def test_l1_ratios_without_a_refit(kind):
     assert ours.l1_ratios is ratios
 
 
+@pytest.mark.slow
 def test_an_accelerators_patch_is_passed_over():
     run_code("""
         from sklearn import linear_model as public
@@ -257,6 +258,7 @@ def test_an_accelerators_patch_is_passed_over():
     """)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refit", [False, True])
 def test_folds_in_other_processes(refit):
     one, two = (LogisticRegressionCV(Cs=2, cv=2, refit=refit, n_jobs=n) for n in (1, 2))
@@ -269,6 +271,7 @@ def test_the_classifiers_model(iris):
     assert_array_equal(classifier.model_.classes, classifier.classes_)
 
 
+@pytest.mark.slow
 def test_inside_other_estimators(iris):
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())
     search = GridSearchCV(pipeline, {"logisticregression__C": [1e-3, 10]}, n_jobs=2).fit(*iris)
@@ -311,6 +314,7 @@ def test_a_c_of_zero_is_refused(iris):
         LogisticRegressionCV(Cs=[1, 0]).fit(*iris)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_levels", [[1500, 300], [4500, 600]])
 def test_a_search_on_two_classes_with_large_factors_gives_no_warning(n_levels):
     table, y = make_factor_table(12_000, n_levels, 2)

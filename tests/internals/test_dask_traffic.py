@@ -16,6 +16,7 @@ from softmax_numba._internal.inputs import columns
 from softmax_numba._internal.inputs.reading import read_problem
 
 
+@pytest.mark.slow
 def test_labels_in_memory_travel_once():
     y = np.arange(50_000) % 3
     with Client(

@@ -37,6 +37,7 @@ def test_converged_is_never_true_of_a_wrong_answer(seed, each_curvature):
     assert not model.converged or model.objective == pytest.approx(optimum(X, y, 1e-7), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("kind", ["exact Hessian", "class blocks", "diagonal"])
 def test_a_working_set_ends_optimal_on_every_feature(kind, grouped):
@@ -53,6 +54,7 @@ def test_a_working_set_ends_optimal_on_every_feature(kind, grouped):
     assert len(pickle.dumps(path)) < model.coef.nbytes * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["class blocks", "diagonal"])
 def test_cheaper_curvatures_on_dask(kind):
     X, Y = make_data(300, 6, 3)

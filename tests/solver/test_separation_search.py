@@ -29,6 +29,7 @@ def test_rows_of_weight_zero_are_not_counted(monkeypatch):
         sn.fit(table, "y", penalty=0, sample_weight=weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_threshold_is_named_without_a_fit_unless_the_last_row_breaks_it(sign, monkeypatch):
     X, y = np.random.default_rng(0).random((30_000, 10)), np.arange(30_000) % 3

@@ -27,6 +27,7 @@ from ..helpers import make_data, objective, optimum
 from .steering import general_solver, only_method, spying
 
 
+@pytest.mark.slow
 def test_float32_does_the_work_and_float64_has_the_last_word():
     X, y = make_data(12_000, 30, 8)
     with spying(Rows, "loss_gradient") as passes:
@@ -38,6 +39,7 @@ def test_float32_does_the_work_and_float64_has_the_last_word():
     assert model.objective == pytest.approx(optimum(X, y), rel=1e-11)
 
 
+@pytest.mark.slow
 def test_many_classes_share_their_axes(caplog):
     X, y = make_data(6000, 150, 20)
     with caplog.at_level("DEBUG", "softmax_numba"):
@@ -57,6 +59,7 @@ def test_a_wide_ridge_finds_its_row_span_once_for_a_path():
     assert path.models[-1].objective == pytest.approx(optimum(X, y, 0.01), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options, is_shared",
     [
@@ -118,6 +121,7 @@ def test_a_direction_from_rows_equals_that_from_the_matrix(shape, has_intercept)
     assert_allclose(np.diff(found), np.diff(expected), atol=3e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settles", [False, True])
 def test_a_grouped_lasso_on_few_rows_forms_a_matrix_only_if_sweeps_fail_to_settle(settles):
     (X, y), options = make_data(30, 600, 8), {"l1_ratio": 1, "grouped": True, "penalty": 0.5}
@@ -138,6 +142,7 @@ def words(n_rows=500, n_words=1500, n_classes=8):
     return sparse.csr_array((rng.uniform(0.2, 0.5, len(rows)), (rows, columns))), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("is_dense", [False, True])
 @pytest.mark.parametrize("method", ["class blocks", "diagonal"])
@@ -182,6 +187,7 @@ def test_the_working_set_skips_no_column_that_could_enter(grouped):
     assert critical_penalties[7] == pytest.approx(expected[7])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [1, 0.5])
 def test_a_wide_path_leaves_out_no_column_that_should_enter(ratio):
     (X, y), rng = make_data(60, 3000, 4, signal=10), np.random.default_rng(0)
@@ -200,6 +206,7 @@ def shops(n_rows, n_shops, n_classes):
     return pd.DataFrame(values).assign(shop=pd.Categorical(shop)).rename(columns=str), y
 
 
+@pytest.mark.slow
 def test_a_ridge_on_a_large_factor_keeps_a_block_for_the_other_columns(caplog):
     table, y = shops(3000, 700, 10)
     with caplog.at_level("DEBUG", "softmax_numba"):
@@ -211,6 +218,7 @@ def test_a_ridge_on_a_large_factor_keeps_a_block_for_the_other_columns(caplog):
     assert model.objective == pytest.approx(slow.objective, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"l1_ratio": 1, "grouped": True}])
 def test_the_hessian_of_a_large_factor_is_summed_from_its_stored_values(options):
     table, y = shops(2000, 100, 3)

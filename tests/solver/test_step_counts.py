@@ -64,6 +64,7 @@ def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio)
     assert path.models[1].converged
 
 
+@pytest.mark.slow
 def test_a_growing_support_leaves_the_exact_hessian():
     """Its directions cost far more than a pass, and must not pay for the next."""
     sizes, build = [], ActiveSet.__init__
