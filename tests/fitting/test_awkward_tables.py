@@ -13,11 +13,22 @@ from ..optimality import true_gap
 from ..separated import forbid
 
 
+def telling_levels(K):
+    return make_factor_table(9000, [2500], K)
+
+
+def idle_levels(K):
+    """A user's number says nothing of the class, and each user has about four rows."""
+    X, y = make_data(12_000, 3, K, seed=1, signal=3)
+    users = pd.Categorical(np.random.default_rng(2).integers(3000, size=12_000))
+    return pd.DataFrame(X, columns=["a", "b", "c"]).assign(user=users), y
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("K, signal", [(2, 1), (3, 0.3), (8, 1), (8, 0.3)])
-def test_a_lasso_on_a_factor_with_thousands_of_levels(K, signal):
-    table, y = make_factor_table(9000, [2500], K, signal=signal)
-    penalty = 0.3
+@pytest.mark.parametrize("K", [2, 3, 8])
+@pytest.mark.parametrize("make, penalty", [(telling_levels, 0.3), (idle_levels, 0.2)])
+def test_a_lasso_on_a_factor_with_thousands_of_levels(make, penalty, K):
+    table, y = make(K)
     model = sn.fit(table, y, l1_ratio=1, penalty=penalty)
     assert model.gap <= 1e-6
 
