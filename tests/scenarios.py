@@ -125,6 +125,11 @@ def predicts():
     return sn.h_theta([[0.0], [0.0]], [1.0]).tolist() == [0.5, 0.5]
 
 
+def predicts_without_compiling():
+    with event.install_recorder("numba:run_pass") as compiled:
+        return predicts() and not compiled.buffer
+
+
 class InterruptingCompiler(event.Listener):
     """Presses Ctrl-C some times, from inside the first compilation and so with its locks held."""
 
@@ -146,7 +151,7 @@ def fork_after_an_interrupted_compilation():
     with event.install_listener("numba:run_pass", InterruptingCompiler(2)):
         with pytest.raises(KeyboardInterrupt):
             predicts()
-        assert_true_in_a_child(predicts)
+        assert_true_in_a_child(predicts_without_compiling)  # so the fork did wait
     assert predicts()
 
 

@@ -13,8 +13,8 @@ import softmax_numba as sn
 
 from ..helpers import with_ones
 
-# Either side of a vector (2 to 16), a tile (6 high), a block (64) and a part (512 and 1024).
-ROWS = [1, 2, 7, 8, 9, 16, 17, 63, 64, 65, 129, 1023, 1024, 1089, 2049]
+# Either side of a vector (2 to 16), a tile (6 high), a block (48) and a part (about 500).
+ROWS = [1, 2, 7, 8, 9, 16, 17, 47, 48, 49, 63, 64, 65, 129, 1023, 1024, 1089, 2049]
 COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 25, 33, 49, 63, 64, 65, 130]
 CLASSES = [2, 3, 4, 5, 6, 7, 9, 12, 13, 17]
 
@@ -78,6 +78,7 @@ def assert_agrees_with_reference(theta, X, y, forms):
         assert_array_less(abs(sn.gradient(theta, form, y) - gradient), bound)
 
 
+@pytest.mark.slow
 @settings(max_examples=70)
 @pinned(EDGES + SPLIT)
 @given(problem=problems() | problems(largest=1e6))
@@ -87,6 +88,7 @@ def test_core_agrees_with_reference(problem):
     assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
 
 
+@pytest.mark.slow
 @settings(max_examples=70)
 @pinned(EDGES + SPLIT)
 @given(problem=problems() | problems(largest=1e3))
@@ -96,6 +98,7 @@ def test_float32_agrees_with_reference(problem):
     assert_agrees_with_reference(theta, X, y, [X, sparse.csc_matrix(X)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
 @pinned([(2, 1, 2), (3, 130, 3), (65, 9, 5), (2049, 7, 3)])
 @given(problem=problems(budget=1e5))

@@ -16,6 +16,7 @@ LINES = TEXT.splitlines()
 REVERSED = [",".join(line.split(",")[::-1]) for line in LINES]
 
 
+@pytest.mark.slow
 def test_reproduction(tmp_path):
     output = finish(start_python("scripts/reproduce_iris.py", "--plot", tmp_path / "iris.png"))
     assert float(re.search(r"difference in theta: (\S+)", output)[1]) < 1e-10
