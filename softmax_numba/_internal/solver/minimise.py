@@ -174,7 +174,12 @@ class Solver:
         prices = _prices(shape, self._last_built, goal)
         method = choose(state, prices, exactly)
         cost = prices.costs[method]
-        log.debug("building %s, at the cost of %.3g iterations", method.name, cost)
+        log.debug(
+            "building %s on %d entries, for %.3g iterations' work",
+            method.name,
+            shape.n_entries,
+            cost,
+        )
         if method != self._last_built:  # costs are in iterations of the method in use
             prices = _prices(shape, method, goal)
         state.record_build(method, prices, least_budget=cost if exactly else 0)

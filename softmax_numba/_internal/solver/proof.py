@@ -120,7 +120,10 @@ def weak_terms(objective: Objective, n_iterations: float) -> Array:
     """
     penalty = objective.penalty
     strengths = (penalty.ridge + penalty.lasso)[:, 0]
-    is_weak = strengths < tuning.NEGLIGIBLE * objective.summary.weight
+    weak = tuning.NEGLIGIBLE * objective.summary.weight
+    if not penalty.is_smooth:  # the term that most oversteps its threshold sets a lasso's slack
+        weak = max(weak, tuning.OUTLYING * np.median(strengths))
+    is_weak = strengths < weak
     count = int(np.count_nonzero(is_weak))
     n_free = int(np.count_nonzero(penalty.is_free))
     while count > n_free:

@@ -43,6 +43,8 @@ class Support(NamedTuple):
         least = tuning.CANDIDATE
         n_near = np.count_nonzero(ratios >= least)
         most = int(tuning.GROWTH * np.count_nonzero(ratios == np.inf) + tuning.FIRST_ENTRIES)
+        if np.count_nonzero(ratios > 1) < tuning.MAX_FACTOR_SIZE:
+            most = min(most, tuning.MAX_FACTOR_SIZE)  # mere candidates must not rule out a Hessian
         if n_near > most:
             least = np.partition(ratios, -most, axis=None)[-most]
         elif tuning.GROWTH * n_near > ratios.size:

@@ -45,6 +45,7 @@ LONGEST_STEP = 3  # in a row's score, that one entry's own curvature is trusted 
 FLOAT32_WORK = 1e7  # a pass with less work than this gains too little from float32
 FLOAT32_LASSO_WORK = 2e8  # the same for a lasso, whose proof needs more steps in float64
 NEGLIGIBLE = 1e-8  # of the rows' weight: float32, and a first-order proof, lose a weaker penalty
+OUTLYING = 0.01  # of a lasso's median threshold: a proof's own step takes the terms below it
 
 # A lasso's support.
 CANDIDATE = 0.6  # a zero whose slope is this share of its threshold may leave zero soon
