@@ -113,7 +113,8 @@ class Model:
         """A proven bound on (objective - optimum) / objective.
 
         It is infinite where no proof is affordable: past 4,000 unpenalised parameters, or with
-        Firth's method. It is NaN if a stored model did not record it.
+        Firth's method. It may be so too if `max_iter` ended the fit. It is NaN if a stored model
+        did not record it.
         """
         return self._state.gap
 

@@ -3,11 +3,12 @@
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import remedies, tuning
+from softmax_numba._internal.solver import minimise, remedies, tuning
 from softmax_numba._internal.solver.lbfgs import LBFGS
 from softmax_numba._internal.solver.proximal import ProximalLBFGS
 from softmax_numba._internal.solver.square_root import SquareRootNewton
@@ -89,3 +90,31 @@ def test_a_lasso_drops_corrections_that_turn_its_step_uphill():
     ):
         model = sn.fit(X, y, l1_ratio=1)
     assert true_gap(model, X, y, l1_ratio=1) <= model.gap <= 1e-6
+
+
+def deliveries(n_rows=1500, n_vans=500):
+    """A large factor, and a column in large units that another factor nearly determines."""
+    rng = np.random.default_rng(0)
+    town = rng.integers(40, size=n_rows)
+    van = rng.integers(n_vans, size=n_rows)
+    scores = rng.normal(size=(40, 3))[town] + rng.normal(size=(n_vans, 3))[van]
+    y = (scores + rng.gumbel(size=(n_rows, 3))).argmax(axis=1)
+    metres = rng.uniform(1e2, 3e3, 40)[town] + 5 * y * rng.random(n_rows)
+    table = pd.DataFrame({"town": town, "van": van}).astype("category")
+    return table.assign(metres=metres), y
+
+
+def test_mere_candidates_do_not_rule_out_the_exact_hessian():
+    """Some 810 entries are nonzero, and over 900 are near their thresholds."""
+    with mock.patch.object(tuning, "MAX_FACTOR_SIZE", 900):
+        model = sn.fit(*deliveries(), l1_ratio=1, penalty=0.1)
+    assert model.converged
+    assert model.n_iter < 60
+
+
+def test_a_lassos_proof_steps_on_a_column_whose_threshold_is_far_the_least():
+    with spying(minimise, "prove") as proofs, only_method("class blocks"):
+        model = sn.fit(*deliveries(), l1_ratio=1, penalty=0.1)
+    objective, _, chosen = proofs.call_args.args
+    assert model.converged
+    assert np.count_nonzero(chosen & ~objective.penalty.is_free) == 1

@@ -77,7 +77,10 @@ class Fitter:
         elif outcome.gap <= self.quiet_gap:
             return
         elif outcome.n_iter >= self._options.max_iter:
-            outcome.warn_if_short(f"Raise max_iter above {self._options.max_iter}.")
+            advice = f"Raise max_iter above {self._options.max_iter}."
+            if self._options.l1_ratio == 1:
+                advice += " A stronger penalty, or an l1_ratio below 1, needs fewer steps."
+            outcome.warn_if_short(advice)
         elif outcome.has_failed:
             outcome.warn_if_short(
                 "The solver found no direction that lowers the objective further. A stronger "

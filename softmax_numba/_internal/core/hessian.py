@@ -34,10 +34,6 @@ class Layout(NamedTuple):
     row_stride: int  # of the Hessian: the entries, padded
     sums_stride: int
 
-    @property
-    def line(self) -> int:
-        return self.row_stride
-
 
 class _Panels(NamedTuple):
     """A thread's scratch: the two sides of the products that make a block's Hessian."""

@@ -21,7 +21,7 @@ _ROWS_A_PART = 20_000  # parts are fixed by the problem, so threads do not chang
 _MOST_PARTS = 8
 
 
-def half(count: float) -> float:
+def n_pairs(count: float) -> float:
     """Return the number of pairs among so many things, each paired with itself too."""
     return count * (count + 1) // 2
 
@@ -36,7 +36,7 @@ def hessian_by_pairs(rows: Rows, basis: Basis, theta: Array, entries: Entries) -
     n_parts = min(_MOST_PARTS, n_rows // _ROWS_A_PART + 1)
     parts = [range(*ends) for ends in batches(n_rows, math.ceil(n_rows / n_parts))]
     sum_part = partial(_sum_part, rows, basis, theta, slots, classes)
-    part_sums = for_each(sum_part, parts or [range(0)], rows.X.nnz * half(len(classes)))
+    part_sums = for_each(sum_part, parts or [range(0)], rows.X.nnz * n_pairs(len(classes)))
     pairs, class_curvatures = reduce(add, part_sums)
 
     hessian = aligned_zeros(len(entries.terms), entries.layout.row_stride, np.float64)
@@ -57,8 +57,8 @@ def _sum_part(
     rows: Rows, basis: Basis, theta: Array, slots: _Slots, classes: Array, part: range
 ) -> tuple[Array, Array]:
     """Return some rows' `pairs`, and each class's sum of w p (1 - p) over them."""
-    n_class_pairs = int(half(len(classes)))
-    n_full_pairs = int(half(slots.n_full))
+    n_class_pairs = int(n_pairs(len(classes)))
+    n_full_pairs = int(n_pairs(slots.n_full))
     run_length = max(_VALUES_AT_ONCE // (n_full_pairs + n_class_pairs), 64)
     longest_run = min(run_length, len(part))
     scratch = Scratch(
@@ -67,7 +67,7 @@ def _sum_part(
         full_products=np.empty((longest_run, n_full_pairs)),
         covariances=np.empty((longest_run, n_class_pairs)),
     )
-    pairs = np.zeros((int(half(slots.n_used)), n_class_pairs))
+    pairs = np.zeros((int(n_pairs(slots.n_used)), n_class_pairs))
     class_curvatures = np.zeros(theta.shape[1])
     for start, stop in batches(len(part), run_length):
         stop_if_abandoned()

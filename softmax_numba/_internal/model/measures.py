@@ -25,7 +25,9 @@ class Truth(NamedTuple):
 
 class FoldScore(NamedTuple):
     values: Array  # one for each penalty
-    weight: float  # of this fold in the mean over folds; zero if the fold has no such score
+    # Of this fold in the mean over folds: its rows' weight if the score is a mean over rows, and
+    # otherwise one. It is zero if the fold has no such score.
+    weight: float
 
 
 class Measure(NamedTuple):

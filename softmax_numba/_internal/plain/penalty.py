@@ -140,7 +140,7 @@ def bound_slack(
                     kkt_error = gradient[j, k] * (1 - threshold / steepness)
                 limit = noise[j, k if noise.shape[1] > 1 else 0]
                 forgiven = math.copysign(limit, kkt_error) if abs(kkt_error) > limit else kkt_error
-                usual_error = limit * (1 / NOISE_IN_EPSILONS)
+                usual_error = limit * (1 / NOISE_IN_EPSILONS)  # even a G that looks right has this
                 doubt += abs(forgiven) + usual_error
                 if abs(theta[j, k]) > largest_entry:
                     largest_entry = abs(theta[j, k])

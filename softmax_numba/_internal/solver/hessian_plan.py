@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.curvature import hessian_sums
-from ..data.pairs import half, hessian_by_pairs
+from ..data.pairs import hessian_by_pairs, n_pairs
 from ..data.summary import Summary
 from ..types import Array
 from . import tuning
@@ -44,7 +44,7 @@ def stored_shares(summary: Summary, n_terms: int) -> Array:
 
 def _pairs_work(shares: Array, n_classes: int) -> float:
     """Pairs of terms that every row stores are a matrix product. Each other pair is a call."""
-    run = half(n_classes)
-    full_pairs = half(int(np.count_nonzero(shares == 1)))
-    other_pairs = half(shares.sum()) - full_pairs
+    run = n_pairs(n_classes)
+    full_pairs = n_pairs(int(np.count_nonzero(shares == 1)))
+    other_pairs = n_pairs(shares.sum()) - full_pairs
     return full_pairs * (2 * run + 20) + other_pairs * (5 * run + 100) + 30 * run + 500

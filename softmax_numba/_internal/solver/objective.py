@@ -203,7 +203,7 @@ class Objective:
         if whole is None or not np.array_equal(whole.theta, theta):
             return self.data.total(self.hessian_plan(entries).job, self.basis, theta, entries)
         places = entries.classes * len(theta) + entries.terms
-        matrix = np.zeros((len(places), entries.layout.line))
+        matrix = np.zeros((len(places), entries.layout.row_stride))
         matrix[:, : len(places)] = whole.matrix[np.ix_(places, places)]
         return matrix, whole.class_curvatures
 

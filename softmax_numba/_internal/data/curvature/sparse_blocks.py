@@ -31,6 +31,7 @@ def support_blocks(
     if not isinstance(rows.X, np.ndarray):
         return _blocks_of_unsure_rows(rows, basis, theta, terms_by_class)
     whole_blocks, diagonal = class_blocks(rows, basis, theta, share)
+    # Two classes have only the second's block.
     blocks = [
         sparse.csr_array(symmetric(whole[terms][:, terms]))
         for whole, terms in zip(whole_blocks, terms_by_class[-len(whole_blocks) :], strict=True)
@@ -50,6 +51,7 @@ def _blocks_of_unsure_rows(
     columns = sparse.csr_array((passes.stored.values, rows.X.indices, rows.X.indptr), rows.X.shape)
     ones = sparse.csr_array(np.ones((n_rows, 1), h.dtype))
     terms = sparse.hstack([columns, ones], format="csr")
+    # Each class leaves out the rows that are surest about it. With few classes, that is none.
     n_sure = max(0, int(n_rows - n_rows * _UNSURE_CLASSES / K))
 
     def block(k: int) -> Matrix:
@@ -82,7 +84,7 @@ def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Arra
     stored = passes.stored
     assert isinstance(stored, Sparse)
     runs = RowCurvatures(passes, theta)
-    h = runs.of_all_rows()[-n_blocks(passes.n_classes) :]
+    h = runs.of_all_rows()[-n_blocks(passes.n_classes) :]  # of two classes, only the second
     # Copies, because the user's arrays may be read-only.
     scaled = ScaledRows(np.array(stored.values, float), stored.indices.copy(), stored.indptr)
     places = np.full(basis.n_columns + 1, -1)
