@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import softmax_numba as sn
 from softmax_numba._internal.solver import minimise, remedies, tuning
+from softmax_numba._internal.solver.active_set import ActiveSet
 from softmax_numba._internal.solver.lbfgs import LBFGS
 from softmax_numba._internal.solver.proximal import ProximalLBFGS
 from softmax_numba._internal.solver.square_root import SquareRootNewton
@@ -118,3 +119,14 @@ def test_a_lassos_proof_steps_on_a_column_whose_threshold_is_far_the_least():
     objective, _, chosen = proofs.call_args.args
     assert model.converged
     assert np.count_nonzero(chosen & ~objective.penalty.is_free) == 1
+
+
+def test_a_newton_direction_that_fails_far_from_the_optimum_is_not_blamed_on_rounding():
+    def uphill(self, objective, point, is_fresh):
+        return point.gradient / objective.summary.weight
+
+    with (
+        mock.patch.object(ActiveSet, "direction", uphill),
+        pytest.warns(sn.ConvergenceWarning, match="no direction that lowers"),
+    ):
+        sn.fit(*make_data(300, 4, 3), l1_ratio=1, grouped=True)

@@ -169,8 +169,13 @@ def _newton(context: BuildContext) -> Directions:
 
 
 def _has_weak_terms(shape: Shape) -> bool:
-    has_several = 2 * shape.n_classes <= tuning.SMALL_MODEL
-    return shape.is_smooth and has_several and not has_factor(shape) and _has_blocks(shape)
+    has_room_for_several = 2 * shape.n_classes <= tuning.SMALL_MODEL
+    if not (shape.is_smooth and has_room_for_several) or has_factor(shape):
+        return False
+    objective = shape.objective
+    weakest_ridge = objective.penalty.ridge[: objective.basis.n_columns].min()
+    is_nearly_negligible = weakest_ridge < 100 * tuning.NEGLIGIBLE * objective.summary.weight
+    return is_nearly_negligible and _has_blocks(shape)
 
 
 def _weak_terms_work(shape: Shape) -> float:

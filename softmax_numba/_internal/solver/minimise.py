@@ -200,12 +200,13 @@ class Solver:
         proof: Proof,
     ) -> Solution:
         """Say what is known of a point where the loop has stopped without a proof."""
-        # Newton's own direction can fail only by rounding error. Another has failed by itself if
-        # it promised a gain that could be seen.
+        # Rounding error is to blame only if the last direction promised a gain too small to see.
+        # Newton's own is right in exact arithmetic, so it is excused anywhere near the end.
         method = state.curvature.method
         has_failed = False
-        if move is not None and method is not None and not method.is_exact:
-            has_failed = move.estimated_gap > 100 * rounding_error(objective)
+        if move is not None and method is not None:
+            excusable = tuning.ROUGH_TOL if method.is_exact else 100 * rounding_error(objective)
+            has_failed = move.estimated_gap > excusable
 
         if state.ending is not Ending.PROOF:
             is_near = state.is_fresh and move is not None and move.estimated_gap <= goal.tol

@@ -19,7 +19,7 @@ LARGE_MODEL = 200_000  # parameters; arithmetic on more waits on memory, so less
 BLOCKS_BYTES = 512 << 20  # class blocks may take this much memory, or as much as X
 DENSE_VALUES = 3e7  # the most rows x terms that the row span and whitening hold whole
 HISTORY = 20  # steps that L-BFGS remembers; a large model keeps a quarter as many
-SMALL_PASS = 2e6  # rows x terms x classes, up to which a path is solved in compiled code
+SMALL_PASS = 1.2e6  # rows x terms x classes, up to which a path is solved in compiled code
 SMALL_HESSIAN = 2e9  # rows x entries^2, past which that hands over to the general solver
 
 # Which curvature to build, and when.
