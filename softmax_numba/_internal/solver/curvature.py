@@ -4,6 +4,7 @@ Below, h_ik = w_i p_ik (1 - p_ik), so class k's own block of the Hessian is sum_
 Two classes move in opposite ways, so they meet twice that, and one block serves both.
 """
 
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -212,10 +213,7 @@ class Exact:
     def __init__(self, objective: Objective, theta: Array, is_chosen: Array | None = None) -> None:
         reduced = objective.reduced_hessian(theta, is_chosen)
         self._factor = reduced.matrix[None].copy()
-        K = theta.shape[1]
-        self._moving_classes = np.flatnonzero(np.arange(K) != reduced.reference_class)
-        # Steps are centred over the classes, which costs the loss nothing and the ridge least.
-        self._centring = np.eye(K)[self._moving_classes] - 1 / K
+        self._moving_classes, self._centring = _centring(theta.shape[1], reduced.reference_class)
 
     def factorise(self, ridge: Array) -> None:
         d = len(ridge)
@@ -232,6 +230,16 @@ class Exact:
         by_class[:] = gradient.T[self._moving_classes]
         factor.solve_factors(self._factor, size, row_stride, flat)
         return by_class.T @ self._centring
+
+
+@lru_cache(maxsize=1)  # a small fit asks for the same at every step
+def _centring(n_classes: int, reference_class: int) -> tuple[Array, Array]:
+    """Return the classes that move, and the matrix that centres their steps over all the classes.
+
+    Centring costs the loss nothing, and the ridge least.
+    """
+    moving_classes = np.flatnonzero(np.arange(n_classes) != reference_class)
+    return moving_classes, np.eye(n_classes)[moving_classes] - 1 / n_classes
 
 
 def moving_together(theta: Array) -> int:

@@ -19,12 +19,16 @@ class HessianPlan(NamedTuple):
     row_work: float  # for each row
 
 
+def plan_dense_hessian(summary: Summary, size: int) -> HessianPlan:
+    """Plan the Hessian on so many entries as a matrix product, which suits any rows."""
+    # Half the matrix, the classes' own blocks once more, and three copies of the entries.
+    work = size * (size * (1 + 1 / len(summary.class_weights)) / 2 + 3 * tuning.MEMORY_COST)
+    return HessianPlan(hessian_sums, work)
+
+
 def plan_hessian(summary: Summary, entries_a_term: Array, n_classes: int) -> HessianPlan:
     """Plan the Hessian on some entries of theta, which lie in `n_classes` of the classes."""
-    size = float(entries_a_term.sum())
-    # Half the matrix, the classes' own blocks once more, and three copies of the entries.
-    dense_work = size * (size * (1 + 1 / len(summary.class_weights)) / 2 + 3 * tuning.MEMORY_COST)
-    plans = [HessianPlan(hessian_sums, dense_work)]
+    plans = [plan_dense_hessian(summary, int(entries_a_term.sum()))]
     if summary.is_sparse:
         shares = stored_shares(summary, len(entries_a_term))
         stored_entries = float(shares @ entries_a_term)

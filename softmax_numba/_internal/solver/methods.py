@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..data.curvature import n_blocks
+from ..lazy import cached_property
 from . import tuning
 from .active_set import ActiveSet
 from .curvature import (
@@ -28,15 +29,16 @@ from .curvature import (
 )
 from .directions import BuildContext, Directions
 from .few_rows import FewRowsNewton
-from .hessian_plan import plan_hessian
+from .hessian_plan import plan_dense_hessian, plan_hessian
 from .lbfgs import LBFGS
 from .objective import Objective
 from .proximal import ProximalLBFGS
 from .support import Support
 
 
-class Shape(NamedTuple):
-    """What a method is chosen by."""
+@dataclass
+class Shape:
+    """What a method is chosen by. A ridge's never changes, so it keeps what it has worked out."""
 
     objective: Objective
     n_entries: int  # of theta, that may move
@@ -55,9 +57,8 @@ class Shape(NamedTuple):
     @classmethod
     def of_dense_terms(cls, objective: Objective, n_terms: int) -> Self:
         """For only so many terms, supposing that every row stores them."""
-        K = objective.shape[1]
-        as_dense = objective.summary._replace(is_sparse=False)
-        return cls(objective, n_terms * K, plan_hessian(as_dense, np.full(n_terms, K), K).row_work)
+        n_entries = n_terms * objective.shape[1]
+        return cls(objective, n_entries, plan_dense_hessian(objective.summary, n_entries).row_work)
 
     @property
     def n_rows(self) -> int:
@@ -79,21 +80,26 @@ class Shape(NamedTuple):
     def is_sparse(self) -> bool:
         return self.objective.summary.is_sparse
 
-    @property
+    @cached_property
     def pass_work(self) -> float:
         """A pass, and the arithmetic on the model around it."""
         arithmetic = tuning.PARAMETER_COST * self.n_terms * self.n_classes
         return self.objective.reading_work + self.objective.summary.pass_work + arithmetic
 
-    @property
+    @cached_property
     def iteration_work(self) -> float:
         return self.pass_work + tuning.PYTHON_COST
+
+    @cached_property
+    def build_works(self) -> dict["Method", float]:
+        """Each method that applies, best first, and the work of building it."""
+        return {method: method.build_work(self) for method in METHODS if method.applies(self)}
 
     def has_room_for(self, n_bytes: float) -> bool:
         return n_bytes <= max(tuning.BLOCKS_BYTES, self.objective.summary.n_bytes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # each row is hashed often, and is equal only to itself
 class Method:
     name: str
     build: Callable[[BuildContext], Directions]
@@ -113,7 +119,7 @@ class Prices(NamedTuple):
 
 def price(shape: Shape, present: Method | None) -> Prices:
     iteration = shape.iteration_work + (present.direction_work(shape) if present else 0)
-    costs = {m: m.build_work(shape) / iteration for m in METHODS if m.applies(shape)}
+    costs = {method: work / iteration for method, work in shape.build_works.items()}
     # A lasso's exact directions add nothing to the budget, or else they would pay for their own
     # Hessian however large the support grew.
     if present and present.is_exact and not shape.is_smooth:

@@ -37,6 +37,7 @@ class Solver:
         self._curvature = CurvatureRecord()
         self._directions: Directions | None = None
         self._last_built: Method | None = None
+        self._shape: Shape | None = None  # at the last build, if that was for this objective
         self._predictor = Predictor()
 
     def forget_curvature(self) -> None:
@@ -94,6 +95,7 @@ class Solver:
         if goal.is_rough:
             ending = Ending.ROUGH
         log.debug("new objective of shape %s, to end on %s", point.theta.shape, ending.value)
+        self._shape = None
         if self._curvature.method and self._directions:
             self._directions.resume(point)
         return SolverState(
@@ -170,7 +172,9 @@ class Solver:
             point = objective.recentre(point)
 
         support = None if penalty.is_smooth else Support.at(objective, point)
-        shape = Shape.of(objective, support)
+        if support is not None or self._shape is None:
+            self._shape = Shape.of(objective, support)
+        shape = self._shape
         prices = _prices(shape, self._last_built, goal)
         method = choose(state, prices, exactly)
         cost = prices.costs[method]

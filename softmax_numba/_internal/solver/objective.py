@@ -11,9 +11,10 @@ from ..data.basis import Basis
 from ..data.curvature import Entries
 from ..data.rows import Data, Rows
 from ..data.summary import Summary
+from ..lazy import cached_property
 from ..types import Array
 from . import tuning
-from .hessian_plan import HessianPlan, plan_hessian
+from .hessian_plan import HessianPlan, plan_dense_hessian, plan_hessian
 from .penalty import Penalty
 
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
@@ -62,6 +63,8 @@ class Objective:
     # Hessians that are already summed. Each serves again only at an equal theta.
     _reduced: ReducedHessian | None = field(default=None, init=False, repr=False)
     _read_ahead: _WholeHessian | None = field(default=None, init=False, repr=False)
+    # By the class that is left out. A small fit would spend a twentieth of its time listing them.
+    _all_entries: dict[int, Entries] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def unpenalised(cls, data: Data, summary: Summary, fit_intercept: bool) -> Self:
@@ -79,7 +82,7 @@ class Objective:
         basis = Basis(shift, scale, fit_intercept)
         return cls(data, summary, basis, Penalty.of(np.zeros((basis.n_terms, 1))))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """Theta's: (terms, classes)."""
         return self.basis.n_terms, len(self.summary.class_weights)
@@ -102,7 +105,7 @@ class Objective:
         """What each pass spends on fetching rows that are not in memory."""
         return 0 if self.data.is_in_memory else tuning.READING_COST * self.summary.n_bytes
 
-    @property
+    @cached_property
     def reads_hessian_ahead(self) -> bool:
         """Whether the Hessian costs so little beside a reading of X that every reading takes it."""
         size = math.prod(self.shape)
@@ -193,6 +196,8 @@ class Objective:
         return self.data.total(curvature.moments, self.basis, theta)
 
     def hessian_plan(self, entries: Entries) -> HessianPlan:
+        if not self.summary.is_sparse:
+            return plan_dense_hessian(self.summary, len(entries.terms))
         entries_a_term = np.bincount(entries.terms, minlength=self.basis.n_terms)
         n_classes = np.count_nonzero(np.bincount(entries.classes))
         return plan_hessian(self.summary, entries_a_term, int(n_classes))
@@ -222,11 +227,7 @@ class Objective:
             reference = latest.reference_class
         self._reduced = latest = None  # or it would take memory beside the new one
         while True:
-            is_moving = np.ones(theta.shape, bool)
-            is_moving[:, reference] = False
-            if is_chosen is not None:
-                is_moving[~is_chosen] = False
-            entries = Entries.of(is_moving)
+            entries = self._entries_without(reference, is_chosen)
             matrix, class_curvatures = self.hessian_on(theta, entries)
             least = _LEAST_REFERENCE_CURVATURE * class_curvatures.max()
             if not class_curvatures[reference] < least:
@@ -236,6 +237,18 @@ class Objective:
         if is_chosen is None:
             self._reduced = reduced
         return reduced
+
+    def _entries_without(self, reference: int, is_chosen: Array | None) -> Entries:
+        """Return the entries of all terms, or of those chosen, in every class but one."""
+        if is_chosen is None and reference in self._all_entries:
+            return self._all_entries[reference]
+        is_moving = np.ones(self.shape, bool)
+        is_moving[:, reference] = False
+        if is_chosen is not None:
+            is_moving[~is_chosen] = False
+            return Entries.of(is_moving)
+        self._all_entries[reference] = Entries.of(is_moving)
+        return self._all_entries[reference]
 
     def hessian(self, theta: Array) -> Array:
         """Return the loss Hessian, indexed [class, term, class, term]."""

@@ -49,7 +49,7 @@ class HessianSums(NamedTuple):
 def hessian_sums(
     rows: Rows, basis: Basis, theta: Array, entries: Entries, by_entries: bool = False
 ) -> HessianSums:
-    """Return the Hessian on some entries. `by_entries` is suits sparse rows that store few."""
+    """Return the Hessian on some entries. `by_entries` suits sparse rows that store few."""
     passes = rows.passes(basis)
     layout = entries.layout
     K = theta.shape[1]
