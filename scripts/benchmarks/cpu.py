@@ -1,5 +1,6 @@
 """CPU time of a call, which other processes on the machine hardly change."""
 
+import gc
 import math
 import signal
 import statistics
@@ -39,6 +40,7 @@ def once(call: Call, limit: float = math.inf) -> Timing:
             raise _CutOff
 
     previous_handler = signal.signal(signal.SIGALRM, check_clock)
+    gc.disable()  # as `timeit` does: a collection of others' objects can outlast a small fit
     start = time.process_time()
     try:
         try:
@@ -51,6 +53,7 @@ def once(call: Call, limit: float = math.inf) -> Timing:
     except _CutOff:
         return Timing(limit, is_cut_off=True)
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, previous_handler)
     if seconds > limit:
         return Timing(limit, is_cut_off=True)
