@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 import reference
 
 os.environ["MPLBACKEND"] = "agg"
+# The test processes share the cores, so an idle thread must sleep and not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "seeded",
