@@ -1,6 +1,5 @@
 """The cost of an ordinary job grows no faster than the job. Costs are counts, and never times."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -10,17 +9,7 @@ from scipy import sparse
 
 import softmax_numba as sn
 
-from ..helpers import make_data
-
-
-def peak_bytes(call):
-    call()  # compile first
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+from ..helpers import make_data, peak_bytes
 
 
 def sites(n_levels, rows_each):
