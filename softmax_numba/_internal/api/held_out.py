@@ -22,6 +22,7 @@ _MOST_KEPT = 1 << 23
 # Folds run side by side while their copies of X, and their models, take no more bytes than this.
 # Larger ones take turns, and their passes use the threads. Paused folds may hold as much again.
 _MOST_BYTES = 128 << 20
+_MOST_READY = 10  # folds; each holds a copy of the rows, and there may be a fold for every row
 _LARGEST_HESSIAN = 4000  # parameters; the solver forms none larger
 
 
@@ -52,7 +53,7 @@ class HeldOut:
         # A paused solver keeps its Hessian and that one's factor. Which folds stay ready depends
         # on sizes alone, so that the number of threads changes no result.
         hessian_bytes = 16 * min(n_parameters, _LARGEST_HESSIAN) ** 2
-        n_ready = _MOST_BYTES // (fold_bytes + hessian_bytes)
+        n_ready = min(_MOST_BYTES // (fold_bytes + hessian_bytes), _MOST_READY)
         self._folds = [Fold(plan, split, i < n_ready) for i, split in enumerate(splits)]
 
     def extend(self, count: int, beside: Sequence[Callable[[], None]] = ()) -> None:

@@ -6,7 +6,7 @@ All of that is kept: we run a copy of their own `fit`, which finds our functions
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial, wraps
 from numbers import Integral
@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 from sklearn import __version__, exceptions
 from sklearn.linear_model import _logistic
+from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import delayed
 
 from ..errors import ConvergenceWarning, SeparationWarning, listing
 from ..inputs.arguments import non_negative
+from ..inputs.folds import Split, as_splits
 from ..solver.goal import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .scikit_models import Request, check_labels, class_weights, fit_models, row_weights
@@ -114,12 +116,31 @@ def _check_solver(*args: Any, **kwargs: Any) -> tuple[str, bool] | str:
     return ("lbfgs", False) if _HAS_ALPHAS else "lbfgs"
 
 
+class _CompactSplitter:
+    """Stands in for the result of `check_cv`, all of whose splits scikit-learn puts in a list."""
+
+    def __init__(self, cv: Any, y: Array, **options: Any) -> None:
+        # `check_cv` would make a list of its own from a generator.
+        self._cv = cv if isinstance(cv, Iterator) else check_cv(cv, y, **options)
+
+    def split(self, X: Matrix, y: Array, **metadata: Any) -> list[tuple[Split, Array]]:
+        """Return pairs in which a `Split` takes the place of the training rows."""
+        pairs = self._cv if isinstance(self._cv, Iterator) else self._cv.split(X, y, **metadata)
+        rows = np.arange(len(y))
+        splits = as_splits(((rows[train], rows[test]) for train, test in pairs), len(rows))
+        return [(split, split.test) for split in splits]
+
+
 def _delayed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Stand in for joblib's, since a worker cannot tell this thread what it ran."""
+    """Stand in for joblib's, since a worker cannot tell this thread what it ran.
+
+    This is also where a fold's training rows are listed, since joblib asks for few tasks at a time.
+    """
 
     def task(*args: Any, **kwargs: Any) -> Any:
         _thread.has_solved = function in (_path, _score_fold, score_fold_loosely)
-        return delayed(function)(*args, **kwargs)
+        arguments = [value.train if isinstance(value, Split) else value for value in args]
+        return delayed(function)(*arguments, **kwargs)
 
     return task
 
@@ -155,6 +176,7 @@ _names = vars(_logistic) | {
     "_logistic_regression_path": _path,
     "_check_solver": _check_solver,
     "check_classification_targets": check_labels,
+    "check_cv": _CompactSplitter,
     "compute_class_weight": class_weights,
     "delayed": _delayed,
     "LogisticRegression": unpatched("LogisticRegression"),

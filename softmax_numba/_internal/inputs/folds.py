@@ -1,7 +1,8 @@
 """The `folds` argument, in any of its forms, turned into training rows and held-out rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -26,11 +27,38 @@ class Splitter(Protocol):
 Folds: TypeAlias = int | PerRow | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
-class Split(NamedTuple):
-    """One fold, as positions of rows."""
+class Split:
+    """One fold, as positions of rows.
 
-    train: Array
-    test: Array
+    Where folds are many, each trains on nearly the same rows, and lists of those would take
+    quadratic memory. So a split keeps only the ends of the runs in which it differs from another.
+    """
+
+    def __init__(self, train: Array, test: Array, usual_counts: Array) -> None:
+        """`usual_counts`, which all the splits share, is how often that other one uses each row."""
+        self.test = test
+        self._usual_counts = usual_counts
+        differences = np.bincount(train, minlength=len(usual_counts)) - usual_counts
+        steps = np.diff(differences, prepend=0)
+        self._places = np.flatnonzero(steps)
+        self._steps = steps[self._places]
+
+    @property
+    def train(self) -> Array:
+        """The training rows, in order."""
+        steps = np.zeros_like(self._usual_counts)
+        steps[self._places] = self._steps
+        return np.repeat(np.arange(len(steps)), self._usual_counts + steps.cumsum())
+
+
+def as_splits(pairs: Iterable[tuple[Array, Array]], n_rows: int) -> list[Split]:
+    """Store (train, test) pairs of positions, holding only one of them whole at a time."""
+    splits: list[Split] = []
+    for train, test in pairs:
+        if not splits:
+            usual_counts = np.bincount(train, minlength=n_rows)
+        splits.append(Split(train, test, usual_counts))
+    return splits
 
 
 class SplitterData(NamedTuple):
@@ -55,7 +83,7 @@ def read_folds(folds: Any, data: SplitterData, seed: int, training: Training) ->
     elif _has_one_label_a_row(folds):
         used = np.flatnonzero(rows.weights)
         return _split_by(_number_rows("folds", folds, training)[used], used)
-    splits = _read_splits(folds, training)
+    splits = as_splits(_read_pairs(folds, training), len(rows.weights))
     if not splits:
         raise ValueError(
             "folds holds no splits with rows on both sides. Pass (train, test) pairs, or a number "
@@ -76,21 +104,22 @@ def _number_rows(name: str, labels: Any, training: Training) -> Array:
         raise as_the_user_sees(error, kept, inputs={}, advice="") from None
 
 
-def _ask_splitter(splitter: Splitter, data: SplitterData, training: Training) -> list[Any]:
+def _ask_splitter(splitter: Splitter, data: SplitterData, training: Training) -> Iterable[Any]:
     """Give the splitter the user's y, or class numbers if it is one that cannot read that.
 
     scikit-learn's stratified splitters cannot read counts, gaps, or labels such as 0.5.
     """
     kind = type(splitter)
     if not (kind.__module__.startswith("sklearn.") and "Stratified" in kind.__name__):
-        return list(splitter.split(*data))
+        return splitter.split(*data)
     if np.ndim(data.y) == 1 and not find_gaps("y", data.y).counts:
         with suppress(ValueError, TypeError):
-            return list(splitter.split(*data))
+            pairs = iter(splitter.split(*data))
+            return chain([next(pairs)], pairs)  # it reads y when it makes the first pair
     labels = training.rows.targets.labels()
     # A dropped row joins the commonest class, since a class of its own might be too small to split.
     labels = training.in_given_rows(labels, dropped=int(np.bincount(labels).argmax()))
-    return list(splitter.split(data.X, labels, data.groups))
+    return splitter.split(data.X, labels, data.groups)
 
 
 def _has_one_label_a_row(folds: Any) -> bool:
@@ -103,7 +132,8 @@ def _split_by(fold_of: Array, used: Array) -> list[Split]:
     """Hold out each fold in turn. `fold_of` has an entry for each of the `used` rows."""
     if fold_of.min() == fold_of.max():
         raise ValueError("folds puts every row in the same fold. At least two are needed.")
-    return [Split(used[fold_of != fold], used[fold_of == fold]) for fold in np.unique(fold_of)]
+    pairs = ((used[fold_of != fold], used[fold_of == fold]) for fold in np.unique(fold_of))
+    return as_splits(pairs, n_rows=used[-1] + 1)
 
 
 def _stratified_splits(n_folds: int, rows: Rows, members: Array | None, seed: int) -> list[Split]:
@@ -122,31 +152,30 @@ def _stratified_splits(n_folds: int, rows: Rows, members: Array | None, seed: in
     return _split_by(fold_of_group[group_of], used)
 
 
-def _read_splits(pairs: Iterable[Any], training: Training) -> list[Split]:
+def _read_pairs(pairs: Iterable[Any], training: Training) -> Iterator[tuple[Array, Array]]:
     """Check the user's splits, and renumber them. One with a side wholly dropped is left out."""
     weights = training.rows.weights
     places = training.in_given_rows(np.arange(len(weights)), dropped=-1)
-    splits = []
     for i, pair in enumerate(pairs):
         name = f"folds[{i}]"
-        train, test = (places[side] for side in _read_split(name, pair, len(places)))
-        split = Split(train[train >= 0], test[test >= 0])
-        if not (len(split.train) and len(split.test)):
+        train, test = (places[side] for side in _read_pair(name, pair, len(places)))
+        train = train[train >= 0]
+        test = test[test >= 0]
+        if not (len(train) and len(test)):
             continue
-        if not (weights[split.train].any() and weights[split.test].any()):
+        if not (weights[train].any() and weights[test].any()):
             raise ValueError(f"{name} has a side with no rows that have any weight.")
-        splits.append(split)
-    return splits
+        yield train, test
 
 
-def _read_split(name: str, pair: Any, n_rows: int) -> Split:
+def _read_pair(name: str, pair: Any, n_rows: int) -> tuple[Array, Array]:
     sides = list(pair) if isinstance(pair, Iterable) else []
     if len(sides) != 2:
         raise ValueError(f"{name} must be a pair: (training rows, held-out rows).")
     train, test = (_read_positions(name, side, n_rows) for side in sides)
     if np.isin(test, train).any():
         raise ValueError(f"{name} has rows that are both trained on and held out. Keep them apart.")
-    return Split(train, test)
+    return train, test
 
 
 def _read_positions(name: str, side: Any, n_rows: int) -> Array:
