@@ -67,8 +67,8 @@ def fit_cv(
 
         sum_i w_i * loss_i + penalty * ((1 - l1_ratio) / 2 * |coef|_2^2 + l1_ratio * |coef|_1)
 
-    The result's `model` is the fit on all rows. A warning says if the best penalty is the largest
-    or the smallest tried.
+    The result's `model` is the fit on all rows. A warning says if the chosen penalty is the
+    largest or the smallest of the grid.
 
     Unless `penalties` or `min_ratio` is given, the search ends once the held-out measure has
     clearly turned for the worse and every column has had its chance to enter.
@@ -83,7 +83,8 @@ def fit_cv(
         measure: What to choose by on held-out rows: "log_loss", "error" for 1 - accuracy, or
             "auc" for the one-against-rest AUC, averaged over each fold's classes and then folds.
         rule: "min" for the penalty with the best measure, or "1se" for the largest penalty
-            within one standard error of that. Ties go to the larger penalty.
+            within one standard error of that. Ties go to the best log-loss, and then to the larger
+            penalty.
         seed: Decides which rows go to which fold.
         penalties: The penalties to try. All of them are fitted.
         init: A model for the path on all rows to start from.
@@ -119,7 +120,7 @@ def fit_cv(
             scores = _score_table(held_out, measures, path.penalties)
             choices = _choose(scores, chosen_measure)
             probabilities = training.in_given_rows(held_out.probabilities(choices[rule]))
-    _warn_at_edge(choices["min"], growing, len(scores), grid)
+    _warn_at_edge(scores, chosen_measure, rule, growing, grid)
     return CrossValidation(
         model=path.models[choices[rule]],
         penalty=float(path.penalties[choices[rule]]),
@@ -208,12 +209,20 @@ def _score_table(held_out: HeldOut, measures: list[Measure], penalties: Array) -
 
 
 def _choose(scores: DataFrame, measure: Measure) -> dict[str, int]:
-    """The position that each rule chooses. The penalties fall, so the first of a tie is largest."""
+    """The position that each rule chooses among the falling penalties."""
     losses = measure.as_loss(scores[measure.column].to_numpy())
-    least = losses.min() + _TIE
-    best = int(np.argmax(losses <= least))
+    log_losses = scores["log_loss"].to_numpy()
+
+    def settle_tie(is_tied: Array) -> int:
+        """An error rate or an AUC can be the same for a good model and a nearly empty one."""
+        return int(np.argmax(is_tied & (log_losses <= log_losses[is_tied].min() + _TIE)))
+
+    best = settle_tie(losses <= losses.min() + _TIE)
     error = np.nan_to_num(scores[f"{measure.column}_se"].to_numpy()[best])
-    return {"min": best, "1se": int(np.argmax(losses <= least + error))}
+    simplest = np.argmax(losses <= losses[best] + error + _TIE)
+    is_tied = np.abs(losses - losses[simplest]) <= _TIE
+    is_tied[best + 1 :] = False
+    return {"min": best, "1se": settle_tie(is_tied)}
 
 
 def _best_table(
@@ -231,22 +240,34 @@ def _best_table(
     return pd.DataFrame(columns, index=pd.Index(list(choices), name="rule"))
 
 
-def _warn_at_edge(best: int, path: GrowingPath, n_scored: int, grid: Grid) -> None:
-    """Warn if the best of the first `n_scored` penalties is the first or the last of them."""
-    n_candidates = len(path.penalties)
-    penalty = path.penalties[best]
-    if n_candidates == 1 or penalty == 0 or 0 < best < n_scored - 1:
+def _warn_at_edge(
+    scores: DataFrame, measure: Measure, rule: str, path: GrowingPath, grid: Grid
+) -> None:
+    """Warn if the rule has chosen a penalty at an end of the grid."""
+    chosen = _choose(scores, measure)[rule]
+    penalty = scores.index[chosen]
+    if len(path.penalties) == 1 or penalty == 0:
         return
-    # A search that ended by itself has seen the curve turn, so its best is never its last.
-    was_cut_short = n_scored == path.limit < n_candidates
-    if best == n_candidates - 1:
-        advice = "smallest: lower min_ratio, or pass smaller penalties"
-    elif best == n_scored - 1:
-        advice = "smallest that max_features allows"
-    elif was_cut_short:
-        advice = "largest, though one that max_features rules out may be better"
+    values = scores[measure.column].to_numpy()
+    gains = scores["log_loss"].iloc[0] - scores["log_loss"].to_numpy()
+    # Settling a tie may move the choice off the largest penalty, and leave it nearly as empty.
+    is_like_largest = abs(values[chosen] - values[0]) <= _TIE and gains[chosen] < gains.max() / 2
+    if penalty == path.penalties[-1]:
+        advice = "the smallest: lower min_ratio, or pass smaller penalties"
+    elif penalty == path.penalties[path.limit - 1]:
+        advice = "the smallest that max_features allows"
+    elif chosen > 0 and not is_like_largest:
+        return
+    elif gains.max() > _TIE and (grid.given is None or chosen > 0):
+        advice = (
+            f"at or near the largest, but {scores.index[gains.argmax()]:.3g} has a better "
+            "log-loss. For useful probabilities, choose with measure='log_loss' and rule='min'"
+        )
+    elif path.limit < len(path.penalties):
+        advice = "the largest, though one that max_features rules out may be better"
     elif grid.given is None:
-        advice = "largest: no penalised column helps"
+        advice = "the largest: no penalised column helps"
     else:
-        advice = "largest: pass larger penalties"
-    warn(f"The best penalty, {penalty:.3g}, is at the grid's edge. It is the {advice}.")
+        advice = "the largest: pass larger penalties"
+    by_rule = "" if rule == "min" else f" by rule={rule!r}"
+    warn(f"The best penalty{by_rule}, {penalty:.3g}, is at the grid's edge. It is {advice}.")
