@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._internal.errors import listing, require_memory
+from ._internal.errors import RowError, listing, require_memory
 from ._internal.inputs.arguments import (
     as_floats,
     choice,
@@ -16,7 +16,9 @@ from ._internal.inputs.arguments import (
     positions_in,
     require_same_index,
 )
-from ._internal.inputs.frames import is_table
+from ._internal.inputs.frames import as_frame, is_table
+from ._internal.inputs.gaps import describe_gaps
+from ._internal.inputs.imputation import ImputingSchema
 from ._internal.inputs.naming import take_columns
 from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
@@ -191,9 +193,18 @@ class Model:
         try:
             return self._predict_in_memory(output, unseen, X, offset)
         except ValueError as error:
+            if isinstance(error, RowError) and error.is_gap and is_table(X):
+                error.args = (f"{error} {self._describe_gaps(X)}".strip(),)
             if getattr(X, "shape", ())[:1] == (self._n_rows_given,):
                 error.args = (f"{error} {_ROWS_LEFT_OUT}",)
             raise
+
+    def _describe_gaps(self, table: Any) -> str:
+        """List the gaps in the columns that a prediction reads. A reader stops at the first."""
+        if self._schema.columns is None or isinstance(self._schema, ImputingSchema):
+            return ""
+        frame = as_frame(table, self.selected)
+        return describe_gaps({"X": frame.loc[:, frame.columns.isin(self.selected)]})
 
     def _predict_in_memory(self, output: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
         if offset is not None:

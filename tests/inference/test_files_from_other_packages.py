@@ -61,7 +61,7 @@ def test_a_blank_cluster_or_stratum_is_refused(name):
 @pytest.mark.slow
 def test_blank_text_and_gaps_on_dask_are_refused():
     blank = WHOLE.assign(tv=with_blanks("")["tv"])
-    with pytest.raises(ValueError, match=r"blank text\) in column 'tv'"):
+    with pytest.raises(ValueError, match=r"column 'tv' \(56\)"):
         sn.infer(dd.from_pandas(blank, 2), "party")
     gappy = WHOLE.assign(age=WHOLE["age"].mask(ROW < 3), tv=WHOLE["tv"].mask(ROW > 939))
     with pytest.raises(ValueError, match=r"'age' \(3\), column 'tv' \(4\).*dropna"):

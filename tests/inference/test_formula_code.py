@@ -87,7 +87,7 @@ def test_code_that_takes_only_integers_has_no_slope():
     assert effects.isna().to_dict() == {"a": False, "code": True}
 
 
-@pytest.mark.parametrize("term", ["C(code)", "I(code % 1000)", "C(code.astype(str).str[-3:])"])
+@pytest.mark.parametrize("term", ["I(code % 1000)", "C(code.astype(str).str[-3:])"])
 def test_digits_that_a_float_would_lose_are_refused(term):
     table = PEOPLE.assign(code=PEOPLE["code"] + 10**17)
     with pytest.raises(ValueError, match=r"'code' has integers of 16 digits.*'category'"):

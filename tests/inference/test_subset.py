@@ -116,7 +116,7 @@ def test_refusals():
         ({"subset": [True]}, "subset must have one value"),
         ({"subset": OLD[::-1]}, "different indexes"),
         ({"subset": ROW < 0}, "944 outside the subset"),
-        ({"subset": OLD, "offset": np.zeros((9, 3))}, r"offset is \(9, 3\)"),
+        ({"subset": OLD, "offset": np.zeros((9, 3))}, "offset has 9"),
         ({"missing": "omit"}, "missing must be one of"),
         ({"missing": "impute"}, "standard errors would be too small.*missing='drop'"),
     ):

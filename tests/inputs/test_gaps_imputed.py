@@ -47,9 +47,7 @@ def by_hand(table, weights=None):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("n_cities", [3, 40])
-@pytest.mark.parametrize(
-    "options", [{}, {"sample_weight": WEIGHTS, "standardize": True, "l1_ratio": 0.5}]
-)
+@pytest.mark.parametrize("options", [{}, {"sample_weight": WEIGHTS + 1, "l1_ratio": 0.5}])
 def test_a_table_equals_one_filled_by_hand(kind, n_cities, options):
     table = X.assign(city=X["city"] + (X.index % (n_cities // 3)).astype(str))
     filled = by_hand(table, options.get("sample_weight"))
@@ -107,6 +105,54 @@ def test_a_gap_where_training_had_none_is_the_mean_or_no_level(kind, empty):
         row.assign(age=complete["age"].mean(), city="Rome"), unseen="ignore"
     )
     assert_allclose(model.decision_function(kind(row.assign(age=empty, city=empty))), expected)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_standardising_leaves_gap_terms_unscaled(l1_ratio):
+    filled = by_hand(X)
+    for name in ("age", "member", "income"):
+        filled[name] /= filled[name].std(ddof=0)
+    model = fit(X, Y, standardize=True, l1_ratio=l1_ratio)
+    expected = sn.fit(filled, Y, tol=1e-13, l1_ratio=l1_ratio)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(filled), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        pl.DataFrame({"time": [None]}),
+        pl.DataFrame({"time": [None]}, {"time": pl.Int16}),
+        pa.table({"time": pa.array([None], pa.float32())}),
+        pd.DataFrame({"time": np.float32([np.nan])}),
+        np.float32([[np.nan]]),
+        sparse.csr_array(np.float32([[np.nan]])),
+    ],
+)
+def test_a_mean_keeps_its_digits_whatever_type_the_gap_has(gap):
+    times = pd.DataFrame({"time": 2e9 + X["age"]})
+    model = fit(times, Y)
+    expected = model.intercept + model.coef @ [times["time"].mean(), 1]
+    assert_allclose(model.decision_function(gap)[0], expected, atol=1e-6)
+
+
+def test_float32_rows_get_the_mean_that_the_fit_was_given():
+    times = np.float32(2**24 + 2 * X[["age"]].round())
+    model = fit(times, Y)
+    losses = -model.predict_log_proba(times)[X.index, np.searchsorted(model.classes, Y)]
+    assert losses.sum() + (model.coef**2).sum() / 2 == pytest.approx(model.objective)
+    assert_array_equal(model.predict_proba(times), model.predict_proba(times.astype(float)))
+
+
+@pytest.mark.parametrize("n_gaps", [0, 5])
+def test_wide_sparse_data_costs_one_mean_a_column(n_gaps):
+    width = 500_000
+    rng = np.random.default_rng(0)
+    rows, columns = np.arange(600) // 3, rng.choice(40, 600) * 12_000 + np.arange(600) % 3
+    values = np.where(np.arange(600) < n_gaps, np.nan, rng.random(600))
+    wide, y = sparse.csr_array((values, (rows, columns)), (200, width)), np.arange(200) % 3
+    assert peak_bytes(lambda: fit(wide, y)) < 20 * width
+    narrow = wide[:, np.unique(columns)].toarray()
+    assert_allclose(fit(wide, y).predict_proba(wide), fit(narrow, y).predict_proba(narrow), 1e-5)
 
 
 def test_an_unseen_level_is_no_gap():

@@ -107,7 +107,16 @@ def test_an_unknown_choice(fit):
     assert "'error', 'drop', 'impute', not 'mean'" in message_of(fit, X, Y, missing="mean")
 
 
-@pytest.mark.parametrize("missing", ["error", "drop", "impute"])
-def test_blank_text_in_x_is_a_level(missing):
-    model = sn.fit(X[["city"]].fillna(""), Y, missing=missing)
-    assert model.feature_names == ["city[]", "city[Lima]", "city[Oslo]", "city[Pune]"]
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_prediction_lists_the_gaps_in_the_columns_that_it_reads(kind):
+    model = sn.fit(X, Y, missing="drop", penalty_factor={"income": np.inf})
+    message = message_of(model.predict, kind(X))
+    assert all(f"{name!r} ({COUNTS[name]})" in message for name in ("age", "city", "member"))
+    assert "income" not in message
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_every_column_with_an_infinite_value_is_named(kind):
+    array, y = make_data()
+    array[[3, 9, 20], [1, 0, 3]] = np.inf, -np.inf, np.inf
+    assert "row 3, column 1, and others in columns 0, 3." in message_of(sn.fit, kind(array), y)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import softmax_numba as sn
 
 from ..helpers import make_table
+from .advice import follow
 
 X, Y = make_table()
 DAYS = pd.date_range("2020", periods=2)
@@ -63,6 +64,47 @@ def test_codes_of_another_type_are_refused(levels, sent, unseen):
         model_of(levels).predict(pd.DataFrame({"code": sent}), unseen=unseen)
 
 
+LONG = [2**60 + 1, 2**60 + 2]
+
+
+@pytest.mark.parametrize(
+    "levels, sent",
+    [
+        (["1", "2"], ["1.0", "2.0"]),
+        (["1.0", "2.5"], ["1", "2.50"]),
+        (["007", "012"], ["7", "12"]),
+        (["007", "012"], [7, 12]),
+        ([7, 12], ["7.0", "12.0"]),
+        (["True", "False"], ["true", "FALSE"]),
+        (["True", "False"], [True, False]),
+        (["north", "south"], ["north ", " south"]),
+        (["North East", "18-29"], ["north_east", "18\N{EN DASH}29"]),
+        (["Malm\xf6", "Lund"], ["Malmo\N{COMBINING DIAERESIS}", "Lund"]),
+        (["2020-01-01", "2020-01-02"], ["2020-01-01 00:00:00", "2020-01-02T00:00:00"]),
+    ],
+)
+def test_respelled_codes_are_refused_with_a_remedy_that_works(levels, sent):
+    model, table = model_of(levels), pd.DataFrame({"code": sent})
+    with pytest.raises(ValueError, match="'code'") as caught:
+        model.predict(table, unseen="ignore")
+    mended = follow(str(caught.value), table)
+    assert_allclose(model.decision_function(mended), model.intercept + model.coef.T)
+
+
+@pytest.mark.parametrize(
+    "levels, sent",
+    [
+        (LONG, np.float64(LONG)),
+        ([2**60, *LONG], [2**60 + 1, np.nan]),
+        ([2**24, 2**24 + 1], np.float32([2**24 + 1])),
+        (list(map(str, LONG)), [str(float(LONG[0]))]),
+    ],
+)
+def test_long_codes_that_floats_have_rounded_are_refused(levels, sent):
+    with pytest.raises(ValueError, match=r"last digits|another spelling"):
+        model_of(levels).predict(pd.DataFrame({"code": sent}), unseen="ignore")
+
+
 @pytest.mark.parametrize("kind", [pl.DataFrame, pa.table])
 def test_codes_of_another_type_in_other_tables(kind):
     with pytest.raises(ValueError, match="'code' now holds text"):
@@ -75,6 +117,10 @@ def test_codes_of_another_type_in_other_tables(kind):
         ([10, 20], 10.0, 30.0),
         ([0.1, 0.2], 0.1, 0.3),
         ([10, "other"], 10, "rest"),
+        (["A", "A+"], "A", "A-"),
+        (["12", "13"], "12", "1_2"),
+        (LONG, LONG[0], LONG[1] + 1),
+        (list(map(str, LONG)), str(LONG[0]), str(LONG[1] + 1)),
         (DAYS, DAYS[0], DAYS[0] - DAYS.freq),
     ],
 )

@@ -85,7 +85,7 @@ def with_cell(column, value):
         (X.assign(age=["1,5", "2,5"] * 200), "'age'.*to_numeric"),
         (X.assign(age=[f"${i:,}" for i in range(1000, 1400)]), "'age'.*to_numeric"),
         (X.assign(age=pd.date_range("2020", periods=400)), "'age' holds dates"),
-        (X.assign(age=pd.date_range("2020", periods=400).astype(str)), "'age'.*to_numeric"),
+        (X.assign(age=pd.date_range("2020", periods=400).astype(str)), "'age'.*to_datetime"),
         (pd.concat([X, X["age"]], axis=1), "duplicate column names: 'age'"),
     ],
 )
@@ -216,11 +216,6 @@ def test_an_arrow_column_counts_even_if_it_was_an_index(index):
     model, expected = sn.fit(table, "mode"), sn.fit(X[names], Y)
     assert model.feature_names == expected.feature_names
     assert_array_equal(model.predict_proba(table), expected.predict_proba(X))
-
-
-def test_a_lazy_frame_says_what_to_do():
-    with pytest.raises(ValueError, match="collect"):
-        sn.fit(to_polars(X).lazy(), Y)
 
 
 VECTORS = pd.DataFrame({"v": list(np.ones((400, 3)))})

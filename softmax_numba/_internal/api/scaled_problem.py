@@ -55,7 +55,7 @@ class ScaledProblem:
     def deviations(self) -> Array:
         """What standardising divides each feature by.
 
-        A factor's levels stay as they are. Scaled up, a rare one would be barely penalised.
+        Levels and gap terms stay as they are. Scaled up, a rare one would be barely penalised.
         """
         problem = self.problem
         deviations = np.sqrt(problem.summary.spread / problem.summary.weight)

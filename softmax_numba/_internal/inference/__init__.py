@@ -2,7 +2,7 @@
 
 `infer` goes through these in order:
 
-    study.py       reads the data, with selection.py, sampling.py and any formula (parsing.py)
+    study.py       reads the data, with sampling.py and any formula (parsing.py)
     fitting.py     fits it, or refuses it with collinearity.py or separation_message.py
     estimate.py    is the result, which the public `Inference` wraps
 

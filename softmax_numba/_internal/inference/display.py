@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..inputs.selection import describe_counts
 from .estimate import Estimate
-from .selection import describe_counts
 
 _FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."
 _SEPARATED = (

@@ -12,14 +12,16 @@ import numpy as np
 import pandas as pd
 
 from ..inputs.arrays import require_finite
-from ..inputs.columns import Column
+from ..inputs.columns import NUMBER_KINDS, Column, kind_of, require_unique
+from ..inputs.frames import cells_of
+from ..inputs.remedies import LONGEST_EXACT
 from ..inputs.schema import Schema, read_features
 from ..types import Array, Matrix
 from .estimated_columns import Term, require_small
 from .expansion import FormulaSchema, Multiplicand, Product, tabulate
 from .factor_code import INTEGERS
 from .factors import Factor
-from .new_factors import LONGEST_EXACT, NewFactor, as_integers_if_whole, lost_digits, make_factor
+from .new_factors import NewFactor, as_integers_if_whole, lost_digits, make_factor
 from .parsing import ParsedFormula
 from .variables import VariableTable
 
@@ -40,6 +42,7 @@ class _ModelColumns(NamedTuple):
 
 def fit_formula(parsed: ParsedFormula, frame: pd.DataFrame) -> FittedFormula:
     """`frame` has the training rows of the columns that the formula reads."""
+    require_unique(frame.columns.tolist())
     variables, table = _read_variables(parsed, frame)
     meanings = {column.name: _meanings(column, frame[column.name]) for column in variables}
     factors = {}
@@ -70,7 +73,7 @@ def _read_variables(
     parsed: ParsedFormula, frame: pd.DataFrame
 ) -> tuple[list[Column], VariableTable]:
     """A column of numbers becomes a factor if the formula has it only inside C()."""
-    schema, matrix = read_features(frame)
+    schema, matrix = read_features(_with_declared_factors(parsed, frame))
     require_finite(matrix, schema.feature_names)
     table = tabulate(schema, matrix, {})
     inside_C = {parsed.inside_C(key) for key in parsed.factors}
@@ -92,6 +95,28 @@ def _read_variables(
     return variables, table
 
 
+def _with_declared_factors(parsed: ParsedFormula, frame: pd.DataFrame) -> pd.DataFrame:
+    """Make categoricals of the columns that the formula says are factors, whatever they look like.
+
+    Text is one if C() or a method of text reads it. So is anything else that stands only as
+    C(column), unless it is numbers that floats can hold.
+    """
+    frame = frame.copy(deep=False)
+    for name in frame.columns.tolist():
+        keys = [key for key in parsed.factors if name in parsed.variables_of(key)]
+        if not any(key.startswith("C(") or ".str" in key for key in keys):
+            continue
+        kind, cells = kind_of(cells_of(frame[name]))
+        is_only_inside_C = all(parsed.inside_C(key) is not None for key in keys)
+        if kind == "integer":
+            is_label = (np.abs(np.array(cells[pd.notna(cells)], float)) >= LONGEST_EXACT).any()
+        else:
+            is_label = kind not in NUMBER_KINDS and not pd.api.types.is_list_like(cells[0])
+        if kind == "string" or (is_only_inside_C and is_label):
+            frame[name] = pd.Categorical(cells)
+    return frame
+
+
 def _with_used_levels(column: Column, numbers: Array) -> tuple[Column, Array]:
     """Return the column as a factor with only the levels that it has, and each row's position."""
     distinct, codes = np.unique(numbers, return_inverse=True)
@@ -111,7 +136,7 @@ def _meanings(column: Column, values: pd.Series) -> Any:
     levels = pd.Index(column.levels, tupleize_cols=False)
     dtype = values.dtype
     if not isinstance(dtype, pd.CategoricalDtype):
-        return levels.to_numpy()
+        return levels.to_numpy(object if levels.dtype.kind in "mM" else None)
     # A level that no row has can still be compared with.
     return pd.Categorical(levels, dtype.categories if dtype.ordered else levels, dtype.ordered)
 

@@ -8,6 +8,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from ..errors import listing
 from ..inputs.columns import NUMBER_KINDS
+from ..inputs.remedies import LONGEST_EXACT
 from ..types import Array
 from .estimated_columns import require_small
 from .factor_code import Categories, FactorCode, columns_of, labels_of
@@ -15,7 +16,6 @@ from .factors import Contrast, Factor, rows_of_table
 from .packed_columns import PackedColumns
 from .variables import VariableTable
 
-LONGEST_EXACT = 2.0**53  # floats hold every integer below this
 _MOST_PROBED = 8  # columns or levels of a factor, whose extreme rows are evaluated alone
 _SAME = 1e-9  # a relative difference between two evaluations that is only rounding
 _LAST_DIGITS = 1e-6  # of a column's range: a change that the last digits should not make

@@ -11,21 +11,21 @@ from ..data.rows import Rows
 from ..errors import RowError, warn
 from ..inputs.arguments import (
     is_dask,
-    is_instance,
     non_negative,
+    refuse_unmade_table,
     require_length,
     require_same_index,
 )
-from ..inputs.categories import is_blank
 from ..inputs.frames import as_frame, is_table
-from ..inputs.gaps import as_the_user_sees, take_labels, take_rows
+from ..inputs.gaps import as_the_user_sees, take_rows
 from ..inputs.naming import take_columns
 from ..inputs.problem import Problem
 from ..inputs.reading import read_problem
+from ..inputs.remedies import BadColumns
+from ..inputs.selection import choose_rows, take_inputs
 from ..types import Array, Features, Names
 from .groups import GivenRows, spare_columns
 from .sampling import Sampling, read_sampling
-from .selection import blanks_as_gaps, choose_rows
 from .variables import VariableTable
 
 _GAP_ADVICE = "Fill them in, or pass missing='drop' to leave out rows with gaps."
@@ -62,11 +62,12 @@ def read_study(
     X: Features, arguments: RowArguments, formula: str | None, names: Names | None, drops_gaps: bool
 ) -> Study:
     """`names` are the user's `feature_names`."""
+    refuse_unmade_table("X", X)
     if formula is not None and not (is_table(X) and isinstance(formula, str)):
         raise ValueError("formula must be text, and X a table in memory, with named columns.")
     if formula is not None and names is not None:
         raise ValueError("feature_names is for arrays. A formula names its own terms.")
-    X = as_frame(X) if formula is None else _frame_with_integers(X)
+    X = as_frame(X)
     features, resolved = take_columns(X, **arguments._asdict())
     arguments = RowArguments(**resolved)
     if is_dask(X):
@@ -80,21 +81,6 @@ def read_study(
             "errors. If these are a survey's weights, pass them as sampling_weight."
         )
     return study
-
-
-def _frame_with_integers(X: Any) -> Any:
-    """Return X as pandas. Polars' and Arrow's integers stay integers even where they have gaps."""
-    frame = as_frame(X)
-    if is_instance(X, "polars", "DataFrame"):
-        integers = [name for name, dtype in X.schema.items() if dtype.is_integer()]
-    elif is_instance(X, "pyarrow", "Table", "RecordBatch"):
-        import pyarrow
-
-        integers = [field.name for field in X.schema if pyarrow.types.is_integer(field.type)]
-    else:
-        return frame
-    as_floats = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
-    return frame.astype({name: "Int64" for name in as_floats if name in integers})
 
 
 def _count_fractional(rows: Rows) -> int:
@@ -115,8 +101,8 @@ def _read_on_dask(
     offset = deepcopy(arguments.offset)  # a later change to it must not reach the result
     try:
         problem = read_problem(features, arguments.y, arguments.sample_weight, None, offset, names)
-        _require_no_blank_level(problem)
-    except RowError as error:
+        _ = problem.summary  # making it checks X's values
+    except (RowError, BadColumns) as error:
         inputs = _inputs(features, arguments.y, offset)
         advice = "Fill them in, or drop those rows, as with X.dropna()."
         raise as_the_user_sees(error, None, inputs, advice, names) from None
@@ -130,20 +116,6 @@ def _read_on_dask(
         given_rows=None,
         left_out={},
     )
-
-
-def _require_no_blank_level(problem: Problem) -> None:
-    shares = problem.summary.mean  # making the summary checks X's values
-    with_blanks = []
-    for column, span in problem.schema.spans():
-        is_blank_level = is_blank(np.fromiter(column.levels or (), object))
-        if shares[span.start + np.flatnonzero(is_blank_level)].any():
-            with_blanks.append(repr(column.name))
-    if with_blanks:
-        raise ValueError(
-            f"X has a missing value (blank text) in column {', '.join(with_blanks)}. "
-            "Drop those rows or fill in the values."
-        )
 
 
 def _read_in_memory(
@@ -160,18 +132,19 @@ def _read_in_memory(
     if formula is not None:
         parsed = _parse(formula, X, features)
         features = X.take(parsed.used, axis=1)
-    features = blanks_as_gaps(features)
 
     inputs = _inputs(features, arguments.y, arguments.offset)
-    kept, left_out = choose_rows(inputs, arguments.subset, weights, drops_gaps)
-    inputs = _take(inputs, kept)
+    kept, left_out = choose_rows(inputs, arguments.subset, weights, drops_gaps, names)
+    inputs = take_inputs(inputs, kept)
+    if "offset" in inputs:
+        inputs["offset"] = deepcopy(inputs["offset"])  # a later change must not reach the result
     weights = take_rows("weights", weights, kept)
     if arguments.sampling_weight is not None and len(weights):
         weights /= weights.mean()
     try:
         problem, table = _read_used_rows(inputs, weights, parsed, names)
         n_used = problem.summary.n_rows  # making the summary checks X's values
-    except RowError as error:
+    except (RowError, BadColumns) as error:
         raise as_the_user_sees(error, kept, inputs, _GAP_ADVICE, names) from None
     given_rows = GivenRows.of(X, n_used + sum(left_out.values()), kept)
 
@@ -214,15 +187,6 @@ def _parse(formula: str, X: Any, unclaimed: Any) -> Any:
 def _inputs(X: Any, y: Any, offset: Any) -> dict[str, Any]:
     """Return the inputs that may have gaps, as inputs/gaps.py takes them."""
     return {"X": X, "y": y} if offset is None else {"X": X, "y": y, "offset": offset}
-
-
-def _take(inputs: dict[str, Any], kept: Array | None) -> dict[str, Any]:
-    taken = {name: take_rows(name, values, kept) for name, values in inputs.items()}
-    if "offset" in inputs:
-        taken["offset"] = deepcopy(taken["offset"])  # a later change must not reach the result
-        if kept is not None:
-            taken["y"] = take_labels(inputs["y"], kept)
-    return taken
 
 
 def _read_used_rows(

@@ -5,7 +5,8 @@ Each takes the argument's name, for its error, and returns the value in the form
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from operator import attrgetter
 from typing import Any
@@ -34,6 +35,13 @@ def is_sparse(value: Any) -> bool:
 
 def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
+
+
+def is_blank(values: Array) -> Array:
+    """Which values are text with nothing but spaces. Arrow and Stata give a gap in text so."""
+    if values.dtype.kind not in "OSU":
+        return np.zeros(len(values), bool)
+    return np.array([isinstance(v, str | bytes) and not v.strip() for v in values.tolist()], bool)
 
 
 def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:
@@ -74,6 +82,20 @@ def choice(name: str, value: Any, *options: str) -> str:
     return value
 
 
+def refuse_unmade_table(name: str, value: Any) -> None:
+    """Say how to make a table of a query, or of records, which NumPy would take for objects."""
+    if is_instance(value, "polars", "LazyFrame"):
+        raise ValueError(f"{name} is a LazyFrame. Pass `{name}.collect()`.")
+    if isinstance(value, Mapping) and not is_sparse(value):  # SciPy's DOK format is a dict
+        has_columns = any(np.ndim(each) for each in value.values())
+        rows = name if has_columns else f"[{name}]"
+        raise ValueError(f"{name} is a dict. Pass `pandas.DataFrame({rows})`.")
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    is_structured = isinstance(value, np.ndarray) and value.dtype.names
+    if is_structured or (is_list and isinstance(value[0], Mapping)):
+        raise ValueError(f"{name} holds records. Pass `pandas.DataFrame({name})`.")
+
+
 def as_array(name: str, value: Any) -> Array:
     """np.asarray, except where that would drop a mask, gather a Dask collection or never end."""
     array = value if type(value) is np.ndarray else _converted(name, value)
@@ -94,8 +116,7 @@ def _converted(name: str, value: Any) -> Array:
             f"{name} is a Dask collection, which cannot be used here. "
             f"If it fits in memory, pass {name}.compute()."
         )
-    if is_instance(value, "polars", "LazyFrame"):
-        raise ValueError(f"{name} is a LazyFrame. Pass {name}.collect().")
+    refuse_unmade_table(name, value)
     refusal = f"{name} is of type {type(value).__name__}, which NumPy cannot read"
     is_readable = hasattr(value, "__array__") or isinstance(value, memoryview)
     if hasattr(value, "shape") and not is_readable:  # NumPy would take it apart row by row
@@ -112,19 +133,23 @@ def _converted(name: str, value: Any) -> Array:
 
 def as_floats(name: str, value: Any) -> Array:
     """A float32 or float64 array, copied only if it is neither."""
+    if is_instance(value, "polars", "Series") and value.dtype.is_integer():
+        value = value.cast(float)  # NumPy has no integers of 128 bits
     array = as_array(name, value)
     kind = array.dtype.kind
     if kind == "O" and "pandas" in sys.modules:
         array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
     if kind in "biufO":
-        try:
-            is_narrow = kind == "f" and array.itemsize <= 4
+        is_narrow = kind == "f" and array.itemsize <= 4
+        with suppress(TypeError, ValueError):
             return array.astype(np.float32 if is_narrow else np.float64, copy=False)
-        except (TypeError, ValueError):
-            pass
+        with suppress(TypeError, ValueError):  # looking for blanks is slow, so it comes second
+            is_gap = is_blank(array.ravel()).reshape(array.shape)
+            return np.where(is_gap, np.nan, array).astype(float)
     raise ValueError(
-        f"{name} must hold real numbers, not values of type {array.dtype}. "
-        "Convert them. A table may hold text; numpy.stack makes a matrix of a column of vectors."
+        f"{name} must hold real numbers, not values of type {array.dtype}. Convert them. A table, "
+        "such as a pandas.DataFrame, may hold text; numpy.stack makes a matrix of a column of "
+        "vectors."
     )
 
 

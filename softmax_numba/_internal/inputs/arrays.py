@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.batches import batches
-from ..errors import DROP_OR_FILL, RowError
+from ..errors import DROP_OR_FILL, RowError, listing
 from ..types import Matrix
 from .arguments import as_floats, is_sparse
 
@@ -108,6 +108,15 @@ def require_finite(X: Matrix, names: Sequence[str] | None = None, first_row: int
     is_gap = np.isnan(X[place])
     fault = "a missing value (NaN)" if is_gap else "an infinite value"
     label = repr(names[column]) if names else column
-    raise RowError(
-        f"X has {fault} in row", first_row + row, f", column {label}", DROP_OR_FILL, is_gap
-    )
+    where = f", column {label}"
+    others = [] if is_gap else [j for j in _infinite_columns(X) if j != column]
+    if others:
+        labels = [names[j] for j in others] if names else others
+        where += f", and others in columns {listing(labels, 100)}"
+    raise RowError(f"X has {fault} in row", first_row + row, where, DROP_OR_FILL, is_gap)
+
+
+def _infinite_columns(X: Matrix) -> list[int]:
+    if not isinstance(X, np.ndarray):
+        return np.unique(X.indices[np.isinf(X.data)]).tolist()
+    return np.flatnonzero(np.isinf(np.fmax.reduce(X)) | np.isinf(np.fmin.reduce(X))).tolist()

@@ -1,17 +1,14 @@
 """Numbers the distinct values of a label for each row: y, groups, folds, clusters or strata."""
 
+from itertools import compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..errors import DROP_OR_FILL, RowError, listing
 from ..types import Array
-from .arguments import (
-    as_array,
-    is_pandas,
-    is_sparse,
-    require_length,
-)
+from .arguments import as_array, is_blank, is_pandas, is_sparse, require_length
 from .arrays import as_matrix
 from .frames import as_column, as_frame
 
@@ -22,7 +19,7 @@ def as_indexable(name: str, values: Any) -> Any:
         return as_matrix(values, name)
     if not isinstance(values, np.ndarray):
         values = as_column(as_frame(values))
-    if is_pandas(values, "Series", "DataFrame", "Categorical", "Index"):
+    if is_pandas(values, "Series", "DataFrame", "Index", "api.extensions.ExtensionArray"):
         return values
     return _as_labels(name, values)
 
@@ -34,6 +31,10 @@ def _as_labels(name: str, values: Any) -> Array:
         objects = np.asarray(values, dtype=object)  # NumPy turns a stray 1 or NaN into text
         is_all_text = all(isinstance(value, str | bytes) for value in objects.flat)
         return array if is_all_text else objects
+    if array.dtype.kind == "f" and isinstance(values, list | tuple) and array.ndim == 1:
+        present = compress(values, ~np.isnan(array))
+        if all(isinstance(value, Integral) for value in present):  # a NaN made them all floats
+            return np.array(values, object)
     return array.astype(object) if array.dtype.kind == "T" else array  # NumPy 2's StringDType
 
 
@@ -82,11 +83,18 @@ def require_present(name: str, is_missing: Array, first_row: int = 0) -> None:
         raise RowError(fault, row, "", DROP_OR_FILL, is_gap=True)
 
 
-def is_blank(values: Array) -> Array:
-    """Which values are text with nothing but spaces. Stata's files mark their gaps so."""
-    if values.dtype.kind not in "OSU":
-        return np.zeros(len(values), bool)
-    return np.array([isinstance(v, str | bytes) and not v.strip() for v in values.tolist()], bool)
+def blank_cells(cells: Any) -> Array:
+    """Return which of a column's cells are blank text."""
+    import pandas as pd
+
+    if cells.dtype.kind not in "OSU":
+        return np.zeros(len(cells), bool)
+    try:
+        codes, distinct = pd.factorize(cells)
+    except (TypeError, NotImplementedError):  # such as lists, which are refused when they are read
+        return np.zeros(len(cells), bool)
+    is_blank_by_code = np.append(is_blank(np.asarray(distinct)), False)  # a missing cell's is -1
+    return is_blank_by_code[codes]
 
 
 def factorise_labels(

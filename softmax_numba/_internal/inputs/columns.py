@@ -1,24 +1,22 @@
 """Which of a table's columns are numbers, and which are factors with what levels."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from ..errors import listing
-from ..types import Array
-from .arguments import is_pandas
+import numpy as np
+
+from ..errors import listing, warn
+from .arguments import is_blank, is_pandas
+from .categories import blank_cells
 from .frames import cells_of
+from .remedies import bad_columns, fault_of_levels, fault_of_text, fault_of_type
 
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_TIME_KINDS = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
-
-# Numbers as spreadsheets write them ("1,5", "$1 200", "(3.5%)"), and dates.
-_NUMBER_LIKE = re.compile(
-    r"[-+\N{MINUS SIGN}(<>$€£¥\s.,]*\d[\d\s.,'/:TZ+-]*([eE][-+]?\d+)?[%)$€£\s]*"
-)
-_MOST_CODES = 12  # up to this many whole numbers written as text are taken as category codes
 _MOST_GATHERED = 100_000  # with more levels a partition is judged alone, to spare the driver
+# Text is taken for an identifier if it has this many levels, and this many for each row.
+_FEWEST_IDENTIFIERS = 20
+_IDENTIFIERS_PER_ROW = 2 / 3
 
 
 class Column(NamedTuple):
@@ -44,7 +42,8 @@ class Finding(NamedTuple):
     """What some rows show of one column."""
 
     column: Column
-    is_plain_text: bool = False  # its levels are whatever text occurs, and were not declared
+    n_texts: int = 0  # how many rows hold text, unless its levels were declared
+    fault: str = ""  # why it cannot be used, and the remedy
 
 
 Survey: TypeAlias = dict[Any, Finding]  # by column name, for a table or one partition of it
@@ -68,84 +67,94 @@ def _survey_column(name: Any, values: Any) -> Finding:
     import pandas as pd
 
     if is_pandas(values.dtype, "CategoricalDtype"):
-        levels = tuple(values.dtype.categories.tolist())
-        return Finding(Column(name, levels or None))
-    kind = kind_of(name, values)
+        declared = values.dtype.categories
+        levels = tuple(declared[~is_blank(declared.to_numpy())].tolist())
+        return Finding(Column(name, levels or None), fault=fault_of_levels(name, levels))
+    kind, values = kind_of(values)
     if kind in NUMBER_KINDS:
         return Finding(Column(name, is_boolean=kind == "boolean"))
     if kind != "string":
-        raise ValueError(
-            f"Column {name!r} is neither all real numbers nor all text ({kind}). Convert it with "
-            "pandas.to_numeric, or with astype('category') if its values are categories."
-        )
-    levels = tuple(sorted(pd.factorize(values)[1]))
-    column = Column(name, levels or None)
-    if len(levels) > _MOST_GATHERED:
-        _refuse_numbers_as_text(column)
-    return Finding(column, is_plain_text=True)
+        return Finding(Column(name), fault=fault_of_type(name, values, kind))
+    codes, distinct = pd.factorize(values)
+    texts = distinct.tolist()
+    levels = tuple(sorted(text for text in texts if text.strip()))
+    if len(levels) > _MOST_GATHERED and (fault := fault_of_text(name, levels)):
+        return Finding(Column(name), fault=fault)
+    is_level_by_code = np.array([*(bool(text.strip()) for text in texts), False])
+    return Finding(Column(name, levels or None), int(is_level_by_code[codes].sum()))
 
 
-def kind_of(name: Any, values: Array) -> str:
-    """pandas' word for what the values are, if a model can use them at all."""
-    import pandas as pd
+def kind_of(values: Any) -> tuple[str, Any]:
+    """Return pandas' word for what the values are, and the values.
 
-    kind = pd.api.types.infer_dtype(values, skipna=True)
-    if kind in _TIME_KINDS:
-        raise ValueError(
-            f"Column {name!r} holds dates or times. Turn it into numbers, such as days since "
-            "a start date, or into categories, such as the month."
-        )
-    if kind == "mixed" and any(map(pd.api.types.is_list_like, values)):
-        raise ValueError(
-            f"Column {name!r} holds a vector in each row. Stack them into a matrix, with "
-            f"numpy.stack(X[{name!r}].to_numpy()), and pass that as X or as columns of X."
-        )
-    return kind
+    Blank text among values of another kind, as a spreadsheet has among numbers, becomes None.
+    """
+    from pandas.api.types import infer_dtype
+
+    kind = infer_dtype(values, skipna=True)
+    if kind.startswith("mixed") and (is_gap := blank_cells(values)).any():
+        values = np.where(is_gap, None, values)
+        kind = infer_dtype(values, skipna=True)
+    return kind, values
 
 
-def settle_columns(surveys: Mapping[int, Survey]) -> list[Column]:
-    """Return a table's columns, from the survey of each partition by its number."""
+def settle_columns(surveys: Mapping[int, Survey], preface: str) -> list[Column]:
+    """Return a table's columns, from the survey of each partition by its number.
+
+    `preface` goes before any remedies.
+    """
     first, *others = surveys.values()
     findings = [_merged(name, surveys) for name in first] if others else list(first.values())
-    for finding in findings:
-        if finding.is_plain_text:
-            _refuse_numbers_as_text(finding.column)
+    faults = {}
+    for column, n_texts, fault in findings:
+        if n_texts:
+            fault = fault_of_text(column.name, column.levels or ())
+        if fault:
+            faults[column.name] = fault
+    if faults:
+        raise bad_columns(faults, preface)
     columns = [finding.column for finding in findings]
     require_unique([feature for column in columns for feature in column.feature_names])
+    _warn_of_identifiers(findings)
     return columns
 
 
 def _merged(name: Any, surveys: Mapping[int, Survey]) -> Finding:
     """One column over all partitions. If their levels differ, it has them all, sorted."""
+    findings = [survey[name] for survey in surveys.values()]
+    if faulty := [finding for finding in findings if finding.fault]:
+        return faulty[0]
     versions = {number: survey[name].column for number, survey in surveys.items()}
     first_number, column = next(iter(versions.items()))
     for number, version in versions.items():
         if (version.levels is None) != (column.levels is None):
-            raise ValueError(
-                f"Column {name!r} holds text in one of partitions {first_number} and {number}, and "
-                "numbers or only missing values in the other. Give it one type, with no gaps."
+            fault = (
+                f"holds text in one of partitions {first_number} and {number}, and numbers or "
+                "only missing values in the other. Give it one type, with no gaps."
             )
+            return Finding(column, fault=fault)
     if any(version != column for version in versions.values()):
         levels = {level for version in versions.values() for level in version.levels or ()}
-        column = Column(name, tuple(sorted(levels)) or None)
-    is_plain_text = any(survey[name].is_plain_text for survey in surveys.values())
-    return Finding(column, is_plain_text)
+        in_order = sorted(levels, key=lambda level: (isinstance(level, str), level))
+        column = Column(name, tuple(in_order) or None)
+    if fault := fault_of_levels(name, column.levels or ()):
+        return Finding(column, fault=fault)
+    return Finding(column, sum(finding.n_texts for finding in findings))
 
 
-def _refuse_numbers_as_text(column: Column) -> None:
-    """A column of amounts that was read as text would become a factor with a level for each."""
-    levels = column.levels or ()
-    numbers = [level for level in levels if _NUMBER_LIKE.fullmatch(level)]
-    are_codes = len(numbers) <= _MOST_CODES and all(level.isdecimal() for level in numbers)
-    if 2 * len(numbers) > len(levels) and not are_codes:
-        examples = listing(numbers, 3)
-        if others := sorted(set(levels) - set(numbers)):
-            examples += f"; but also {listing(others, 3)}"
-        raise ValueError(
-            f"Column {column.name!r} is text that looks like numbers or dates "
-            f"({examples}). "
-            "Convert it with pandas.to_numeric, or read it with the right decimal= and "
-            "na_values=. If its values are categories, say so with astype('category')."
+def _warn_of_identifiers(findings: list[Finding]) -> None:
+    """A feature for each row lets a model learn the rows by heart, and fails on every new one."""
+    found = [
+        f"{column.name!r} ({column.width:,} in {n_texts:,} rows)"
+        for column, n_texts, _ in findings
+        if n_texts and column.width >= max(_FEWEST_IDENTIFIERS, _IDENTIFIERS_PER_ROW * n_texts)
+    ]
+    if found:
+        warn(
+            f"X has text with a level for nearly every row, as an identifier has: column "
+            f"{', '.join(found)}. Each level becomes a feature. Leave such a column out, or turn "
+            "it into numbers or fewer groups. If it is meant as a factor, say so with "
+            "astype('category')."
         )
 
 

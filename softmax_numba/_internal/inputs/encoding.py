@@ -1,6 +1,6 @@
 """Turns a pandas DataFrame's columns into a matrix: one feature a number, and one a level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -10,9 +10,11 @@ from ..errors import DROP_OR_FILL, RowError
 from ..types import Array, Matrix, Unseen
 from .arguments import is_pandas
 from .arrays import as_matrix
+from .categories import blank_cells, is_categorical
 from .columns import NUMBER_KINDS, Column, kind_of
 from .frames import cells_of
 from .levels import GAP, Levels
+from .remedies import ColumnFault, bad_columns, fault_of_numbers, how_to_run
 
 
 class Rules(NamedTuple):
@@ -63,8 +65,7 @@ class TableEncoder:
 
     def _as_dense(self, table: Any, precision: type, rules: Rules) -> Array:
         matrix: Array = np.zeros((len(table), self._n_features), precision, order="F")
-        for j, (_, series) in enumerate(table.items()):
-            features, values = self._entries(j, series, rules)
+        for j, features, values in self._entries(table, rules):
             rows = np.arange(len(table)) if j in self._levels else slice(None)
             matrix[rows, features] = values
         return matrix
@@ -77,13 +78,30 @@ class TableEncoder:
         values: Array = np.zeros((n_rows, n_columns), precision, order="F")
         index_type = np.int32 if values.size < 2**31 else np.int64
         indices = np.empty((n_rows, n_columns), index_type)
-        for j, (_, series) in enumerate(table.items()):
-            indices[:, j], values[:, j] = self._entries(j, series, rules)
+        for j, features, own_values in self._entries(table, rules):
+            indices[:, j] = features
+            values[:, j] = own_values
         row_starts = np.arange(n_rows + 1, dtype=index_type) * n_columns
         parts = values.ravel(), indices.ravel(), row_starts
         return sparse.csr_array(parts, shape=(n_rows, self._n_features))
 
-    def _entries(self, j: int, series: Any, rules: Rules) -> tuple[Array | int, Array]:
+    def _entries(self, table: Any, rules: Rules) -> Iterator[tuple[int, Array | int, Array]]:
+        """Yield each column's position and its entries. One error names all that cannot be read."""
+        faults = {}
+        gaps = []
+        for j, (name, series) in enumerate(table.items()):
+            try:
+                yield j, *self._entries_of(j, series, rules)
+            except ColumnFault as fault:
+                faults[name] = str(fault)
+            except RowError as gap:
+                gaps.append(gap)
+        if faults:
+            raise bad_columns(faults, how_to_run(table))
+        if gaps:
+            raise gaps[0]
+
+    def _entries_of(self, j: int, series: Any, rules: Rules) -> tuple[Array | int, Array]:
         """Return the feature that column j sets in each row, and the value that it sets."""
         name = self._columns[j].name
         cells = cells_of(series, needs_levels=False)
@@ -148,11 +166,11 @@ def _numbers(name: Any, cells: Any) -> Array:
 
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         return cells
-    if cells.dtype.kind in "biuf" or kind_of(name, cells) in NUMBER_KINDS:
+    if is_categorical(cells):
+        cells = np.asarray(cells)
+    kind, cells = ("floating", cells) if cells.dtype.kind in "biuf" else kind_of(cells)
+    if kind in NUMBER_KINDS:
         return pd.Series(cells).to_numpy(dtype=float, na_value=np.nan)
-    if pd.isna(cells).all():  # a reader of files may give an empty column any type
+    if (pd.isna(cells) | blank_cells(cells)).all():  # a reader may give an empty column any type
         return np.full(len(cells), np.nan)
-    raise ValueError(
-        f"Column {name!r} held numbers when the model was fitted, but is now "
-        f"{cells.dtype}. Convert it with pandas.to_numeric."
-    )
+    raise ColumnFault(fault_of_numbers(name, cells, kind))

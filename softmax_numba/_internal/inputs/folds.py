@@ -12,7 +12,7 @@ from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array, PerRow
 from .arguments import as_array, integer, require_length
-from .categories import as_indexable, factorise
+from .categories import as_indexable, factorise_labels
 from .gaps import as_the_user_sees, find_gaps, take_rows
 from .stratify import deal_groups, deal_rows
 from .training import Training
@@ -99,7 +99,7 @@ def _number_rows(name: str, labels: Any, training: Training) -> Array:
         labels = as_indexable(name, labels)
         require_length(name, labels, training.n_given)
     try:
-        return factorise(name, take_rows(name, labels, kept), len(training.rows.weights))[1]
+        return factorise_labels(name, take_rows(name, labels, kept), len(training.rows.weights))[1]
     except RowError as error:
         raise as_the_user_sees(error, kept, inputs={}, advice="") from None
 

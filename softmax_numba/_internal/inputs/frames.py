@@ -37,7 +37,7 @@ def column_names(table: Any) -> list[Any]:
 def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool = True) -> Any:
     """A table as a pandas DataFrame, with at least the `wanted` columns. Anything else as it is."""
     if is_pandas(value, "DataFrame"):
-        return _in_native_byte_order(value)
+        return _with_movable_rows(value)
     if not is_table(value):
         return value
     import pandas as pd
@@ -57,7 +57,10 @@ def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool
 
 
 def as_column(value: Any, needs_levels: bool = True) -> Any:
-    """A Polars, Arrow or sparse column as an array or a Categorical. Anything else as it is."""
+    """A Polars, Arrow or sparse column as a NumPy or pandas array. Anything else as it is.
+
+    Integers beside a null stay integers: as floats, long codes would run together.
+    """
     if is_pandas(value, "Series"):
         if is_pandas(value.dtype, "ArrowDtype"):
             return _from_arrow_column(value.array.__arrow_array__(), needs_levels)
@@ -81,22 +84,33 @@ def _is_arrow(value: Any) -> bool:
     return is_instance(value, "pyarrow", "Table", "RecordBatch")
 
 
-def _in_native_byte_order(frame: Any) -> Any:
-    """pandas 2 cannot rearrange big-endian columns."""
-    swapped = {t for t in frame.dtypes.tolist() if isinstance(t, np.dtype) and not t.isnative}
-    if not swapped:
-        return frame
-    native = {name: t.newbyteorder() for name, t in frame.dtypes.items() if t in swapped}
-    return frame.astype(native)
+def _with_movable_rows(frame: Any) -> Any:
+    """pandas cannot take rows of Arrow's views of text, nor pandas 2 of big-endian numbers."""
+    for j, dtype in enumerate(frame.dtypes.tolist()):
+        if isinstance(dtype, np.dtype):
+            if dtype.isnative:
+                continue
+            cells = frame.iloc[:, j].to_numpy().astype(dtype.newbyteorder())
+        elif is_pandas(dtype, "ArrowDtype") and _is_view(dtype.pyarrow_dtype):
+            cells = as_column(frame.iloc[:, j])
+        else:
+            continue
+        frame = frame.copy(deep=False)
+        frame.isetitem(j, cells)
+    return frame
 
 
 def _from_arrow(whole: Any, names: set[str], needs_levels: bool) -> Any:
+    """One call converts all the columns, which is far quicker than a call for each."""
     table = whole.select([j for j, name in enumerate(whole.column_names) if name in names])
-    if not needs_levels:
-        for j, field in enumerate(table.schema):
-            if _is_worth_decoding(table[j]):
-                table = table.set_column(j, field.name, table[j].cast(field.type.value_type))
-    return _without_stored_index(table).to_pandas(use_threads=len(table) > _FEW_ROWS)
+    for j, field in enumerate(table.schema):
+        if _is_dictionary(field.type):
+            table = table.set_column(j, field.name, _plain_dictionary(table[j], needs_levels))
+    frame = _without_stored_index(table).to_pandas(use_threads=len(table) > _FEW_ROWS)
+    for j, column in enumerate(table.columns):
+        if _has_integers_and_nulls(column):
+            frame.isetitem(j, _from_arrow_column(column, needs_levels))
+    return frame
 
 
 def _without_stored_index(table: Any) -> Any:
@@ -112,23 +126,69 @@ def _without_stored_index(table: Any) -> Any:
 
 
 def _from_arrow_column(column: Any, needs_levels: bool) -> Any:
-    if not needs_levels and _is_worth_decoding(column):
-        column = column.cast(column.type.value_type)
+    import pandas as pd
+
+    if _is_dictionary(column.type):
+        column = _plain_dictionary(column, needs_levels)
+    if _has_integers_and_nulls(column):
+        return pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.array(column.is_null()))
     series = column.to_pandas()
     return series.array if series.dtype == "category" else series.to_numpy()
 
 
-def _is_worth_decoding(column: Any) -> bool:
-    """Whether an Arrow column has a dictionary that may be far longer than itself."""
-    return len(column) <= _FEW_ROWS and is_instance(column.type, "pyarrow", "DictionaryType")
+def _has_integers_and_nulls(column: Any) -> bool:
+    import pyarrow as pa
+
+    return column.null_count > 0 and pa.types.is_integer(column.type)
+
+
+def _is_dictionary(arrow_type: Any) -> bool:
+    return is_instance(arrow_type, "pyarrow", "DictionaryType")
+
+
+def _is_view(arrow_type: Any) -> bool:
+    return str(arrow_type) in ("string_view", "binary_view")
+
+
+def _plain_dictionary(column: Any, needs_levels: bool) -> Any:
+    """An Arrow dictionary column in types that Arrow can decode and can hand to pandas.
+
+    A few rows are decoded, since their dictionary may be far longer than they are.
+    """
+    import pyarrow as pa
+
+    value_type = column.type.value_type
+    if _is_view(value_type):
+        value_type = pa.large_string() if value_type == pa.string_view() else pa.large_binary()
+    column = column.cast(pa.dictionary(pa.int32(), value_type, column.type.ordered))
+    if not needs_levels and len(column) <= _FEW_ROWS:
+        return column.cast(value_type)
+    if any(chunk.dictionary.null_count for chunk in getattr(column, "chunks", [column])):
+        return column.cast(value_type).dictionary_encode()  # pandas has no null among its levels
+    return column
 
 
 def _from_polars_column(series: Any, needs_levels: bool) -> Any:
     import pandas as pd
 
+    if series.dtype.is_integer():
+        return _from_polars_integers(series)
     is_categorical = is_instance(series.dtype, "polars", "Enum", "Categorical")
     if not is_categorical or (not needs_levels and len(series) <= _FEW_ROWS):
         return series.to_numpy()
     if is_instance(series.dtype, "polars", "Enum"):
         return pd.Categorical(series.to_numpy(), np.array(series.dtype.categories))
     return pd.Categorical(series.to_numpy())  # all of Polars' Categoricals share their levels
+
+
+def _from_polars_integers(series: Any) -> Any:
+    import pandas as pd
+
+    if str(series.dtype) in ("Int128", "UInt128"):  # NumPy has no such types
+        narrow = series.cast(int, strict=False)  # what does not fit becomes a null
+        if narrow.null_count() > series.null_count():
+            return np.array(series.to_list(), object)
+        series = narrow
+    if not series.null_count():
+        return series.to_numpy()
+    return pd.arrays.IntegerArray(np.array(series.fill_null(0)), np.array(series.is_null()))

@@ -1,6 +1,6 @@
 """Finds missing values in the data as the user gave it, to leave their rows out or to list them.
 
-`inputs` are always X, y and any offset, by those names. Blank text is a gap only in y.
+`inputs` are always X, y and any offset, by those names. Blank text is a gap in each.
 """
 
 from collections import Counter
@@ -12,11 +12,11 @@ import numpy as np
 from ..data.batches import batches
 from ..errors import RowError, listing
 from ..types import Array
-from .arguments import is_dask, is_pandas, is_sparse, positions_in
+from .arguments import is_dask, is_pandas, is_sparse
 from .arrays import rows_of_entries
-from .categories import as_indexable, factorise, factorise_labels, is_blank, is_categorical
+from .categories import as_indexable, blank_cells
 from .frames import cells_of
-from .labels import refuse_shares
+from .remedies import BadColumns
 
 _MOST_LISTED = 1000  # columns; a message about more would bury its own remedy
 _VALUES_AT_ONCE = 1 << 20
@@ -27,15 +27,6 @@ class Gaps(NamedTuple):
 
     in_row: Array  # whether each row has any
     counts: dict[Any, int]  # for each column that has any, by name or else position
-
-
-def rows_with_gaps(inputs: Mapping[str, Any]) -> Array:
-    """Return whether each row has a gap in any input."""
-    in_rows = {name: find_gaps(name, values).in_row for name, values in inputs.items()}
-    if len({len(in_row) for in_row in in_rows.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(in_row):,}" for name, in_row in in_rows.items())
-        raise ValueError(f"The numbers of rows must match, but {lengths}.")
-    return np.any(list(in_rows.values()), axis=0)
 
 
 def describe_gaps(inputs: Mapping[str, Any], feature_names: Any = None) -> str:
@@ -61,40 +52,23 @@ def describe_gaps(inputs: Mapping[str, Any], feature_names: Any = None) -> str:
 
 
 def as_the_user_sees(
-    error: RowError,
+    error: RowError | BadColumns,
     kept: Array | None,
     inputs: Mapping[str, Any],
     advice: str,
     feature_names: Any = None,
-) -> RowError:
+) -> ValueError:
     """Restate a reader's error. Readers see only the `kept` rows, and stop at the first gap.
 
     The error gets the user's own row number. One about a gap lists them all, and gives `advice`.
+    So does one about bad columns, so that a single error names all that must be mended.
     """
+    if isinstance(error, BadColumns):
+        listed = describe_gaps(inputs, feature_names)
+        return BadColumns(f"{error}\n{listed} {advice}") if listed else error
     row = error.row if kept is None else kept[error.row]
     listed = describe_gaps(inputs, feature_names) if error.is_gap else ""
     return error.restated(row, f"{listed} {advice}" if listed else error.remedy)
-
-
-def take_labels(y: Any, kept: Array) -> Any:
-    """Return some rows of y, as a categorical that remembers the classes of the others.
-
-    An offset may have a column for a class whose rows are all left out.
-    """
-    import pandas as pd
-
-    labels = take_rows("y", y, kept)
-    if labels.ndim != 1 or is_categorical(labels):
-        return labels
-    labelled = take_rows("y", y, np.flatnonzero(~find_gaps("y", y).in_row))
-    try:
-        classes = factorise("y", labelled, len(labelled))[0]
-        kept_classes, codes = factorise_labels("y", labels, len(labels))
-    except ValueError:  # the reader will say what is wrong, if it is in a row that is kept
-        return labels
-    refuse_shares(labels, kept_classes)
-    places = positions_in(classes.tolist(), kept_classes.tolist())
-    return pd.Categorical.from_codes(places[codes], classes)
 
 
 def take_rows(name: str, values: Any, rows: Array | None) -> Any:
@@ -117,25 +91,11 @@ def find_gaps(name: str, values: Any) -> Gaps:
     in_row = np.zeros(len(values), bool)
     counts = {}
     for column, cells in _columns(values):
-        is_gap = _is_missing(cells)
-        if name == "y":
-            is_gap = is_gap | blank_cells(cells)
+        is_gap = _is_missing(cells) | blank_cells(cells)
         if is_gap.any():
             in_row |= is_gap
             counts[column] = int(is_gap.sum())
     return Gaps(in_row, counts)
-
-
-def blank_cells(cells: Any) -> Array:
-    """Return which of a column's cells are blank text."""
-    import pandas as pd
-
-    try:
-        codes, distinct = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # such as lists, which are refused when they are read
-        return np.zeros(len(cells), bool)
-    is_blank_by_code = np.append(is_blank(np.asarray(distinct)), False)  # a missing cell's is -1
-    return is_blank_by_code[codes]
 
 
 def _count_gaps(name: str, values: Any) -> Counter[Any]:

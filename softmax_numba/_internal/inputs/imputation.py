@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.batches import batches
 from ..types import Array, Matrix
-from .arrays import rows_of_entries
+from .arrays import rows_of_entries, some_columns
 from .encoding import Rules
 from .schema import Schema
 
@@ -34,10 +34,20 @@ class ImputingSchema(Schema):
 
     @classmethod
     def learned(cls, plain: Schema, X: Matrix, weights: Array) -> Self:
-        """A column gets a gap term if its rows with any weight have both gaps and values."""
-        sums = _column_sums(X, weights, np.zeros(X.shape[1]))
-        flagged = np.flatnonzero(sums.has_gap & (sums.observed_weight > 0))
-        fills = np.where(plain.is_level, 0.0, _means(X, weights, sums))
+        """A column gets a gap term if its rows with any weight have both gaps and values.
+
+        A mean has the precision of X, so that later rows get the value that the fit was given.
+        """
+        if isinstance(X, np.ndarray) or X.nnz >= X.shape[1]:
+            used = np.arange(X.shape[1])
+        else:  # most columns of hashed features store nothing, and their mean is zero
+            used = np.unique(X.indices).astype(np.intp)
+            X = some_columns(X, used)
+        sums = _column_sums(X, weights, np.zeros(len(used)))
+        flagged = used[sums.has_gap & (sums.observed_weight > 0)]
+        fills = np.zeros(plain.n_features)
+        fills[used] = _means(X, weights, sums).astype(X.dtype)
+        fills[plain.is_level] = 0
         return cls.around(plain, fills, flagged)
 
     def with_means_of(self, X: Matrix, weights: Array) -> Self:
@@ -64,14 +74,17 @@ class ImputingSchema(Schema):
 
     @property
     def is_level(self) -> Array:
-        return self.plain.is_level[self.origins]
+        return np.append(self.plain.is_level, np.full(len(self.flagged), True))
 
     @property
     def origins(self) -> Array:
         return np.append(np.arange(self.plain.n_features), self.flagged)
 
     def columns_of(self, features: Array) -> Array:
-        return self.plain.columns_of(self.origins[features])
+        origins = features.copy()  # not from `self.origins`, which is as long as X is wide
+        is_gap_term = features >= self.plain.n_features
+        origins[is_gap_term] = self.flagged[features[is_gap_term] - self.plain.n_features]
+        return self.plain.columns_of(origins)
 
     def of_columns(self, is_kept: Array) -> Self:
         plain_features = np.arange(self.plain.n_features)
@@ -151,8 +164,7 @@ def _fill_dense(X: Array, fills: Array, flagged: Array) -> Array:
     n_rows, n_plain = X.shape
     if not len(flagged) and not np.isnan(X.min(initial=0)):  # the least is NaN if any is
         return X
-    filled = np.empty_like(X, shape=(n_rows, n_plain + len(flagged)))
-    fills = fills.astype(X.dtype)
+    filled = np.empty_like(X, _type_for(X, fills), shape=(n_rows, n_plain + len(flagged)))
     for start, stop in _row_batches(X):
         is_gap = np.isnan(X[start:stop])
         filled[start:stop, :n_plain] = np.where(is_gap, fills, X[start:stop])
@@ -170,7 +182,7 @@ def _fill_sparse(X: Matrix, fills: Array, flagged: Array) -> Matrix:
     rows = rows_of_entries(X, marked)
     row_ends = X.indptr[rows + 1]
     terms = n_plain + np.searchsorted(flagged, X.indices[marked])
-    values = np.insert(X.data, row_ends, 1)
+    values = np.insert(X.data, row_ends, 1).astype(_type_for(X, fills[X.indices[gaps]]), copy=False)
     indices = np.insert(X.indices, row_ends, terms)
     is_gap = np.isnan(values)
     values[is_gap] = fills[indices[is_gap]]
@@ -178,6 +190,12 @@ def _fill_sparse(X: Matrix, fills: Array, flagged: Array) -> Matrix:
     if row_starts[-1] <= np.iinfo(indices.dtype).max:  # or else SciPy widens the indices too
         row_starts = row_starts.astype(indices.dtype)
     return type(X)((values, indices, row_starts), shape=(n_rows, n_plain + len(flagged)))
+
+
+def _type_for(X: Matrix, fills: Array) -> Any:
+    """X's type, unless that would round a mean. Polars gives a column of nulls as float32."""
+    with np.errstate(over="ignore"):
+        return X.dtype if (fills.astype(X.dtype) == fills).all() else np.float64
 
 
 def _row_batches(X: Matrix) -> Iterator[tuple[int, int]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import listing
-from .arguments import is_dask, is_pandas
+from .arguments import is_dask, is_pandas, refuse_unmade_table
 from .frames import as_frame, column_names, has_names
 
 
@@ -14,6 +14,7 @@ def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
 
     A Polars or Arrow X comes back as pandas, if any column is named.
     """
+    refuse_unmade_table("X", X)
     named = {
         key: names for key, value in per_row.items() if (names := named_columns(key, value, X))
     }

@@ -22,6 +22,7 @@ from .columns import Survey, settle_columns, survey_table
 from .labels import NEGLIGIBLE_WEIGHT, read_labels, refuse_shares
 from .offsets import read_offset
 from .partitions import Span, cut, in_declared_order, partitions
+from .remedies import ON_DASK
 from .schema import Schema, read_features
 
 
@@ -53,7 +54,7 @@ def _survey_partitions(X: Any) -> tuple[Schema, list[Any], list[Span]]:
         raise ValueError("X has no rows. There is nothing to fit.")
     by_number = dict(compress(enumerate(surveys), lengths))
     first = next(iter(by_number.values()))
-    schema = first if isinstance(first, Schema) else Schema.of(settle_columns(by_number))
+    schema = first if isinstance(first, Schema) else Schema.of(settle_columns(by_number, ON_DASK))
     spans = pairwise(np.cumsum([0, *lengths]).tolist())
     return schema, list(compress(parts, lengths)), list(compress(spans, lengths))
 

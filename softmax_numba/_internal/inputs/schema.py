@@ -10,11 +10,12 @@ import numpy as np
 from ..errors import listing
 from ..lazy import cached_property
 from ..types import Array, Matrix, Unseen
-from .arguments import is_pandas, positions_in, require_length
+from .arguments import is_pandas, positions_in, refuse_unmade_table, require_length
 from .arrays import as_matrix
 from .columns import Column, require_unique, settle_columns, survey_table
 from .encoding import Rules, TableEncoder
 from .frames import as_frame, is_table
+from .remedies import how_to_run
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Schema:
 
     @property
     def is_level(self) -> Array:
-        """For each feature, whether it is one level of a factor."""
+        """For each feature, whether it is one level of a factor, or marks a gap."""
         if self.columns is None:
             return np.zeros(self.n_features, bool)
         is_factor = np.array([column.levels is not None for column in self.columns], bool)
@@ -127,6 +128,7 @@ class Schema:
             names = [column.name for column in self.columns]
             table = _select(as_frame(X, names, needs_levels=False), names)
             return self._encoder.encode(table, table.dtypes.tolist(), rules)
+        refuse_unmade_table("X", X)
         if self._encoder.has_factors:
             raise ValueError("X must be a DataFrame: the model has text or categorical columns.")
         matrix = _by_position(as_frame(X)) if is_table(X) else as_matrix(X)
@@ -145,7 +147,7 @@ def read_features(X: Any, keeps_gaps: bool = False) -> tuple[Schema, Matrix]:
         return Schema(matrix.shape[1]), matrix
     table = X if is_pandas(X, "DataFrame") else as_frame(X)
     types = table.dtypes.tolist()  # a large part of the cost of a small table
-    schema = Schema.of(settle_columns({0: survey_table(table, types)}))
+    schema = Schema.of(settle_columns({0: survey_table(table, types)}, how_to_run(table)))
     return schema, schema._encoder.encode(table, types, Rules(keeps_gaps=keeps_gaps))
 
 
@@ -153,7 +155,7 @@ def read_names(names: Any, X: Any) -> Array | None:
     """Return the argument `feature_names` as an array, or None."""
     if names is None:
         return None
-    if hasattr(X, "columns"):
+    if hasattr(type(X), "columns"):
         raise ValueError("feature_names is for arrays, and X is a table. Rename its columns.")
     if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
         raise ValueError(f"feature_names must be a list, not a {type(names).__name__}.")

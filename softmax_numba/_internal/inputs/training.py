@@ -10,15 +10,16 @@ import numpy as np
 from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array
-from .arguments import choice, is_dask, require_same_index
-from .categories import as_indexable
-from .gaps import as_the_user_sees, describe_gaps, rows_with_gaps, take_labels, take_rows
+from .arguments import choice, is_dask, is_sparse, non_negative, require_same_index
+from .arrays import as_matrix, find_not_finite
+from .gaps import as_the_user_sees, find_gaps, take_rows
 from .imputation import ImputingSchema
-from .labels import read_weights
 from .naming import take_columns
 from .problem import Problem
 from .reading import read_problem
+from .remedies import BadColumns
 from .schema import read_names
+from .selection import ZERO_WEIGHT, choose_rows, take_inputs
 
 Missing: TypeAlias = Literal["error", "drop", "impute"]
 
@@ -78,8 +79,8 @@ class Training:
 
     Attributes:
         problem: What is fitted.
-        n_given: The number of rows that the user gave, if some were dropped, and otherwise 0.
-        kept: The user's position of each row of the problem, if some were dropped.
+        n_given: The number of rows that the user gave, if some were left out, and otherwise 0.
+        kept: The user's position of each row of the problem, if some were left out.
         unfilled: The rows with their gaps, if `keeps_unfilled` and any mean was filled in.
     """
 
@@ -89,8 +90,8 @@ class Training:
         self.kept: Array | None = None
         self.unfilled: Rows | None = None
         data = given.with_columns_taken()
-        if given.missing == "drop":
-            data = self._drop(data)
+        if not is_dask(data.X):
+            data = self._leave_rows_out(data)
         with self.restating_errors():
             self.problem = read_problem(
                 data.X,
@@ -124,7 +125,7 @@ class Training:
         """For code that checks the values, as making a `Fitter` does."""
         try:
             yield
-        except RowError as error:
+        except (RowError, BadColumns) as error:
             given = self._given
             inputs = given.with_columns_taken().inputs
             advice = _ADVICE_FOR_DASK if is_dask(given.X) else _ADVICE
@@ -133,31 +134,23 @@ class Training:
             elif given.missing == "impute":
                 del inputs["X"]
                 advice = _ADVICE_WHEN_IMPUTING
+            inputs = {name: take_rows(name, values, self.kept) for name, values in inputs.items()}
             raise as_the_user_sees(error, self.kept, inputs, advice, given.feature_names) from None
 
-    def _drop(self, data: Given) -> Given:
-        """Rows are dropped before they are read, so that their levels and classes go too."""
-        data = replace(data, X=as_indexable("X", data.X))
-        if data.X.ndim != 2:  # reading it gives the error
-            return data
+    def _leave_rows_out(self, data: Given) -> Given:
         require_same_index(**data.inputs, sample_weight=data.sample_weight)
-        has_gap = rows_with_gaps(data.inputs)
-        if not has_gap.any():
+        weights = data.sample_weight
+        if weights is not None:  # a gap in a weight is an error in any row
+            weights = non_negative("sample_weight", weights)
+        drops_gaps = data.missing == "drop"
+        kept, left_out = choose_rows(data.inputs, None, weights, drops_gaps, data.feature_names)
+        if kept is None or (left_out.keys() == {ZERO_WEIGHT} and _is_plain_matrix(data)):
             return data
-        if has_gap.all():
-            raise ValueError(
-                "Every row has a gap, so missing='drop' leaves none. "
-                f"{describe_gaps(data.inputs, data.feature_names)} Drop the worst columns, or "
-                "pass missing='impute'."
-            )
-        self.n_given = len(has_gap)
-        self.kept = np.flatnonzero(~has_gap)
-        taken = {name: take_rows(name, values, self.kept) for name, values in data.inputs.items()}
-        if data.offset is not None:
-            taken["y"] = take_labels(data.y, self.kept)
-        if data.sample_weight is not None:  # a gap in a weight is an error in any row
-            taken["sample_weight"] = read_weights(data.sample_weight, self.n_given)[self.kept]
-        return replace(data, **taken)
+        self.kept = kept
+        self.n_given = len(kept) + sum(left_out.values())
+        keeps_classes = isinstance(data.class_weight, Mapping)  # it may name a class that goes
+        taken = take_inputs(data.inputs, kept, keeps_classes)
+        return replace(data, sample_weight=take_rows("sample_weight", weights, kept), **taken)
 
     def _impute(self, keeps_unfilled: bool) -> None:
         rows = self.rows
@@ -166,6 +159,15 @@ class Training:
         self.problem = Problem(replace(rows, X=filled), schema, self.problem.classes)
         if keeps_unfilled and _has_gap_in_numbers(schema, rows.X):
             self.unfilled = rows
+
+
+def _is_plain_matrix(data: Given) -> bool:
+    """Whether rows of weight zero can do no harm where they are, which saves a copy of X."""
+    X = data.X
+    holds_numbers = is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")
+    if not holds_numbers or data.offset is not None:
+        return False
+    return not find_not_finite(as_matrix(X)) and not find_gaps("y", data.y).counts
 
 
 def _has_gap_in_numbers(schema: ImputingSchema, X: Any) -> bool:
