@@ -17,7 +17,7 @@ from ..helpers import assert_same_model, make_table
 from .advice import MODELS, follow
 
 X, Y = make_table(240)
-AMOUNTS = (X["age"] * 60 - 900).round(2)
+AMOUNTS = (X["age"] * 60 - 500).abs().round(2)
 CENTS = AMOUNTS.map("{:,.2f}".format)
 DAYS = (X["age"] * 20).round() + 18_000
 DATES = pd.to_datetime(DAYS, unit="D")
@@ -46,6 +46,9 @@ def message_of(function, *data, **options):
         (CENTS.str.translate({44: "\N{NO-BREAK SPACE}", 46: ","}), AMOUNTS),
         ((AMOUNTS - 1500).map("{:.2f}%".format).str.replace("-", "\N{MINUS SIGN}"), AMOUNTS - 1500),
         ((AMOUNTS / 9999).map("{:.3f}".format).str.replace(".", ","), (AMOUNTS / 9999).round(3)),
+        (("($" + CENTS + ")").mask(IS_GAP, CENTS), (-AMOUNTS).mask(IS_GAP, AMOUNTS)),
+        ((CENTS + "-").mask(IS_GAP, CENTS), (-AMOUNTS).mask(IS_GAP, AMOUNTS)),
+        (CENTS.str.translate({48 + digit: 0xFF10 + digit for digit in range(10)}), AMOUNTS),
         (DATES.astype(str), DAYS),
         (DATES.astype(str).mask(IS_GAP, "unknown"), DAYS.mask(IS_GAP)),
         *[
@@ -139,6 +142,8 @@ def test_very_many_bad_columns_are_all_named():
         ["9:00-12:00", "12:00-17:00"],
         ["1:10", "1:20", "1:50"],
         ["(0, 5]", "(5, 10]"],
+        ["15-", "25-", "35-"],
+        ["(0,5)", "(5,10)"],
         ["1/2", "1/4", "3/4"],
         ["1 to 10", "11 to 20", "21 and 30"],
         ["Jan 2020", "Feb 2020", "1st", "2020Q1"],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -67,8 +68,8 @@ def _survey_column(name: Any, values: Any) -> Finding:
     import pandas as pd
 
     if is_pandas(values.dtype, "CategoricalDtype"):
-        declared = values.dtype.categories
-        levels = tuple(declared[~is_blank(declared.to_numpy())].tolist())
+        declared = values.dtype.categories.tolist()
+        levels = tuple(compress(declared, ~is_blank(np.fromiter(declared, object))))
         return Finding(Column(name, levels or None), fault=fault_of_levels(name, levels))
     kind, values = kind_of(values)
     if kind in NUMBER_KINDS:

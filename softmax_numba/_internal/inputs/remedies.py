@@ -6,8 +6,9 @@ code stands in backticks, and the tests run it.
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import compress, islice
 from typing import Any
 
@@ -22,16 +23,17 @@ _MOST_CODES = 12  # up to this many whole numbers written as text are taken as c
 _MOST_EXPLAINED = 20  # columns; the rest are only named
 _MOST_PARSED = 200  # levels, of those that may be dates; pandas takes 50 microseconds for each
 
-_DIGIT = re.compile("[0-9]")
+_MAY_BE_READ = re.compile(r"\W*\d|[A-Za-z]{3,9}\.? \d")  # how any number or date starts
 # Amounts as spreadsheets write them, such as "$1,200.50" or "1 200,5 %", by their decimal mark.
 _AMOUNTS = {
     mark: re.compile(
-        r"[-+\N{MINUS SIGN}$€£¥\s]*"
+        r"[-+$€£¥\s]*"
         rf"([1-9][0-9]?[0-9]?([{thousands}'\s][0-9]{{3}})+|[0-9]+)([{mark}][0-9]+)?"
         r"([eE][-+]?[0-9]+)?[%$€£¥\s]*"
     )
     for mark, thousands in (".,", ",.")
 }
+_LEDGER_MINUS = r"^\s*(?:\((.*)\)|(.*)-)\s*$"  # "(12.50)" or "12.50-"
 # pandas would read a date into nearly anything, such as the band "10-19". These are the shapes
 # that it is asked about.
 _DATE = re.compile(
@@ -82,7 +84,7 @@ def how_to_run(table: Any) -> str:
 
 def fault_of_text(name: Any, levels: Sequence[str]) -> str:
     """Amounts or dates that were read as text would become a factor with a level for each."""
-    if 2 * sum(map(bool, map(_DIGIT.search, levels))) <= len(levels):  # a quick answer for words
+    if 2 * sum(map(bool, map(_MAY_BE_READ.match, levels))) <= len(levels):  # quick, for words
         return ""
     column = f"X[{name!r}]"
     fault = _as_numbers(column, column, levels) or _as_dates(column, levels)
@@ -153,29 +155,46 @@ def _as_numbers(column: str, source: str, texts: Sequence[str], allows_codes: bo
     """If most texts are numbers, say which and how to read them. `source` is code for the text."""
     import pandas as pd
 
-    is_plain = np.isfinite(pd.to_numeric(np.array(texts, object), errors="coerce").astype(float))
-    readings = {None: list(compress(texts, is_plain))} | {
-        mark: list(filter(pattern.fullmatch, texts)) for mark, pattern in _AMOUNTS.items()
-    }
-    mark = max(readings, key=lambda mark: len(readings[mark]))  # the first of equals
-    numbers = readings[mark]
-    are_codes = len(numbers) <= _MOST_CODES and all(text.strip().isdecimal() for text in numbers)
-    if 2 * len(numbers) <= len(texts) or (are_codes and allows_codes):
+    source, plain_texts = _in_plain_signs(source, texts)
+    numbers = pd.to_numeric(np.array(plain_texts, object), errors="coerce")
+    is_read: dict[str | None, Any] = {None: np.isfinite(numbers.astype(float)).tolist()}
+    for decimal_mark, pattern in _AMOUNTS.items():
+        is_read[decimal_mark] = [bool(pattern.fullmatch(text)) for text in plain_texts]
+    mark = max(is_read, key=lambda mark: sum(is_read[mark]))  # the first of equals
+    read = list(compress(texts, is_read[mark]))
+    are_codes = len(read) <= _MOST_CODES and all(text.strip().isdecimal() for text in read)
+    if 2 * len(read) <= len(texts) or (are_codes and allows_codes):
         return ""
 
-    characters = set("".join(numbers))
+    characters = set("".join(compress(plain_texts, is_read[mark])))
     if mark is not None:
-        for stray in sorted(characters - set(f"0123456789eE+-\N{MINUS SIGN}{mark}")):
+        for stray in sorted(characters - set(f"0123456789eE+-{mark}")):
             source += f".str.replace({stray!r}, '')"
-        for old, new in (",", "."), ("\N{MINUS SIGN}", "-"):
-            if old in characters & {mark, "\N{MINUS SIGN}"}:
-                source += f".str.replace({old!r}, {new!r})"
+    if mark == ",":
+        source += ".str.replace(',', '.')"
     remedy = f"Convert it with `{column} = pandas.to_numeric({source}, errors='coerce')`"
-    if others := sorted(set(texts) - set(numbers)):
+    if others := sorted(set(texts) - set(read)):
         remedy += f", which makes gaps of {listing(others, 3)}"
-    if "," in characters and readings["."] == readings[","]:
+    if "," in characters and is_read["."] == is_read[","]:
         remedy += ". That takes the comma for thousands; if it is not, read it with decimal=','"
-    return f"numbers ({listing(numbers, 3)}). {remedy}."
+    return f"numbers ({listing(read, 3)}). {remedy}."
+
+
+def _in_plain_signs(source: str, texts: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Return the texts with ASCII's digits and minus sign, and the code that does the same."""
+    steps: dict[str, Callable[[str], str]] = {
+        ".str.normalize('NFKC')": partial(unicodedata.normalize, "NFKC"),
+        ".str.replace('\N{MINUS SIGN}', '-')": lambda text: text.replace("\N{MINUS SIGN}", "-"),
+    }
+    if len(texts) > _MOST_CODES:  # a few such are bands, as "(0,5)" and "65-" are
+        code = rf".str.replace(r'{_LEDGER_MINUS}', r'-\1\2', regex=True)"
+        steps[code] = partial(re.compile(_LEDGER_MINUS).sub, r"-\1\2")
+    for code, step in steps.items():
+        changed = list(map(step, texts))
+        if changed != list(texts):
+            source += code
+            texts = changed
+    return source, texts
 
 
 def _as_dates(column: str, texts: Sequence[str]) -> str:
