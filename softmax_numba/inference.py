@@ -221,9 +221,9 @@ class Inference:
             level: The limits' confidence.
             over: Average within groups' own rows. A column's name, a value for each row that
                 `infer` was given, or a list of those.
-            compare: Set each value of the index's first variable against its first value. The
-                columns are then estimate, se, z, p, lower and upper. A ratio's test and limits
-                are found on the log scale.
+            compare: Take the first variable that has several values, in `at` or else in `over`,
+                and set each against its first. The columns are then estimate, se, z, p, lower
+                and upper. A ratio's test and limits are found on the log scale.
         """
         estimate = self._estimate
         grid = self._margins.grid(at)
@@ -255,8 +255,8 @@ class Inference:
             at: As in `predictions`. Its variables lead the index.
             over: As in `predictions`. Its groups come next in the index.
             variables: A name or a list of names: compute only their effects.
-            compare: Test whether each effect differs from that at the first value of the index's
-                first variable. The columns are then estimate, se, z, p, lower and upper.
+            compare: Test whether each effect differs from that at a variable's first value. The
+                variable and the columns are as in `predictions`.
         """
         estimate = self._estimate
         grid = self._margins.grid(at)

@@ -160,7 +160,7 @@ def test_refusals():
         (lambda: result.predictions(over="x"), "more than 1,000 groups"),
         (lambda: result.predictions(over=ELECTION["tv"]), r"one value for each row.*\(1,888\)"),
         (lambda: result.predictions(compare="ratio"), "compare needs at"),
-        (lambda: result.predictions({"x": 1}, over="tv", compare="ratio"), "two or more"),
+        (lambda: result.predictions({"x": 1}, compare="ratio"), "two or more"),
         (lambda: result.predictions(over="tv", compare="odds"), "compare must be one of"),
         (lambda: result.marginal_effects(variables="age"), "'age' is none of the variables"),
     ):

@@ -249,3 +249,11 @@ def test_a_variables_name_tests_the_terms_that_hold_it(formula, name, terms):
     pd.testing.assert_series_equal(test, result.test(terms))
     columns = [term for term in result.table().loc["R"].index if name in term]
     assert test["df"] == (2 if terms == [name] else 2 * len(columns))
+
+
+@pytest.mark.parametrize("term", ["cr(age, {})", "cc(age, {})", "tv * cr(age, {})"])
+def test_a_spline_that_holds_a_constant_loses_a_column_to_the_intercept(term):
+    found = sn.infer(ELECTION, "party", formula=term.format("df=4"))
+    centred = sn.infer(ELECTION, "party", formula=term.format("df=3, constraints='center'"))
+    assert len(found.table()) == len(centred.table())
+    assert_allclose(found.marginal_effects(), centred.marginal_effects(), atol=1e-6)

@@ -53,7 +53,7 @@ def effect_table(estimate: Estimate, averages: Averages, level: float) -> pd.Dat
 def comparison_table(
     estimate: Estimate, averages: Averages, is_ratio: bool, level: float
 ) -> pd.DataFrame:
-    """Set each value of the index's first variable against its first value.
+    """Take the index's first variable with several values, and set each against its first.
 
     A ratio is found as a difference of logarithms.
     """
@@ -79,21 +79,18 @@ def _plan_comparison(averages: Averages) -> _Comparison:
     n_groups, n_values = averages.cells.means.shape
     groups = np.arange(n_groups)
     values = np.arange(n_values)
-    n_compared = 0
-    if averages.grid:
-        n_compared = len(next(iter(averages.grid.values())))
-    elif averages.groups:
-        n_compared = len(averages.groups[0].labels)
-    if n_compared < 2:
-        raise ValueError(
-            "compare needs at, or else over, to start with two or more values. "
-            "Put the variable to compare first."
-        )
-    if averages.grid:  # its first variable varies slowest
-        references = References(groups, values % max(n_values // n_compared, 1))
+    n_settings = next((len(each) for each in averages.grid.values() if len(each) > 1), None)
+    if n_settings:  # those before it have one value each, so it varies slowest
+        references = References(groups, values % max(n_values // n_settings, 1))
         is_shown = np.tile(references.values != values, (n_groups, 1))
         return _Comparison(references, is_shown, np.full((n_groups, 1), True))
-    keys = np.column_stack([level.codes for level in averages.groups]).tolist()
+    codes = [level.codes for level in averages.groups if len(level.labels) > 1]
+    if not codes:
+        raise ValueError(
+            "compare needs at or over to have a variable with two or more values, as in "
+            "at={'age': [30, 60]}."
+        )
+    keys = np.column_stack(codes).tolist()
     places = {tuple(key): place for place, key in enumerate(keys)}
     found = np.array([places.get((0, *key[1:]), -1) for key in keys])
     is_shown = np.tile((found != groups)[:, None], (1, n_values))
@@ -171,11 +168,19 @@ def _index(estimate: Estimate, averages: Averages) -> pd.MultiIndex:
     inner: dict[str, Any] = {"class": estimate.classes}
     if averages.effect_names is not None:
         inner["term"] = averages.effect_names
-    groups = [
-        level._replace(name=f"{level.name} (observed)")
-        if level.name in averages.grid or level.name in inner
-        else level
-        for level in averages.groups
-    ]
+    # Each level needs a name of its own, and a variable may be called "class" or be in both lists.
+    taken = [*inner]
+    settings = {}
+    for name, values in averages.grid.items():
+        while name in taken:
+            name = f"{name} (set)"
+        taken.append(name)
+        settings[name] = values
+    groups = []
+    for level in averages.groups:
+        while level.name in taken or level.name in averages.grid:
+            level = level._replace(name=f"{level.name} (observed)")
+        taken.append(level.name)
+        groups.append(level)
     # The groupings share one axis, since only some combinations of their labels occur.
-    return product_index([*axes_of(averages.grid), groups, *axes_of(inner)])
+    return product_index([*axes_of(settings), groups, *axes_of(inner)])

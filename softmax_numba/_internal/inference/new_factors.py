@@ -49,6 +49,8 @@ def make_factor(code: FactorCode, table: VariableTable, inside_C: Any) -> NewFac
         numbers = new.factor.numbers(table)
         _require_row_wise(new.factor, table, numbers)
         _require_no_lost_digits(new.factor, table, numbers)
+        if numbers.shape[1] > 1 and np.allclose(numbers.sum(axis=1), 1, _SAME, 0):
+            new = new._replace(spans_intercept=True)  # formulaic does not say so of cr() and cc()
     return new
 
 
