@@ -150,7 +150,7 @@ class Inference:
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients, indexed both ways by (class, term). It is a copy."""
         index = self._coefficients.index()
-        return pd.DataFrame(self._coefficients.covariance, index=index, columns=index, copy=True)
+        return pd.DataFrame(self._coefficients.covariance(), index=index, columns=index)
 
     @cached_property
     def lr_test(self) -> LikelihoodRatio:

@@ -39,14 +39,15 @@ def infer(
     Args:
         X: An array, a sparse matrix, or a pandas, Polars, Arrow or Dask table. Text and
             categorical columns are factors, whose first level is the reference.
-        y: A label for each row, or a (rows, classes) matrix of counts.
+        y: A label for each row, or a (rows, classes) matrix of counts or shares.
         formula: Terms made from X's columns, such as "sex * education + bs(age, df=4)". It is
             run as code, and needs the `formula` extra. By default, each column is a term.
         baseline: The class that the others are compared with. By default, the first.
         sample_weight: Frequencies: a weight of 2 is two observations.
         sampling_weight: A survey's weights, on any scale. With these or `strata`, errors and
             degrees of freedom follow the design.
-        cov: "model" for the inverse information, or "robust" for the HC0 sandwich.
+        cov: "model" for the inverse information, or "robust" for the HC0 sandwich, in which a
+            row of shares is one observation and a row of whole counts is several.
         cluster: A label for each row: the errors are then cluster-robust, whatever `cov` is, on
             one degree of freedom fewer than the clusters. In a survey, the primary sampling unit.
         strata: A survey's stratum for each row.

@@ -4,6 +4,7 @@
 
     study.py       reads the data, with sampling.py and any formula (parsing.py)
     fitting.py     fits it, or refuses it with collinearity.py or separation_message.py
+    covariance.py  finds the errors, with shares.py and blind_spots.py for a sandwich
     estimate.py    is the result, which the public `Inference` wraps
 
 The result's methods then use hypotheses.py for tests, and margins.py and averages.py for

@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ..data.rows import Rows
 from ..types import Array
+from .blind_spots import BlindSpots, unit_numbers
 from .covariance import multiply
 from .estimate import Estimate
+from .groups import has_weight
 from .indexes import axes_of, product_index
 from .margins import Averages
 from .row_variance import Influence, References, RowMoments, independent_moments, sampled_moments
+from .sampling import Sampling
 from .wald import critical_value, wald_table
 
 
@@ -106,6 +110,9 @@ def _errors_of_means(estimate: Estimate, averages: Averages) -> Array:
         variances += _cross_term(
             estimate, averages.jacobian, averages.units, moments.with_gradients
         )
+    if blind := estimate.blind_spots:
+        seen, is_lone = _as_the_units_see(estimate, blind, averages)
+        variances = _known(estimate, blind, variances, averages.jacobian, averages, seen, is_lone)
     return np.sqrt(variances.clip(0))
 
 
@@ -129,7 +136,69 @@ def _errors_of_changes(
         variances += _cross_term(
             estimate, jacobian, averages.units, change_in(moments.with_gradients)
         )
+    if blind := estimate.blind_spots:
+        seen, is_lone = _as_the_units_see(estimate, blind, averages)
+        is_lone |= is_lone[references.groups]
+        variances = _known(estimate, blind, variances, jacobian, averages, change_in(seen), is_lone)
     return np.sqrt(variances.clip(0))
+
+
+def _as_the_units_see(
+    estimate: Estimate, blind: BlindSpots, averages: Averages
+) -> tuple[Array, Array]:
+    """Return what the rows' variance shows of the sandwich's blind spots, and where it is blind.
+
+    With a term for each cluster, each cluster's error is in its own rows' values, so the spread of
+    those shows it. The first array has each cell's derivative along each unseen direction, through
+    its owner's rows alone. The second tells which groups lie in one cluster, and have no spread.
+    """
+    weights = averages.cells.weights
+    seen = np.zeros((*averages.cells.means.shape, 0))
+    if len(blind.owners):
+        sums = estimate.data.total(_through_owners, averages, blind, estimate.sampling)
+        seen = sums.reshape(*sums.shape[:2], sums.shape[2] * sums.shape[3]) / weights[:, None, None]
+    if estimate.sampling is None:
+        return seen, np.full(len(weights), False)
+    groups = estimate.data.total(averages.cells.groups_of)
+    is_counted = estimate.data.total(has_weight)
+    units = pd.Series(estimate.sampling.units[is_counted]).groupby(groups[is_counted])
+    return seen, np.array(units.min() == units.max())
+
+
+def _through_owners(
+    rows: Rows, averages: Averages, blind: BlindSpots, sampling: Sampling | None
+) -> Array:
+    """Sum the derivatives through each owner's rows: (groups, values, classes, directions)."""
+    n_groups, n_values = averages.cells.means.shape
+    K = rows.targets.n_classes
+    directions = averages.units @ blind.directions
+    groups = averages.cells.groups_of(rows)
+    units = unit_numbers(rows, sampling)
+    owned = np.flatnonzero(np.isin(units, blind.owners) & has_weight(rows))
+    sums = np.zeros((n_groups, n_values, K, len(blind.owners)))
+    members = pd.Series(owned).groupby([units[owned], groups[owned]]).indices
+    for (unit, group), places in members.items():
+        is_own = blind.owners == unit
+        along = averages.sums_of(rows, owned[places])[:, 1:].reshape(n_values, K, len(directions))
+        sums[group][..., is_own] = along @ directions[:, is_own]
+    return sums
+
+
+def _known(
+    estimate: Estimate,
+    blind: BlindSpots,
+    variances: Array,
+    jacobian: Array,
+    averages: Averages,
+    seen: Array,
+    is_lone: Array,
+) -> Array:
+    """Return the cells' variances, with NaN for those that the units cannot estimate."""
+    n_terms, K = estimate.theta.shape
+    by_theta = estimate.by_theta(jacobian, averages.units).reshape(-1, K, n_terms)
+    is_unknown = blind.are_in(by_theta, seen.reshape(len(by_theta), K, len(blind.owners)))
+    is_unknown |= blind.are_zero(by_theta, variances.ravel())
+    return blind.hide(variances, is_unknown.reshape(variances.shape) | is_lone[:, None])
 
 
 def _row_moments(
@@ -143,7 +212,8 @@ def _row_moments(
     theta = None if estimate.is_model_based else estimate.mixing @ estimate.theta
     influence = Influence(averages.cells, references, estimate.basis, theta)
     if estimate.sampling is None:
-        return estimate.data.total(independent_moments, influence, combine=RowMoments.plus)
+        shares = estimate.shares
+        return estimate.data.total(independent_moments, influence, shares, combine=RowMoments.plus)
     return estimate.data.total(sampled_moments, influence, estimate.sampling)
 
 

@@ -32,15 +32,27 @@ class Coefficients:
         return product_index(axes_of(labels))
 
     @cached_property
-    def covariance(self) -> Array:
-        """In the order of `index`."""
+    def _raw_covariance(self) -> Array:
         units = self.estimate.units[self._order]
         return self.estimate.against_baseline(units, self.other_classes, self.baseline)[1]
+
+    def covariance(self) -> Array:
+        """Return a copy, in the order of `index`. An unknown variance has NaN covariances too."""
+        is_unknown = np.isnan(self._variances())
+        return np.where(is_unknown | is_unknown[:, None], np.nan, self._raw_covariance)
+
+    def _variances(self) -> Array:
+        variances = np.diag(self._raw_covariance).clip(0)
+        if self.estimate.blind_spots is None:
+            return variances
+        # A coefficient moves with its class as it does against the baseline, so one serves.
+        jacobian = np.tile(self.estimate.units[self._order], (len(self.other_classes), 1))
+        return self.estimate.known(variances, jacobian[:, None])
 
     def table(self, level: float) -> pd.DataFrame:
         by_term = self.estimate.coefficients(self.baseline)[self._order]
         coef = by_term[:, self.other_classes].T.ravel()
-        se = np.sqrt(np.diag(self.covariance).clip(0))
+        se = np.sqrt(self._variances())
         table = wald_table("coef", coef, se, level, self.estimate.df, self.index())
         with np.errstate(over="ignore"):
             return table.assign(
@@ -63,7 +75,8 @@ class Coefficients:
         if not (jacobian.any() and np.isfinite(jacobian).all()):
             raise ValueError("contrast needs finite weights, some on a class that is no baseline.")
         value = np.vdot(jacobian @ estimate.units, estimate.theta.T)
-        se = np.sqrt(estimate.variances_of(jacobian.reshape(1, -1), estimate.units))
+        variance = estimate.variances_of(jacobian.reshape(1, -1), estimate.units)
+        se = np.sqrt(estimate.known(variance, jacobian[None] @ estimate.units))
         return wald_table("estimate", value, se, level, estimate.df, ["contrast"]).iloc[0]
 
 

@@ -20,6 +20,7 @@ from ..data.rows import Rows, Slab
 from ..machine.threads import interruptibly
 from ..types import Array
 from .sampling import Sampling
+from .shares import Shares, observations
 
 _COLUMNS_AT_ONCE = 256  # of an inverse: SciPy holds the GIL, so Ctrl-C waits for each call
 _QUICK = 1e7  # multiply-adds: a smaller product need not be interruptible
@@ -70,16 +71,19 @@ def _gradients(slab: Slab) -> Array:
     return (residuals[:, :, None] * slab.terms[:, None]).reshape(len(residuals), -1)
 
 
-def independent_meat(rows: Rows, basis: Basis, theta: Array) -> Array:
-    """Return the sum of s s^T over observations. Each count is one observation."""
+def independent_meat(rows: Rows, basis: Basis, theta: Array, shares: Shares | None) -> Array:
+    """Return the sum of s s^T over observations. Each count is one, and so is a row of shares."""
     d, K = theta.shape
     meat = np.zeros((theta.size, theta.size))
-    for slab in rows.slabs(basis, theta, theta.size):
+    sizes, is_count = observations(rows, shares)
+    for slab in replace(rows, weights=rows.weights * sizes).slabs(basis, theta, theta.size):
         terms = slab.terms * np.sqrt(slab.weights)[:, None]
         gradients = _gradients(slab._replace(terms=terms))
         meat += gradients.T @ gradients
-        if rows.targets.is_soft:
-            # A row's observations also differ among themselves: add (diag(y) - y y^T) (x) x x^T.
+    if rows.targets.is_soft and is_count.any():
+        # A row's counts also differ among themselves: add (diag(y) - y y^T) (x) x x^T.
+        for slab in replace(rows, weights=rows.weights * is_count).slabs(basis, theta, theta.size):
+            terms = slab.terms * np.sqrt(slab.weights)[:, None]
             by_share = khatri_rao(slab.targets.T, terms.T)
             meat -= by_share @ by_share.T
             diagonal_blocks = np.einsum("kjkl->kjl", meat.reshape(K, d, K, d))  # a view

@@ -1,5 +1,6 @@
 """A result as text."""
 
+import textwrap
 from typing import Any
 
 import pandas as pd
@@ -8,19 +9,23 @@ from ..inputs.selection import describe_counts
 from .estimate import Estimate
 
 _FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."
+_SHARES = "A row of y that has fractions was read as the outcome of one observation."
 _SEPARATED = (
     "Separation: the classes are separated, and only Firth's penalty keeps the estimates finite."
 )
+_LINE_WIDTH = 100
 _LABEL_WIDTH = 32
 _NUMBER_WIDTH = 11
 
 
 def printout(result: Any, estimate: Estimate, overall: pd.Series) -> str:
     """`result` is the `Inference` of this estimate, and `overall` its test of all terms."""
-    lines = _heading(result, estimate) + _notes(estimate) + _fit_lines(result, estimate, overall)
+    table = result.table().loc[:, :"upper"]
+    lines = _heading(result, estimate) + _notes(estimate, table)
+    lines += _fit_lines(result, estimate, overall)
     statistic = "t" if "F" in overall else "z"
     titles = ("coef", "se", statistic, "p", "95% lower", "95% upper")
-    for label, rows in result.table().loc[:, :"upper"].groupby(level="class", sort=False):
+    for label, rows in table.groupby(level="class", sort=False):
         lines.append("")
         lines.append(_table_line(_clip(label, _LABEL_WIDTH), titles))
         for (_, term), *values in rows.itertuples():
@@ -40,14 +45,18 @@ def _heading(result: Any, estimate: Estimate) -> list[str]:
     ]
 
 
-def _notes(estimate: Estimate) -> list[str]:
+def _notes(estimate: Estimate, table: pd.DataFrame) -> list[str]:
     notes = []
     if estimate.left_out:
         notes.append(f"Rows left out: {describe_counts(estimate.left_out)}")
     if estimate.has_frequencies:
         notes.append(_FREQUENCIES)
+    if estimate.shares:
+        notes.append(_SHARES)
     if estimate.is_separated:
         notes.append(_SEPARATED)
+    if estimate.blind_spots and table["se"].isna().any():
+        notes += textwrap.wrap(estimate.blind_spots.reason, _LINE_WIDTH)
     return notes
 
 

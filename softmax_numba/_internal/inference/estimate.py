@@ -12,11 +12,13 @@ from ..machine.threads import interruptibly
 from ..model.state import State
 from ..solver.objective import Objective
 from ..types import Array
+from .blind_spots import BlindSpots, find_blind_spots
 from .conditioning import Conditioned, condition, unpenalised_loss
 from .covariance import invert, multiply
 from .estimated_columns import EstimatedColumns
 from .groups import GivenRows
 from .sampling import Sampling
+from .shares import Shares
 from .variables import VariableTable
 
 Errors: TypeAlias = Literal["model-based", "robust (HC0)", "cluster-robust", "design-based"]
@@ -44,6 +46,7 @@ class Estimate:
     given_rows: GivenRows | None
     left_out: dict[str, int]  # the number of rows, by reason
     sampling: Sampling | None
+    shares: Shares | None  # if y has them, and the errors are robust or clustered
     total_weight: float
     has_offset: bool
     has_frequencies: bool  # whether `sample_weight` was given
@@ -94,9 +97,23 @@ class Estimate:
         return condition(self.loss)
 
     @cached_property
+    def _from_conditioned(self) -> Array:
+        return np.linalg.solve(self.mixing, self.conditioned.mixing)
+
+    @cached_property
+    def blind_spots(self) -> BlindSpots | None:
+        """What the sandwich cannot see, if its units are clusters or rows of shares."""
+        units = self.sampling or self.shares
+        if units is None:
+            return None
+        theta = np.linalg.solve(self._from_conditioned, self.theta)
+        found = find_blind_spots(self.conditioned.loss, theta, self.covariance, units)
+        return found._replace(whiten=self._from_conditioned @ found.whiten)
+
+    @cached_property
     def inverse_information(self) -> Array:
         """H^-1, with a row and a column for each entry of theta."""
-        to_theta = np.linalg.solve(self.mixing, self.conditioned.mixing)
+        to_theta = self._from_conditioned
         hessian = self.conditioned.loss.hessian(np.linalg.solve(to_theta, self.theta))
         blocks = to_theta @ invert(hessian).matrix.transpose(0, 2, 1, 3) @ to_theta.T
         return blocks.transpose(0, 2, 1, 3).reshape(self.theta.size, -1)
@@ -141,6 +158,16 @@ class Estimate:
     def by_theta(self, derivatives: Array, units: Array) -> Array:
         """Turn derivatives by `units @ theta`, along the last axis, into rows of those by theta."""
         return multiply(derivatives.reshape(-1, len(units)), units).reshape(-1, self.theta.size)
+
+    def known(self, variances: Array, jacobian: Array) -> Array:
+        """Return the variances, with NaN for those that the sandwich cannot estimate.
+
+        `jacobian` is by theta: (estimates, classes, terms).
+        """
+        blind = self.blind_spots
+        if blind is None:
+            return variances
+        return blind.hide(variances, blind.are_in(jacobian) | blind.are_zero(jacobian, variances))
 
     def variances_of(self, jacobian: Array, units: Array) -> Array:
         """Return the delta method's J V J^T. J is by `units @ theta`, along the last axis."""

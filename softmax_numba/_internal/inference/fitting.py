@@ -2,24 +2,28 @@
 
 import numpy as np
 
+from ..errors import warn
 from ..machine.threads import interruptibly
 from ..solver.driver import Outcome
 from ..solver.minimise import Report
 from ..solver.objective import Objective
 from ..solver.separation import find_separating_columns
 from ..types import Array
+from .blind_spots import find_blind_spots
 from .collinearity import condition_or_refuse
 from .covariance import independent_meat, invert, sampled_meat
 from .estimate import Errors, Estimate
 from .estimated_columns import choose_columns
-from .firth import FirthObjective
+from .firth import FirthObjective, added_meat
 from .hypotheses import likelihood_ratio
 from .maximum import maximise, separation_of
 from .sampling import Sampling
 from .separation_message import separation_error
+from .shares import ONE_A_ROW, Shares, read_shares
 from .study import Study
 
 _NEARLY_SEPARATED = "The classes are so nearly separated that rounding error hides the errors."
+_SMALL_PART = 0.2  # Firth adds half an observation to a cell, which is more than this of two
 
 
 def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estimate:
@@ -55,7 +59,14 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
     # 4. Make the covariance follow the way that the rows were drawn.
     errors = _kind_of_errors(study.sampling, robust)
     is_model_based = errors == "model-based"
-    covariance = inverse if is_model_based else _sandwich(working, theta, inverse, study.sampling)
+    shares = None if is_model_based else _shares_of(study)
+    covariance = inverse
+    if not is_model_based:
+        meat = _meat(working, theta, study.sampling, shares)
+        if firth:
+            meat = _with_firths_counts(meat, working, theta, inverse, study.sampling, shares)
+        bread = inverse.reshape(theta.size, -1)
+        covariance = interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
 
     estimate = Estimate(
         classes=problem.classes,
@@ -66,9 +77,10 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
         given_rows=study.given_rows,
         left_out=study.left_out,
         sampling=study.sampling,
+        shares=shares,
         total_weight=problem.summary.weight,
         has_offset=study.has_offset,
-        has_frequencies=study.has_frequencies,
+        has_frequencies=study.sample_weight is not None,
         basis=loss.basis,
         mixing=conditioned.mixing,
         firth=firth,
@@ -87,6 +99,8 @@ def fit_study(study: Study, robust: bool, firth: bool, report: Report) -> Estima
         likelihood_ratios={},
     )
     vars(estimate).update(loss=loss, conditioned=conditioned)  # so that they are not found again
+    if units := study.sampling or shares:  # the Hessian at the fit's own theta is still at hand
+        vars(estimate)["blind_spots"] = find_blind_spots(working, outcome.theta, covariance, units)
     if estimate.tests_by_ratio:  # the overall test is found now, so that printing starts no fit
         likelihood_ratio(estimate, tuple(range(len(theta) - 1)))
     return estimate
@@ -103,14 +117,50 @@ def _kind_of_errors(sampling: Sampling | None, robust: bool) -> Errors:
     return "robust (HC0)" if robust else "model-based"
 
 
-def _sandwich(loss: Objective, theta: Array, inverse: Array, sampling: Sampling | None) -> Array:
-    """Return H^-1 meat H^-1."""
+def _shares_of(study: Study) -> Shares | None:
+    """Return how a sandwich reads y's fractions, if it has any."""
+    is_survey = study.sampling is not None and study.sampling.strata is not None
+    if is_survey or not study.problem.summary.has_soft_labels:  # a survey has one respondent a row
+        return None
+    shares = read_shares(study.problem.data, study.sample_weight)
+    if shares and study.sample_weight is not None and study.sampling is None:
+        warn(
+            "y's shares times sample_weight are not whole counts, so a row was read as that many "
+            "observations with the same shares. If the weights are the rows' sizes, the errors are "
+            "far too small: pass them as sampling_weight."
+        )
+    return shares
+
+
+def _meat(loss: Objective, theta: Array, sampling: Sampling | None, shares: Shares | None) -> Array:
     if sampling is None:
-        meat = loss.data.total(independent_meat, loss.basis, theta)
-    else:
-        meat = loss.data.total(sampled_meat, loss.basis, theta, sampling)
-    bread = inverse.reshape(theta.size, -1)
-    return interruptibly(lambda: bread @ meat @ bread).reshape(inverse.shape)
+        return loss.data.total(independent_meat, loss.basis, theta, shares)
+    return loss.data.total(sampled_meat, loss.basis, theta, sampling)
+
+
+def _with_firths_counts(
+    meat: Array,
+    loss: Objective,
+    theta: Array,
+    inverse: Array,
+    sampling: Sampling | None,
+    shares: Shares | None,
+) -> Array:
+    """Add the meat of the counts that Firth's penalty adds, if any estimate leans on them.
+
+    One does under separation, and so does that of a rare class among rows of small weight.
+    """
+    if sampling is not None and sampling.strata is not None:
+        shares = ONE_A_ROW
+    unclustered = meat if sampling is None else _meat(loss, theta, None, shares)
+    added = loss.data.total(added_meat, loss.basis, theta, inverse, shares)
+    free = slice(len(theta), None)  # the first class's entries follow from the others'
+    margin = (_SMALL_PART * unclustered - added)[free, free]
+    if interruptibly(lambda: np.linalg.eigvalsh(margin))[0] > 0:
+        return meat
+    # They are in no cluster, so they take the rows' mean design effect.
+    design_effect = (inverse.ravel() @ meat.ravel()) / (inverse.ravel() @ unclustered.ravel() or 1)
+    return meat + max(design_effect, 1) * added
 
 
 def _null_loglik(loss: Objective, has_offset: bool) -> float:

@@ -57,14 +57,14 @@ def rows_used(given_rows: GivenRows | None, data: Data) -> Array:
     if given_rows is not None:
         return given_rows.is_used.copy()
     if not data.is_in_memory:  # Dask data keeps its rows of weight zero, and has lost no others
-        return data.total(_has_weight, combine=np.append)
+        return data.total(has_weight, combine=np.append)
     raise AttributeError(
         "rows_used is unknown: this result was stored without a record of which rows it left out. "
         "Fit it again."
     )
 
 
-def _has_weight(rows: Rows) -> Array:
+def has_weight(rows: Rows) -> Array:
     return rows.weights > 0
 
 

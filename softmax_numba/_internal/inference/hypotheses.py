@@ -121,9 +121,13 @@ def _wald_statistic(estimate: Estimate, hypothesis: Hypothesis, dropped: tuple[i
     mixes = interruptibly(lambda: np.linalg.qr(estimate.units[list(dropped)].T)[0].T)
     values, covariance = estimate.against_baseline(mixes, hypothesis.classes, hypothesis.baseline)
     variances, axes = interruptibly(lambda: np.linalg.eigh(covariance))
-    if variances[0] > _SINGULAR * variances[-1]:
+    blind = estimate.blind_spots
+    if blind and (blind.are_in_span(mixes) or variances[-1] < blind.least_variance):
+        warn(blind.reason)
+    elif variances[0] <= _SINGULAR * variances[-1]:
+        warn(f"There are too few clusters to test {len(values)} coefficients together.")
+    else:
         return float(np.sum((values @ axes) ** 2 / variances))
-    warn(f"There are too few clusters to test {len(values)} coefficients together.")
     return np.nan
 
 

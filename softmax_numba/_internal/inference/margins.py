@@ -43,6 +43,7 @@ class Averages(NamedTuple):
     cells: RowValues
     jacobian: Array  # (groups, values, K * terms): derivatives by `units @ theta`
     units: Array
+    sums_of: Callable[[Rows, Array], Array]  # of the rows at some positions: (values, 1 + those)
 
 
 class _Request(NamedTuple):
@@ -56,7 +57,7 @@ class _Request(NamedTuple):
 
 class _GroupSum(NamedTuple):
     weight: float
-    sums: Array  # as `SummedRows` gives them, for each setting
+    sums: Array  # each value's, and then its derivatives
 
 
 class Margins:
@@ -156,7 +157,6 @@ class Margins:
         keys = sorted(by_group)
         weights = np.array([by_group[key].weight for key in keys])
         sums = np.array([by_group.pop(key).sums for key in keys])
-        sums = sums.reshape(len(keys), request.n_values, 1 + self._coef.size)
         sums /= weights[:, None, None]
         cells = RowValues(
             values_of=partial(self._values_by_row, request=request),
@@ -165,7 +165,8 @@ class Margins:
             weights=weights,
         )
         groups = list(map(_index_level, request.groupings, np.transpose(keys)))
-        return Averages(grid, effect_names, groups, cells, sums[..., 1:], self._units)
+        sums_of = partial(self._sums, request=request)
+        return Averages(grid, effect_names, groups, cells, sums[..., 1:], self._units, sums_of)
 
     def _members(self, rows: Rows, groupings: list[Grouping]) -> dict[GroupKey, Array]:
         """Return the positions of each group's rows, without those of weight zero."""
@@ -195,14 +196,16 @@ class Margins:
             f"Finding the errors of {n_cells:,} averages",
             "Ask for fewer at a time: fewer variables, groups in over, or values in at.",
         )
-        rows_at_once = self._rows_at_once(rows)
-        by_group = {}
-        for key, members in groups.items():
-            sums: Any = 0
-            for start, stop in batches(len(members), rows_at_once):
-                sums += self._evaluate(SummedRows, rows, members[start:stop], request)
-            by_group[key] = _GroupSum(rows.weights[members].sum(), sums)
-        return by_group
+        return {
+            key: _GroupSum(rows.weights[members].sum(), self._sums(rows, members, request))
+            for key, members in groups.items()
+        }
+
+    def _sums(self, rows: Rows, positions: Array, request: _Request) -> Array:
+        sums: Any = 0
+        for start, stop in batches(len(positions), self._rows_at_once(rows)):
+            sums += self._evaluate(SummedRows, rows, positions[start:stop], request)
+        return sums.reshape(request.n_values, 1 + self._coef.size)
 
     def _rows_at_once(self, rows: Rows) -> float:
         K = self._coef.shape[1]

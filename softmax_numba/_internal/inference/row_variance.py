@@ -28,6 +28,7 @@ from ..data.rows import Rows
 from ..types import Array
 from .covariance import row_gradients
 from .sampling import Sampling
+from .shares import Shares, observations
 
 _VALUES_AT_ONCE = 1 << 20
 _LEAST_ROWS = 200
@@ -156,8 +157,9 @@ class _Collector:
         return totals.run(0, n_complete)
 
 
-def independent_moments(rows: Rows, influence: Influence) -> RowMoments:
-    """Sum the moments where a row of weight w is w independent observations."""
+def independent_moments(rows: Rows, influence: Influence, shares: Shares | None) -> RowMoments:
+    """Sum the moments over independent observations. Without `shares`, a row has w of them."""
+    factors = rows.weights * observations(rows, shares).sizes
     moments = influence.no_moments()
     groups = influence.cells.groups_of(rows)
     counted = np.flatnonzero(rows.weights)
@@ -165,7 +167,7 @@ def independent_moments(rows: Rows, influence: Influence) -> RowMoments:
     for start, stop in batches(len(order), influence.rows_at_once):
         positions = order[start:stop]
         totals = influence.of_rows(rows, positions, groups)
-        _add_products(moments, totals, rows.weights[positions], influence.references)
+        _add_products(moments, totals, factors[positions], influence.references)
     return moments
 
 

@@ -26,6 +26,7 @@ from ..inputs.selection import choose_rows, take_inputs
 from ..types import Array, Features, Names
 from .groups import GivenRows, spare_columns
 from .sampling import Sampling, read_sampling
+from .shares import NEARLY_ONE
 from .variables import VariableTable
 
 _GAP_ADVICE = "Fill them in, or pass missing='drop' to leave out rows with gaps."
@@ -50,8 +51,8 @@ class RowArguments(NamedTuple):
 class Study(NamedTuple):
     problem: Problem  # of the rows that are used
     has_offset: bool
-    has_frequencies: bool  # whether `sample_weight` was given
     sampling: Sampling | None
+    sample_weight: Any  # or None; in memory, that of the rows that are used
     table: VariableTable | None  # a formula's variables
     spare_columns: dict[Any, Any]  # X's columns that are no variables, for `over`
     given_rows: GivenRows | None  # None on Dask
@@ -75,7 +76,7 @@ def read_study(
     else:
         require_same_index(X=X, **resolved)
         study = _read_in_memory(X, features, arguments, formula, names, drops_gaps)
-    if study.has_frequencies and study.problem.data.total(_count_fractional):
+    if study.sample_weight is not None and _has_fractions(study):
         warn(
             "sample_weight has fractions, but it counts observations, and so sets the standard "
             "errors. If these are a survey's weights, pass them as sampling_weight."
@@ -83,8 +84,20 @@ def read_study(
     return study
 
 
-def _count_fractional(rows: Rows) -> int:
-    return int(np.count_nonzero(np.abs(rows.weights - rows.weights.round()) > 1e-6 * rows.weights))
+def _has_fractions(study: Study) -> bool:
+    """In memory, this leaves aside the totals of y's rows, which are in the data's weights."""
+    data = study.problem.data
+    if data.is_in_memory:
+        return _is_any_fractional(study.sample_weight)
+    return data.total(_is_any_weight_fractional, combine=max)
+
+
+def _is_any_weight_fractional(rows: Rows) -> bool:
+    return _is_any_fractional(rows.weights)
+
+
+def _is_any_fractional(weights: Array) -> bool:
+    return bool((np.abs(weights - weights.round()) > 1e-6 * weights).any())
 
 
 def _read_on_dask(
@@ -109,8 +122,8 @@ def _read_on_dask(
     return Study(
         problem=problem,
         has_offset=offset is not None,
-        has_frequencies=arguments.sample_weight is not None,
         sampling=None,
+        sample_weight=arguments.sample_weight,
         table=None,
         spare_columns={},
         given_rows=None,
@@ -158,8 +171,8 @@ def _read_in_memory(
     return Study(
         problem=problem,
         has_offset=arguments.offset is not None,
-        has_frequencies=arguments.sample_weight is not None,
         sampling=sampling,
+        sample_weight=None if arguments.sample_weight is None else weights,
         table=table,
         spare_columns=spare_columns(X, set(features.columns), kept) if is_table(X) else {},
         given_rows=given_rows,
@@ -209,7 +222,8 @@ def _require_one_respondent_a_row(
 ) -> None:
     """A row of counts has its total multiplied into its weight, which shows it."""
     assert isinstance(problem.data, Rows)
-    has_counts = not np.allclose(problem.data.weights, 1 if weights is None else weights)
+    given = 1 if weights is None else weights
+    has_counts = not np.allclose(problem.data.weights, given, rtol=NEARLY_ONE)
     if has_counts or arguments.sample_weight is not None:
         raise ValueError(
             "A survey design needs one respondent a row, so it takes neither sample_weight nor "

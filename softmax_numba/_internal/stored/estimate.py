@@ -14,6 +14,7 @@ from ..inference.estimate import Estimate
 from ..inference.estimated_columns import EstimatedColumns
 from ..inference.groups import GivenRows
 from ..inference.sampling import Sampling
+from ..inference.shares import Shares
 from ..types import Matrix
 from .model import restore_schema, store_schema
 from .versions import Plain
@@ -33,6 +34,7 @@ def store_estimate(estimate: Estimate, with_spare_columns: bool) -> Plain:
         "given_rows": _store_given_rows(estimate.given_rows),
         "left_out": estimate.left_out,
         "sampling": _store_sampling(estimate.sampling),
+        "shares": _store_shares(estimate.shares),
         "total_weight": estimate.total_weight,
         "has_offset": estimate.has_offset,
         "has_frequencies": estimate.has_frequencies,
@@ -69,6 +71,7 @@ def restore_estimate(stored: Plain) -> Estimate:
         given_rows=_restore_given_rows(stored["given_rows"]),
         left_out=stored["left_out"],
         sampling=_restore_sampling(stored["sampling"]),
+        shares=_restore_shares(stored.get("shares")),  # until 0.5.0, they were read as counts
         total_weight=stored["total_weight"],
         has_offset=stored["has_offset"],
         has_frequencies=stored["has_frequencies"],
@@ -205,3 +208,15 @@ def _restore_sampling(stored: Plain | None) -> Sampling | None:
         n_units=stored["n_units"],
         n_strata=stored["n_strata"],
     )
+
+
+def _store_shares(shares: Shares | None) -> Plain | None:
+    if shares is None:
+        return None
+    return {"frequencies": shares.frequencies, "has_counts": shares.has_counts}
+
+
+def _restore_shares(stored: Plain | None) -> Shares | None:
+    if stored is None:
+        return None
+    return Shares(frequencies=stored["frequencies"], has_counts=stored["has_counts"])
