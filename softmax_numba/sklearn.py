@@ -9,12 +9,26 @@ from numpy.typing import ArrayLike
 from scipy.special import log_expit, log_softmax
 from sklearn.base import _fit_context
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ._internal.api.scikit import score_fold_loosely, unpatched, with_our_solver
-from ._internal.api.scikit_models import Request, check_labels, fit_models, row_weights
+from ._internal.api.scikit_models import (
+    Request,
+    check_labels,
+    fit_models,
+    row_weights,
+    without_gaps,
+)
+from ._internal.inputs.arguments import choice, refuse_unmade_table
+from ._internal.inputs.arrays import require_finite
+from ._internal.inputs.frames import as_frame, is_table
+from ._internal.inputs.imputation import ImputingSchema
+from ._internal.inputs.schema import Schema
+from ._internal.inputs.training import Missing
 from ._internal.stored.versions import Plain, require_known_version, with_version
-from ._internal.types import Array, ClassWeight, Features
+from ._internal.types import Array, ClassWeight, Features, Unseen
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
 
@@ -120,13 +134,19 @@ class LogisticRegressionCV(_CrossValidated, LogisticRegression):
 
 
 class SoftmaxClassifier(LogisticRegression):
-    """`LogisticRegression` with only the arguments that have an effect.
+    """`LogisticRegression` with only the arguments that have an effect, and for any table.
+
+    A table is read as `fit` reads it: text and categorical columns become one feature a level.
 
     Args:
         C: The inverse of the penalty's strength.
         l1_ratio: 0 for ridge, 1 for lasso, between them for the elastic net.
         fit_intercept: Whether to fit intercepts. They are never penalised.
         class_weight: "balanced", or a dict from class to weight.
+        standardize: Penalise as if each numeric or boolean column had variance one.
+        missing: Gaps are an "error"; or "drop" leaves their rows out of the fit; or "impute" fills
+            and marks them, also in later rows.
+        unseen: A level that the fit did not have is an "error", or with "ignore" adds nothing.
         tol: As in `fit`, but tighter by default: probabilities are good to about 1e-6.
         max_iter: The most steps to take.
         warm_start: Start from the previous fit.
@@ -135,12 +155,20 @@ class SoftmaxClassifier(LogisticRegression):
     Attributes:
         model_: The fitted `Model`.
         classes_, coef_, intercept_, n_iter_: As in scikit-learn. Two classes have one row.
+            `coef_` has a column for each of `model_.feature_names`.
     """
 
     solver = "lbfgs"  # scikit-learn, eli5 and skl2onnx all look for one
     _parameter_constraints: ClassVar = LogisticRegression._parameter_constraints | {
-        "class_weight": [Mapping, *LogisticRegression._parameter_constraints["class_weight"]]
+        "class_weight": [Mapping, *LogisticRegression._parameter_constraints["class_weight"]],
+        "standardize": ["boolean"],
+        "missing": [StrOptions({"error", "drop", "impute"})],
+        "unseen": [StrOptions({"error", "ignore"})],
     }
+    # The defaults, for an estimator that was pickled before it had these arguments.
+    standardize = False
+    missing: Missing = "error"
+    unseen: Unseen = "error"
 
     def __init__(
         self,
@@ -149,6 +177,9 @@ class SoftmaxClassifier(LogisticRegression):
         *,
         fit_intercept: bool = True,
         class_weight: ClassWeight | None = None,
+        standardize: bool = False,
+        missing: Missing = "error",
+        unseen: Unseen = "error",
         tol: float = 1e-12,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -158,6 +189,9 @@ class SoftmaxClassifier(LogisticRegression):
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.standardize = standardize
+        self.missing = missing
+        self.unseen = unseen
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -171,23 +205,35 @@ class SoftmaxClassifier(LogisticRegression):
     @_checking_parameters
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model to `X` and the labels `y`, with any `sample_weight`, and return self."""
-        matrix, labels = validate_data(self, X, y, accept_sparse="csr", dtype=[float, np.float32])
+        refuse_unmade_table("X", X)
+        X = as_frame(X)
+        has_weight: Array | bool = True
+        if self.missing == "drop" and y is not None:
+            y, has_weight = without_gaps(X, y)
+        if is_table(X):
+            labels = validate_data(self, y=y)
+            validate_data(self, X, skip_check_array=True)  # it only records the columns' names
+            check_consistent_length(X, labels)
+        else:
+            X, labels = validate_data(self, X, y, **self._array_checks)
         check_labels(labels)
         classes = np.unique(labels)
+        weights = row_weights(X, labels, sample_weight, None) * has_weight
         start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([self.densify().coef_, self.intercept_])
-        passed_on = "fit_intercept", "tol", "max_iter", "n_threads"
+        passed_on = "fit_intercept", "standardize", "missing", "tol", "max_iter", "n_threads"
         request = Request(
-            X=matrix,
+            X=X,
             y=labels,
             classes=classes,
-            weights=row_weights(matrix, labels, sample_weight, self.class_weight),
+            weights=row_weights(X, labels, weights, self.class_weight),
             alphas=np.array([1 / self.C]),
             l1_ratio=self.l1_ratio or 0,
             start=start,
             is_logit=len(classes) == 2,
             options={name: getattr(self, name) for name in passed_on},
+            start_schema=self._schema_for(X),
         )
         (self.model_,), (rows,) = fit_models(request)
         self.classes_ = classes
@@ -195,3 +241,44 @@ class SoftmaxClassifier(LogisticRegression):
         self.coef_: Array = rows[:, :-1]
         self.intercept_: Array = rows[:, -1]
         return self
+
+    def decision_function(self, X: Features) -> Array:
+        """The scores for `X`: a column for each class, or for two, the second's log-odds."""
+        check_is_fitted(self)
+        refuse_unmade_table("X", X)
+        X = as_frame(X, needs_levels=False)
+        schema = self._schema_for(X)
+        if schema is None:
+            return super().decision_function(X)
+        if is_table(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        elif not schema.has_factors:  # which the schema refuses in an array
+            X = validate_data(self, X, reset=False, **self._array_checks)
+        choice("unseen", self.unseen, "error", "ignore")  # it may have been set since the fit
+        matrix = schema.encode(X, unseen=self.unseen)
+        require_finite(matrix, schema.given_names)
+        scores = safe_sparse_dot(matrix, self.coef_.T, dense_output=True) + self.intercept_
+        return scores.ravel() if scores.shape[1] == 1 else scores
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"  # "drop" cannot predict on a gap
+        return tags
+
+    @property
+    def _array_checks(self) -> dict[str, Any]:
+        """For scikit-learn's check of an array. We name the gaps and infinities that are left."""
+        is_checked = self.missing == "error"
+        return {
+            "accept_sparse": "csr",
+            "dtype": [float, np.float32],
+            "ensure_all_finite": is_checked,
+        }
+
+    def _schema_for(self, X: Any) -> Schema | None:
+        """How the latest fit reads X, or None if X's columns are just its features."""
+        if not hasattr(self, "model_"):  # `coef_` may have been assigned
+            return None
+        schema = self.model_._schema
+        is_read_by_name = schema.columns is not None and (is_table(X) or schema.has_factors)
+        return schema if is_read_by_name or isinstance(schema, ImputingSchema) else None

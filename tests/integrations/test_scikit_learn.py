@@ -55,7 +55,12 @@ def assert_same_fit(ours, theirs, X):
 
 
 @parametrize_with_checks(
-    [SoftmaxClassifier(), LogisticRegression(), LogisticRegressionCV(Cs=[0.1, 1], cv=3)]
+    [
+        SoftmaxClassifier(),
+        SoftmaxClassifier(standardize=True, missing="impute", unseen="ignore"),
+        LogisticRegression(),
+        LogisticRegressionCV(Cs=[0.1, 1], cv=3),
+    ]
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

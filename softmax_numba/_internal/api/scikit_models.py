@@ -11,12 +11,15 @@ from sklearn.utils.validation import _check_sample_weight
 
 from ...model import Model
 from ..errors import listing
-from ..inputs.arguments import non_negative
+from ..inputs.arguments import NO_INDEX, non_negative
 from ..inputs.categories import factorise_labels
 from ..inputs.classes import class_factors
+from ..inputs.gaps import take_rows
+from ..inputs.imputation import ImputingSchema
 from ..inputs.labels import NEGLIGIBLE_WEIGHT, zero_negligible
 from ..inputs.options import Options
-from ..inputs.schema import Schema
+from ..inputs.schema import Schema, read_features
+from ..inputs.selection import choose_rows
 from ..inputs.training import Given, Training
 from ..machine.threads import using_threads
 from ..model.state import State
@@ -32,7 +35,7 @@ _TRACE = 1e-12
 class Request(NamedTuple):
     """What an estimator asks to have fitted. Its coefficients are (rows, features + 1)."""
 
-    X: Matrix
+    X: Any  # a matrix, or a table
     y: Array
     classes: Array
     weights: Array
@@ -44,6 +47,7 @@ class Request(NamedTuple):
     is_logit: bool
     options: dict[str, Any]  # some of `fit`'s
     quiet_gap: float = 0.0  # see `Fitter`
+    start_schema: Schema | None = None  # what `start`'s features are, if not X's columns
 
 
 def check_labels(y: Array) -> None:
@@ -51,6 +55,19 @@ def check_labels(y: Array) -> None:
     check_classification_targets(y)
     if y.dtype.kind in "OSU":
         factorise_labels("y", y, len(y))
+
+
+def without_gaps(X: Any, y: Any) -> tuple[Any, Array | bool]:
+    """Return y with a kept row's label in each row that has a gap, and which rows are kept.
+
+    The others are to get a weight of zero. So they are left out, and rows keep their numbers.
+    """
+    kept, left_out = choose_rows({"X": X, "y": y}, None, None, drops_gaps=True)
+    if kept is None:
+        return y, True
+    rows = np.arange(len(kept) + sum(left_out.values()))
+    is_kept = np.isin(rows, kept)
+    return take_rows("y", y, np.where(is_kept, rows, kept[0])), is_kept
 
 
 def class_weights(
@@ -92,12 +109,14 @@ def fit_models(request: Request) -> tuple[list[Model], Array]:
     has_intercept = request.options["fit_intercept"]
     if is_absent.any() and not has_intercept:
         shares = (labels[:, None] == np.arange(K)).astype(float) + _TRACE * is_absent
-        request = request._replace(y=pd.DataFrame(shares, columns=classes))
+        request = request._replace(y=pd.DataFrame(shares, columns=classes).rename_axis(NO_INDEX))
 
     if has_intercept and K > 1 and is_absent.sum() == K - 1:  # one class fits perfectly
-        d = request.X.shape[1]
-        theta = np.zeros((d + 1, 1))
-        state = State(theta, classes, Schema(d), objective=0, converged=True, n_iter=0, gap=0)
+        schema, _ = read_features(request.X, keeps_gaps=True)
+        if request.options.get("missing") == "impute":
+            schema = ImputingSchema.around(schema, np.zeros(schema.n_features), np.arange(0))
+        theta = np.zeros((schema.n_features + 1, 1))
+        state = State(theta, classes, schema, objective=0, converged=True, n_iter=0, gap=0)
         models = [Model(state)] * len(request.alphas)
     else:
         models = _along_a_path(request)
@@ -129,13 +148,16 @@ def _first_model(request: Request) -> Model | None:
     """Return the coefficients to start from as a model, if there are any of the right shape."""
     rows = request.start
     K = len(request.classes)
-    d = request.X.shape[1]
-    if rows is None or rows.shape != (1 if K == 2 else K, d + 1):
+    schema = request.start_schema or Schema(request.X.shape[1])
+    n_columns = schema.n_plain_features if schema.columns is None else len(schema.columns)
+    if rows is None or n_columns != request.X.shape[1]:
+        return None
+    if rows.shape != (1 if K == 2 else K, schema.n_features + 1):
         return None
     if K == 2:
         rows = np.vstack([-rows, rows]) / (2 if request.is_logit else 1)
     theta = rows.T.astype(float)
-    state = State(theta, request.classes, Schema(d), objective=np.nan, converged=False, n_iter=0)
+    state = State(theta, request.classes, schema, objective=np.nan, converged=False, n_iter=0)
     return Model(state)
 
 

@@ -74,6 +74,10 @@ class Schema:
         return None if self.columns is None else self.feature_names
 
     @property
+    def has_factors(self) -> bool:
+        return self._encoder.has_factors
+
+    @property
     def is_level(self) -> Array:
         """For each feature, whether it is one level of a factor, or marks a gap."""
         if self.columns is None:
@@ -129,7 +133,7 @@ class Schema:
             table = _select(as_frame(X, names, needs_levels=False), names)
             return self._encoder.encode(table, table.dtypes.tolist(), rules)
         refuse_unmade_table("X", X)
-        if self._encoder.has_factors:
+        if self.has_factors:
             raise ValueError("X must be a DataFrame: the model has text or categorical columns.")
         matrix = _by_position(as_frame(X)) if is_table(X) else as_matrix(X)
         if matrix.shape[1] != self.n_features:
