@@ -1,7 +1,7 @@
 """`Model`, which every fit returns, and `load`."""
 
+from collections.abc import Hashable
 from functools import partial
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from ._internal.inputs.imputation import ImputingSchema
 from ._internal.inputs.naming import take_columns
 from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
+from ._internal.model.contributions import contributions
 from ._internal.model.editing import EditableState
 from ._internal.model.file import read_state, write_state
 from ._internal.model.predictions import (
@@ -34,7 +35,7 @@ from ._internal.model.predictions import (
 from ._internal.model.state import State
 from ._internal.stored.model import restore_state, store_state
 from ._internal.stored.versions import Plain, up_to_date, with_version
-from ._internal.types import Array, DataFrame, Features, Offset, Unseen
+from ._internal.types import Array, DataFrame, Features, Offset, PathOrFile, Unseen
 
 __all__ = ["Model", "load"]
 
@@ -50,8 +51,9 @@ class Model:
 
     Args:
         X: Anything that `fit` takes as X. It may have gaps if `missing` was "impute".
-        offset: Added to the scores: (rows, classes), or a list of X's columns. A model fitted
-            with an offset needs one; for any other it is optional.
+        offset: Added to the scores: (rows, classes), or a list of X's columns. For two classes it
+            may be one value a row, or one column's name: the second class's log-odds. A model
+            fitted with an offset needs one; for any other it is optional.
         unseen: A level that the model was not fitted on is an "error", or with "ignore" adds
             nothing to the scores. For a model from `infer`, that makes it the reference level.
     """
@@ -149,18 +151,53 @@ class Model:
         """The scores X @ coef.T + intercept + offset."""
         return self._predict(SCORES, unseen, X, offset)
 
-    def coef_table(self) -> DataFrame:
-        """The intercepts and coefficients: a row for each term, a column for each class."""
+    def contributions(
+        self, X: Features, against: Features | None = None, *, unseen: Unseen = "error"
+    ) -> DataFrame:
+        """Why each row got its scores: each column's part of each class's score.
+
+        The result has a row for each (row, class), and a column for each of X's, or for each term
+        of a formula. A factor's levels and a gap's term count under their column. The last column,
+        "intercept", holds the rest, so that a row adds up to `decision_function` less any offset.
+
+        Args:
+            X: The rows to explain, in memory.
+            against: Rows like X, such as the training rows. Parts are measured from their mean,
+                and without them from zero.
+            unseen: As in `Model`, for X and `against`.
+        """
+        choice("unseen", unseen, "error", "ignore")
+        return contributions(self._state, X, against, unseen)
+
+    def coef_table(self, baseline: Hashable | None = None) -> DataFrame:
+        """The intercepts and coefficients: a row for each term, a column for each class.
+
+        Given a class as `baseline`, the columns are the other classes' log-odds against it. With
+        two classes, that one column is the usual logistic regression's.
+        """
         import pandas as pd
 
+        values = np.roll(self._state.full_theta(), 1, axis=0)
+        classes = self.classes
+        if baseline is not None:
+            if baseline not in list(classes):
+                raise ValueError(
+                    f"baseline is {baseline!r}, but the classes are {listing(classes)}."
+                )
+            position = list(classes).index(baseline)
+            values = np.delete(values - values[:, [position]], position, axis=1)
+            classes = np.delete(classes, position)
         return pd.DataFrame(
-            np.roll(self._state.full_theta(), 1, axis=0),
+            values,
             index=pd.Index(term_names(self.feature_names), name="term"),
-            columns=pd.Index(self.classes, name="class"),
+            columns=pd.Index(classes, name="class"),
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to `path`, for `load`. If writing fails, an old file stays whole."""
+    def save(self, path: PathOrFile) -> None:
+        """Write the model, for `load`, to `path` or to a file that is open for writing bytes.
+
+        If writing to a path fails, an old file stays whole.
+        """
         write_state(self._state, path)
 
     def __repr__(self) -> str:
@@ -186,7 +223,7 @@ class Model:
         if offset is None and self._state.needs_offset:
             raise ValueError(
                 "The model was fitted with an offset, so it needs one to predict. Pass offset=, "
-                "with a column for each class; zeros give the predictions without it."
+                "in the form that the fit had; zeros give the predictions without it."
             )
         if is_dask(X):
             return self._predict_lazily(output, unseen, X, offset)
@@ -247,8 +284,11 @@ def _require_room(n_rows: int, n_classes: int) -> None:
         require_memory(n_bytes, job, "Predict a part of the rows at a time.")
 
 
-def load(path: str | PathLike[str]) -> Model:
-    """Read the file `path`, which `Model.save` wrote in this release or an earlier one."""
+def load(path: PathOrFile) -> Model:
+    """Read what `Model.save` wrote, in this release or an earlier one.
+
+    `path` may also be a file that is open for reading bytes. It is read to its end.
+    """
     return Model(read_state(path))
 
 

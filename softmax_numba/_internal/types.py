@@ -1,7 +1,8 @@
 """Names for the types that every layer passes around."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from os import PathLike
+from typing import IO, TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -39,4 +40,5 @@ Response: TypeAlias = PerRow | SparseMatrix | Table  # y: labels, counts, or the
 Offset: TypeAlias = ArrayLike | Table | Sequence[str]
 Names: TypeAlias = Iterable[Hashable]
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float]
+PathOrFile: TypeAlias = str | PathLike[str] | IO[bytes]
 Unseen: TypeAlias = Literal["error", "ignore"]

@@ -67,7 +67,8 @@ def fit(
             the row twice.
         class_weight: "balanced", or a dict from class to weight.
         offset: A known part of the scores: a (rows, classes) matrix, or a list of names of
-            columns of X. The model then needs an offset to predict.
+            columns of X. For two classes it may be one value a row, or one column's name: the
+            second class's log-odds. The model then needs an offset to predict.
         missing: What to do about gaps. "error" lists them. "drop" leaves out each row with a gap in
             X, y or the offset. "impute" fills a number with its column's weighted mean and adds a
             0/1 term, `column[missing]`, which is also a factor's level for a gap. That model then

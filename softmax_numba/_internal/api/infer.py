@@ -57,7 +57,7 @@ def infer(
             the same way. Blank text is a gap. A gap in a weight, cluster or stratum is always an
             error. There is no "impute", because the errors would be too small.
         firth: Use Firth's bias-reduced estimates, which are finite even under separation.
-        offset: A known (rows, classes) part of the scores.
+        offset: A known part of the scores, as in `fit`.
         feature_names: A name for each column of an array or a sparse matrix.
         n_threads: The most threads to use, here and in the result's methods.
         progress: Force a progress bar on or off. By default it appears after two seconds,

@@ -20,16 +20,20 @@ def read_offset(
     """Return the offset with a column for each of `classes`, or None.
 
     `all_classes` also has those that are left out for want of weight, whose columns may be given.
+    For two classes, one value a row is the second's log-odds.
     """
     if offset is None:
         return None
     values = as_floats("offset", _by_class(as_frame(offset), classes, all_classes))
+    if len(classes) == 2 and values.shape in ((n_rows,), (n_rows, 1)):
+        values = np.column_stack([np.zeros(n_rows), values])
     if values.shape == (n_rows, len(all_classes)) and len(all_classes) > len(classes):
         values = values[:, positions_in(all_classes.tolist(), classes.tolist())]
     if values.shape != (n_rows, len(classes)):
         raise ValueError(
             f"offset must have a row for each row of X ({n_rows:,}) and a column for each class "
-            f"({listing(all_classes)}), but its shape is {values.shape}."
+            f"({listing(all_classes)}), but its shape is {values.shape}. Only with two classes "
+            "may it be one value a row."
         )
     if not np.isfinite(values).all():
         row, k = np.argwhere(~np.isfinite(values))[0]
@@ -53,6 +57,8 @@ def _by_class(offset: Any, classes: Array, all_classes: Array) -> Any:
     )  # as Polars and Arrow name them
     places = np.maximum(places_by_value, places_by_text)
     if (places < 0).all():
+        return offset
+    if len(names) == 1 and len(classes) == 2 and places[1] == 0:  # the second class's log-odds
         return offset
     if (places < 0).any() or len(set(names)) < len(names):
         raise ValueError(

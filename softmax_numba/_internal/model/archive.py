@@ -1,5 +1,6 @@
 """Writes and reads a NumPy .npz archive, safely: all or nothing, and trusting no declared size."""
 
+import io
 import os
 import shutil
 from contextlib import suppress
@@ -10,10 +11,40 @@ from zipfile import ZIP_STORED, ZipFile
 
 import numpy as np
 
-from ..types import Array
+from ..types import Array, PathOrFile
 
 
-def write_archive(arrays: dict[str, Any], path: str | os.PathLike[str]) -> None:
+def write_archive(arrays: dict[str, Any], target: PathOrFile) -> None:
+    """An open file gets one write, so it may be a pipe, or be compressing what it is given."""
+    if isinstance(target, str | os.PathLike):
+        _replace_file(arrays, target)
+        return
+    _require_binary_file(target, "write")
+    whole = io.BytesIO()
+    np.savez(whole, **arrays)
+    target.write(whole.getvalue())
+
+
+def open_to_read(source: PathOrFile) -> BinaryIO:
+    """An open file is copied, since an archive is read from its end and a stream cannot seek."""
+    if isinstance(source, str | os.PathLike):
+        return open(source, "rb")
+    _require_binary_file(source, "read")
+    contents = source.read()
+    if not contents:
+        raise ValueError("The file has nothing left to read. If it was just written, call seek(0).")
+    return io.BytesIO(contents)
+
+
+def _require_binary_file(file: Any, method: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(
+            f"path must be a path or a file that is open to {method} bytes, not a "
+            f"{type(file).__name__}. Open it with the mode '{method[0]}b', or use an io.BytesIO."
+        )
+
+
+def _replace_file(arrays: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """Write beside the target and then rename, so that a failure leaves an old file whole."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -47,7 +78,7 @@ class Archive:
 
     def __init__(self, file: BinaryIO) -> None:
         self._zip = ZipFile(file)
-        self._file_size = os.fstat(file.fileno()).st_size
+        self._file_size = file.seek(0, os.SEEK_END)
 
     def has(self, name: str) -> bool:
         return f"{name}.npy" in self._zip.namelist()

@@ -2,8 +2,8 @@
 
 import json
 import math
-import os
 import re
+from os import PathLike
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -12,8 +12,8 @@ import numpy as np
 from ..inputs.columns import Column, require_unique
 from ..inputs.imputation import ImputingSchema
 from ..inputs.schema import Schema
-from ..types import Array
-from .archive import Archive, require, write_archive
+from ..types import Array, PathOrFile
+from .archive import Archive, open_to_read, require, write_archive
 from .json_labels import decode_label, encode_label
 from .state import State
 
@@ -35,7 +35,7 @@ _HEADER_TYPES = {
 _TEXT_OR_INFINITY = re.compile(r'(?P<text>"(?:\\.|[^"\\])*")|Infinity')
 
 
-def write_state(state: State, path: str | os.PathLike[str]) -> None:
+def write_state(state: State, path: PathOrFile) -> None:
     if state.schema.has_formula:
         raise ValueError(
             "A model with a formula cannot be saved: a formula is code, which load must never "
@@ -99,8 +99,9 @@ def _as_json(header: Header) -> str:
     return _TEXT_OR_INFINITY.sub(lambda match: match["text"] or "1e999", json.dumps(header))
 
 
-def read_state(path: str | os.PathLike[str]) -> State:
-    with open(path, "rb") as file:
+def read_state(path: PathOrFile) -> State:
+    name = path if isinstance(path, str | PathLike) else "The file"
+    with open_to_read(path) as file:
         try:
             archive = Archive(file)
             header = json.loads(archive.read("header").tobytes())
@@ -109,11 +110,11 @@ def read_state(path: str | os.PathLike[str]) -> State:
                 return _decode_state(header, archive)
         except Exception as error:  # damaged bytes can raise nearly anything
             raise ValueError(
-                f"{path} is not a model saved by softmax_numba, or it is truncated or damaged "
+                f"{name} is not a model saved by softmax_numba, or it is truncated or damaged "
                 f"({error!r:.100}). Restore it from a copy, or save the model again."
             ) from error
     raise ValueError(
-        f"{path} has format version {header['version']}, newer than this release's "
+        f"{name} has format version {header['version']}, newer than this release's "
         f"{_VERSION}. Upgrade softmax-numba to read it."
     )
 
