@@ -119,6 +119,7 @@ def test_codes_of_another_type_in_other_tables(kind):
         ([10, "other"], 10, "rest"),
         (["A", "A+"], "A", "A-"),
         (["12", "13"], "12", "1_2"),
+        (["0e1234", "5e9876"], "0e1234", "7e9999"),
         (LONG, LONG[0], LONG[1] + 1),
         (list(map(str, LONG)), str(LONG[0]), str(LONG[1] + 1)),
         (DAYS, DAYS[0], DAYS[0] - DAYS.freq),

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import softmax_numba as sn
 
 from ..helpers import ROOT, assert_same_model, make_gappy_table, make_table
-from .advice import MODELS
+from .advice import MODELS, follow
 
 X, Y = make_table()
 GAPPY = make_gappy_table()[0].astype({"size": str}).assign(y=Y)
@@ -65,6 +65,15 @@ def test_blank_text_on_dask_in_arrays_and_in_groups():
     assert_same_model(*(sn.fit(array, Y, missing="impute") for array in arrays))
     with pytest.raises(ValueError, match=r"groups has a missing value.*row 1\b"):
         sn.fit_cv(X, Y, groups=blank["city"], folds=2)
+
+
+@pytest.mark.parametrize("fit", [MODELS["fit"], MODELS["infer"]])
+def test_the_advice_for_blank_text_on_dask(fit):
+    table = dd.from_pandas(GAPPY.fillna({"city": " "}), 3)
+    with pytest.raises(ValueError) as caught:
+        fit(table, "y")
+    mended = follow(str(caught.value), table)
+    assert fit(mended, "y").objective == pytest.approx(fit(GAPPY.dropna(), "y").objective)
 
 
 def test_a_stored_blank_level_predicts_as_it_did():
@@ -123,6 +132,13 @@ def test_long_classes_and_groups_beside_a_null(kind):
 def test_long_codes_beside_a_null_in_a_formula(kind):
     result = sn.infer(table_of(kind([None, *CODES[1:]])), Y, formula="C(code)", missing="drop")
     assert len({str(code) for code in CODES if str(code) in str(result.table().index)}) == 3
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_long_codes_beside_a_null_as_groups_to_average_over(kind):
+    averages = sn.infer(X, Y).predictions(over=kind([None, *CODES[1:]]))
+    groups = averages.index.get_level_values(0).unique()
+    assert len(groups) == 5 and sorted(groups.dropna().tolist()) == CODES[:4]
 
 
 def test_integers_of_128_bits():

@@ -109,7 +109,9 @@ class Grouping(NamedTuple):
             ) from error
         is_gap_code = np.append(is_blank(np.asarray(labels)), True)  # the last is for code -1
         numbers = np.where(is_gap_code[codes], len(labels), codes)
-        return cls(name, numbers, dict(enumerate([*labels, np.nan])))
+        are_integers = pd.api.types.infer_dtype(np.asarray(labels)) == "integer"
+        gap = pd.NA if are_integers else np.nan  # beside NaN, pandas would make them floats
+        return cls(name, numbers, dict(enumerate([*labels, gap])))
 
 
 class GroupSources(NamedTuple):

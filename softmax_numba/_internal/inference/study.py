@@ -17,7 +17,7 @@ from ..inputs.arguments import (
     require_same_index,
 )
 from ..inputs.frames import as_frame, is_table
-from ..inputs.gaps import as_the_user_sees, take_rows
+from ..inputs.gaps import DROPPING_ON_DASK, as_the_user_sees, take_rows
 from ..inputs.naming import take_columns
 from ..inputs.problem import Problem
 from ..inputs.reading import read_problem
@@ -117,7 +117,7 @@ def _read_on_dask(
         _ = problem.summary  # making it checks X's values
     except (RowError, BadColumns) as error:
         inputs = _inputs(features, arguments.y, offset)
-        advice = "Fill them in, or drop those rows, as with X.dropna()."
+        advice = f"Fill them in, or drop those rows, {DROPPING_ON_DASK}"
         raise as_the_user_sees(error, None, inputs, advice, names) from None
     return Study(
         problem=problem,

@@ -18,6 +18,10 @@ from .categories import as_indexable, blank_cells
 from .frames import cells_of
 from .remedies import BadColumns
 
+DROPPING_ON_DASK = (
+    r"as with X.dropna(). With blank text, that is `X.replace(r'^\s*$', pandas.NA, regex=True)"
+    ".dropna()`."
+)
 _MOST_LISTED = 1000  # columns; a message about more would bury its own remedy
 _VALUES_AT_ONCE = 1 << 20
 

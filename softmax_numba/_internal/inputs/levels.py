@@ -14,7 +14,7 @@ from .remedies import LONGEST_EXACT, ColumnFault, fault_of_type, spelling
 
 UNSEEN = -1  # the code of a level that the model was not fitted on
 GAP = -2  # the code of a missing value
-_MOST_RENAMED = 20  # in a message
+_MOST_RENAMED = 1000  # in a message
 
 
 class Levels:
@@ -76,7 +76,7 @@ class Levels:
             raise ColumnFault(
                 f"has known levels in another spelling: {listing(respelled, 4)} for "
                 f"{listing(respelled.values(), 4)}. Read it as it was read for the fit, or spell "
-                f"them as the model does, with {rename}."
+                f"them as the model does, with {rename}. If they are new, give them other names."
             )
         if new_levels and unseen == "error":
             raise ColumnFault(
@@ -99,7 +99,7 @@ class Levels:
         levels = {spelling(level): level for level in self._places}
         levels.pop("", None)  # a stored model's blank level
         for number, level in list(levels.items()):
-            if isinstance(number, int) and LONGEST_EXACT <= abs(number) < 1e300:
+            if isinstance(number, int) and abs(number) >= LONGEST_EXACT:
                 levels[spelling(float(number))] = level
         return levels
 

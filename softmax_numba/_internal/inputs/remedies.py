@@ -7,7 +7,6 @@ code stands in backticks, and the tests run it.
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import compress, islice
 from typing import Any
@@ -33,6 +32,9 @@ _AMOUNTS = {
     )
     for mark, thousands in (".,", ",.")
 }
+# Numbers as programs write them. Python would also read the codes "1_2" and "0e4567" as numbers.
+_INTEGER = re.compile(r"[-+]?\d{1,100}")
+_FLOAT = re.compile(r"[-+]?(\d{1,100}(\.\d*)?|\.\d+)(e[-+]\d\d?)?")
 _LEDGER_MINUS = r"^\s*(?:\((.*)\)|(.*)-)\s*$"  # "(12.50)" or "12.50-"
 # pandas would read a date into nearly anything, such as the band "10-19". These are the shapes
 # that it is asked about.
@@ -127,7 +129,8 @@ def fault_of_type(name: Any, values: Any, kind: str) -> str:
     texts = sorted(set(map(str, distinct)))
     if numbers := _as_numbers(column, f"{column}.astype(str)", texts):
         fault += f" It looks like {numbers}"
-    return f"{fault} {_if_categories(column, _as_text(column, distinct))}"
+    source = _as_text(column, distinct) if kind.startswith("mixed") else column
+    return f"{fault} {_if_categories(column, source)}"
 
 
 def fault_of_numbers(name: Any, values: Any, kind: str) -> str:
@@ -249,13 +252,12 @@ def spelling(level: Any) -> Any:
     """
     text = level.decode(errors="replace") if isinstance(level, bytes) else str(level)
     text = unicodedata.normalize("NFKC", text).casefold().strip()
-    if "_" not in text:  # Python would read "1_2" as twelve
-        with suppress(ValueError):
-            return int(text)
-        with suppress(ValueError):
-            number = float(text)
-            if not abs(number) < LONGEST_EXACT:  # it may stand for many integers
-                return str(number)
-            return int(number) if number.is_integer() else str(np.float32(number))
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _FLOAT.fullmatch(text):
+        number = float(text)
+        if abs(number) >= LONGEST_EXACT:  # it may stand for many integers
+            return str(number)
+        return int(number) if number.is_integer() else str(np.float32(number))
     text = re.sub(r"[ t]00:00(:00(\.0+)?)?$", "", text)
     return re.sub(r"[-\N{EN DASH}_\s]+", " ", text)

@@ -12,7 +12,7 @@ from ..errors import RowError
 from ..types import Array
 from .arguments import choice, is_dask, is_sparse, non_negative, require_same_index
 from .arrays import as_matrix, find_not_finite
-from .gaps import as_the_user_sees, find_gaps, take_rows
+from .gaps import DROPPING_ON_DASK, as_the_user_sees, find_gaps, take_rows
 from .imputation import ImputingSchema
 from .naming import take_columns
 from .problem import Problem
@@ -33,7 +33,8 @@ _ADVICE_WHEN_IMPUTING = (
 )
 _ADVICE_FOR_DASK = (
     "missing='drop' and missing='impute' need data in memory. Pass X.compute() if it fits, and "
-    "otherwise treat the gaps in Dask, as with X.dropna() or X.fillna(X.mean(numeric_only=True))."
+    "otherwise fill the gaps in Dask, as with X.fillna(X.mean(numeric_only=True)), or drop their "
+    f"rows, {DROPPING_ON_DASK}"
 )
 
 
