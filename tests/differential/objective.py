@@ -24,6 +24,7 @@ class Objective:
         else:
             self.X = np.hstack([X.toarray() if sparse.issparse(X) else X, ones])
         self.long_X, self.abs_X = self.X.astype(LONG), abs(self.X)
+        self.rounding = ROUNDING  # of X's values and the coefficients
         self.shape = self.X.shape[1], targets.shape[1]
 
         deviation, ratio = LONG(1), LONG(option("l1_ratio", 0))
@@ -75,7 +76,7 @@ class Point:
     @cached_property
     def _moves(self):
         """How far each score's distance from its row's top moves when theta is rounded."""
-        error = ROUNDING * (self.objective.abs_X @ abs(self.theta).astype(float))
+        error = self.objective.rounding * (self.objective.abs_X @ abs(self.theta).astype(float))
         moves = error + error[self.top][:, None]
         moves[self.top] = 0
         return moves

@@ -92,6 +92,20 @@ def examine_both_ways(problem):
     return verdicts
 
 
+def _leaves_out_float32_rounding(problem, objective, model):
+    """Whether a column with no coefficients is a mix of the others, but for float32's rounding."""
+    if problem.X.dtype != np.float32 or not isinstance(objective.X, np.ndarray):
+        return False
+    X = objective.X[objective.weights[:, 0] > 0]
+    X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    for j in np.flatnonzero(~model.coef.any(axis=0)):
+        others = np.delete(X, j, axis=1)
+        residual = X[:, j] - others @ np.linalg.lstsq(others, X[:, j], None)[0]
+        if 1e-12 < np.linalg.norm(residual) < 1e-6:
+            return True
+    return False
+
+
 def _check(problem, model, verdict):
     objective, gap = Objective(problem), getattr(model, "gap", np.inf)
     point = Point(objective, objective.theta_of(model))
@@ -106,6 +120,8 @@ def _check(problem, model, verdict):
         if not model.converged and gap >= 1:  # nothing more is claimed
             return
 
+    if _leaves_out_float32_rounding(problem, objective, model):
+        objective.rounding = 4 * float(np.finfo(np.float32).eps)
     lowest, verdict.is_sure = judge.reachable(objective, point.theta)
     true_gap = float(1 - lowest / point.value)  # or more
     evidence = f"{point.value:.12g} where {lowest:.12g} is reachable, a gap of {true_gap:.2g}"

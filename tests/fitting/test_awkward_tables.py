@@ -108,10 +108,37 @@ def test_soft_labels_that_are_all_positive_need_no_linear_programme(least_share,
 
 @pytest.mark.parametrize(
     "K, unit, closeness, penalty",
-    [(2, 1e4, None, 1e-3), (3, 1e4, None, 1e-3), (2, 1e6, 1e-7, 1e-3), (4, 1e5, 1e-6, 1e-2)],
+    [(2, 1e4, 3e-8, 1e-3), (3, 1e4, 3e-8, 1e-3), (2, 1e6, 1e-7, 1e-3), (4, 1e5, 1e-6, 1e-2)],
 )
 def test_a_lasso_on_near_duplicate_columns_in_large_units(K, unit, closeness, penalty):
     X, y = near_duplicates(500, 6, K, unit, closeness)
     model = sn.fit(X, y, l1_ratio=1, penalty=penalty)
     assert model.n_iter < 200
     assert true_gap(model, X, y, l1_ratio=1, penalty=penalty) <= model.gap <= 1e-6
+
+
+@pytest.mark.parametrize("K", [2, 3])
+def test_a_weak_lasso_on_columns_beside_their_float32_copies(K):
+    X, y = near_duplicates(500, 6, K, 1e4, None)
+    model = sn.fit(X, y, l1_ratio=1, penalty=1e-3)
+    originals = sn.fit(X[:, :6], y, l1_ratio=1, penalty=1e-3)
+    assert model.objective == pytest.approx(originals.objective, rel=1e-6)
+
+
+def counts_and_rates(seed):
+    rng = np.random.default_rng(seed)
+    kind = np.repeat(np.arange(4), [130, 125, 120, 120])
+    rates = rng.normal(1 + kind % 2, 1, (8, len(kind))).T
+    counts = rng.lognormal(15 + kind % 2, 2)[:, None] * np.cumprod(1 + rates / 100, axis=1)
+    return np.where(kind[:, None] < 2, rates, counts), kind
+
+
+@pytest.mark.filterwarnings("ignore::softmax_numba.ConvergenceWarning")
+def test_two_classes_of_counts_beside_two_of_rates():
+    """The rates' classes are the largest, but have next to no curvature on any column.
+
+    These are at the edge of what float64 can prove, so the test is of the typical fit.
+    """
+    models = [sn.fit(*counts_and_rates(seed)) for seed in range(9)]
+    assert np.median([model.n_iter for model in models]) < 200
+    assert np.median([model.gap for model in models]) <= 1e-6

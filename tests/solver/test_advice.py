@@ -29,6 +29,8 @@ ENDINGS = {
     "out of steps": {"n_iter": 10**6},
     "no direction": {"has_failed": True},
     "rounding error": {},
+    "nearly separated": {"n_iter": 10**6, "value": 1e-3},
+    "perhaps separated": {"doubt": "it ran out of work"},
 }
 
 
@@ -90,3 +92,20 @@ def test_an_estimator_warns_only_of_a_gap_that_its_caller_would_mind(caller, gap
 
     with general_solver(), mock.patch.object(Outcome, "of", short):
         assert len(warnings_of(caller, *make_data())) == n_warnings
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_pixels_that_run_out_of_steps_are_told_what_works(l1_ratio):
+    X, y = make_data(300, 40, 4, signal=20)
+    pixels = (128 + 60 * X).clip(0, 255).round()
+    options = {"l1_ratio": l1_ratio, "max_iter": 14}
+    (message,) = warnings_of(sn.fit, pixels, y, **options)
+    assert "stronger penalty, or standardize=True" in message
+    assert "max_iter" not in message
+    assert sn.fit(pixels, y, standardize=True, **options).converged
+    assert sn.fit(pixels, y, penalty=1e3, **options).converged
+
+
+def test_overlapping_classes_that_run_out_of_steps_are_told_to_take_more():
+    (message,) = warnings_of(sn.fit, *make_data(), max_iter=1)
+    assert "Raise max_iter above 1." in message

@@ -25,7 +25,7 @@ def test_the_objectives_hessian(shape, storage, precision, atol):
     rows, basis, theta, *_ = problem
     d, K = theta.shape
     expected = problem.hessian()
-    objective = Objective(rows, summarise(rows, K), basis, None)
+    objective = Objective(rows, summarise(rows, K), basis, Penalty.of(np.ones((len(theta), 1))))
     assert_allclose(objective.hessian(theta), expected, atol=atol)
     some = curvature.Entries.of(theta >= min(0.2 / np.sqrt(d), theta.max()))
     matrix, class_curvatures = objective.hessian_on(theta, some)
@@ -85,7 +85,7 @@ def test_the_ridge_and_diagonal_curvature(shape):
     assert_allclose(Penalty.of(ridge).add_to(gradient, theta), np.sum(ridge * theta**2) / 2)
     assert_allclose(gradient, 1 + ridge * theta)
 
-    diagonal = Diagonal(Objective(rows, None, basis, None), theta)
+    diagonal = Diagonal(Objective(rows, None, basis, Penalty.of(np.ones((len(theta), 1)))), theta)
     diagonal.factorise(ridge)
     steps = []
     for h, slopes in zip((rows.weights[:, None] * P * (1 - P)).T, gradient.T, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import remedies, tuning
+from softmax_numba._internal.solver import fallbacks, tuning
 
 from ..helpers import make_data, optimum
 from .steering import spying
@@ -29,7 +29,7 @@ def test_the_gap_allows_for_the_rounding_of_x(closeness, is_whitened):
     """Huge coefficients that cancel make the last bit of each value matter."""
     close = X.copy()
     close[:, 1] = X[:, 0] + closeness * X[:, 1]
-    with spying(remedies, "minimise_whitened") as whiten:
+    with spying(fallbacks, "minimise_whitened") as whiten:
         model = sn.fit(close, Y, penalty=0, tol=1e-8 if is_whitened else 1e-16)
     slopes = (model.predict_proba(close) - np.eye(3)[Y]) @ model.coef
     sensitivity = 2.0**-53 * np.abs(close * slopes).sum() / model.objective

@@ -5,9 +5,10 @@ import threading
 
 import numpy as np
 import pytest
+from scipy.optimize import OptimizeResult
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import separation
+from softmax_numba._internal.solver import margins, separation
 
 from ..separated import forbid, separated_by_a_difference, sites
 
@@ -56,6 +57,24 @@ def test_the_linear_programme_alone_finds_it(has_hint, without_heading, monkeypa
         monkeypatch.setattr(separation, "_with_ties", lambda rows, *_: rows)
     with pytest.raises(sn.SeparationError, match="by 'x', 'b'"):
         sn.infer(separated_by_a_difference(), "y")
+
+
+@pytest.mark.parametrize("status", [1, 2, 3, 4])
+def test_a_failed_linear_programme_leaves_the_fit_unconverged(status, without_heading, monkeypatch):
+    failure = OptimizeResult(x=None, success=False, status=status, message="HiGHS gave up.")
+    monkeypatch.setattr("scipy.optimize.linprog", lambda *_, **__: failure)
+    reason = "could not tell, because .*" + ("limit of work" if status == 1 else "HiGHS gave up")
+    table = separated_by_a_difference()
+    for options in {"penalty": 0}, {"penalty_factor": {"x": 0, "b": 0}}:
+        with pytest.warns(sn.ConvergenceWarning, match=reason):
+            assert not sn.fit(table, "y", **options).converged
+
+
+@pytest.mark.parametrize("limit", ["_MOST_ROUNDS", "_MOST_SIMPLEX_WORK"])
+def test_the_search_ends_at_its_limits(limit, without_heading, monkeypatch):
+    monkeypatch.setattr(margins, limit, 1)
+    with pytest.warns(sn.ConvergenceWarning, match="limit of work"):
+        assert not sn.fit(separated_by_a_difference(), "y", penalty=0).converged
 
 
 def test_ctrl_c_is_heard_during_the_linear_programme(without_heading, monkeypatch, request):

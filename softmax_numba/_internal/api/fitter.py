@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...model import Model
-from ..errors import SeparationWarning, warn
+from ..errors import SeparationWarning, listing, warn
 from ..inputs.options import Options
 from ..inputs.problem import Problem
 from ..lazy import cached_property
+from ..solver.dependence import BLURRED, dependences_beyond
 from ..solver.driver import Outcome, PathSolver, maximise_likelihood
 from ..solver.goal import Goal
 from ..solver.objective import Point
@@ -23,6 +24,9 @@ _MARGIN = 1 + 1e-9  # keeps rounding error from letting a term in at the largest
 _SOLVED_MARGIN = 1 + 1e-5  # the same for the solver's error, where the free terms have no formula
 _FIRST_GAIN = 0.01  # the share of the loss that the largest ridge lets the columns remove
 _LAST_RIDGE = 1e-4  # the smallest ridge, as a share of one typical row's curvature
+# Signs that classes are nearly separated.
+_LITTLE_LEFT = 0.15  # of the loss that the intercepts alone have
+_STEEP = 100  # in a score, for one standard deviation of a column
 
 
 class Fitter:
@@ -34,6 +38,7 @@ class Fitter:
         self._progress = progress
         self._span: RowSpan | None = None
         self.quiet_gap = 0.0  # a fit that misses `tol` gives no warning if it is proven this near
+        self.offers_standardize = True  # whether the caller has that argument, for advice
 
     def model_at(self, penalty: float, init: Model | None = None) -> Model:
         return next(self.path(np.array([penalty]), init))
@@ -41,41 +46,56 @@ class Fitter:
     def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
         """Yield a model for each penalty, each started from those before it."""
         scaled = self._scaled
-        goal = Goal(self._options.tol, self._options.max_iter)
-        strengths = penalties / scaled.weight_unit
-        start = scaled.start_from(init, strengths[0])
+        for strengths, left_out in scaled.runs(penalties / scaled.weight_unit):
+            loss = scaled.loss.without_columns(left_out.columns)
+            start = scaled.start_from(init, strengths[0], left_out)
+            init = None
 
-        # A small problem's path is solved in compiled code, for as long as that goes well.
-        n_solved = 0
-        if len(strengths) > 1 and is_small(scaled.loss, scaled.unit):
-            for fits in follow_small_path(scaled.loss, scaled.unit, goal, strengths, start):
-                for state in scaled.states_of(fits):
-                    self._progress.finished_fit()
-                    yield Model(state)
-                n_solved += len(fits.thetas)
-                start = fits.thetas[-1]
+            # A small problem's path is solved in compiled code, for as long as that goes well.
+            n_solved = 0
+            if len(strengths) > 1 and is_small(loss, scaled.unit) and not len(left_out.blurred):
+                for fits in follow_small_path(loss, scaled.unit, self._goal, strengths, start):
+                    if scaled.loses_digits(fits.thetas):
+                        break
+                    for state in scaled.states_of(fits):
+                        self._progress.finished_fit()
+                        yield Model(state)
+                    n_solved += len(fits.thetas)
+                    start = fits.thetas[-1]
 
-        solver = PathSolver(scaled.loss, scaled.unit, goal, self._progress.iteration)
-        for strength in strengths[n_solved:].tolist():
-            outcome = solver.fit_at(strength, start)
-            start = None
-            self._span = solver.span
-            self._warn_if_short(outcome)
-            self._progress.finished_fit()
-            yield Model(scaled.state_of(outcome))
+            solver = PathSolver(loss, scaled.unit, start, self._progress.iteration)
+            for strength in strengths[n_solved:].tolist():
+                outcome = solver.fit_at(strength, self._goal)
+                outcome = scaled.as_returned(outcome, strength, left_out, self._goal)
+                self._span = solver.span
+                self._warn_if_short(outcome, left_out.blurred)
+                self._progress.finished_fit()
+                yield Model(scaled.state_of(outcome))
 
-    def _warn_if_short(self, outcome: Outcome) -> None:
+    @property
+    def _goal(self) -> Goal:
+        return Goal(self._options.tol, self._options.max_iter)
+
+    def _warn_if_short(self, outcome: Outcome, blurred: Array) -> None:
         """The advice must suit every caller: `fit`, a fold, and scikit-learn's estimators."""
-        problem = self._scaled.problem
-        if outcome.separation:
-            names = problem.schema.feature_names
-            if problem.features is not None:
-                names = [names[j] for j in problem.features]
-            finding = outcome.separation.describe(problem.classes, names)
+        if len(blurred):
+            names = np.array(self._feature_names, object)
+            outcome.warn_if_short(f"Columns {listing(names[blurred])} {BLURRED}")
+        elif outcome.separation:
+            finding = outcome.separation.describe(self._scaled.problem.classes, self._feature_names)
             advice = "Their coefficients are arbitrary. Use a penalty above zero on those columns."
             warn(f"{finding} {advice}", SeparationWarning)
-        elif outcome.gap <= self.quiet_gap:
+        elif outcome.doubt:
+            outcome.warn_if_short("Use a penalty above zero on every column.")
+        elif outcome.converged or outcome.gap <= self.quiet_gap:
             return
+        elif outcome.n_iter >= self._options.max_iter and self._is_nearly_separated(outcome):
+            advice = "The classes are nearly separated, which makes steps slow. "
+            advice += "Use a stronger penalty"
+            if not self._options.standardize:
+                scaling = "standardize=True" if self.offers_standardize else "a StandardScaler"
+                advice += f", or {scaling}: large units weaken the penalty"
+            outcome.warn_if_short(f"{advice}.")
         elif outcome.n_iter >= self._options.max_iter:
             advice = f"Raise max_iter above {self._options.max_iter}."
             if self._options.l1_ratio == 1:
@@ -91,6 +111,19 @@ class Fitter:
                 "Rounding error stops it: use a stronger penalty, or drop near-duplicate terms and "
                 "extreme values."
             )
+
+    @property
+    def _feature_names(self) -> list[str]:
+        """Of the features that are fitted."""
+        problem = self._scaled.problem
+        names = problem.schema.feature_names
+        return names if problem.features is None else [names[j] for j in problem.features]
+
+    def _is_nearly_separated(self, outcome: Outcome) -> bool:
+        """Return whether the fit has left little of the loss, or has saturated some rows."""
+        loss = self._scaled.loss
+        is_steep = np.abs(outcome.theta).max(initial=0) > _STEEP
+        return is_steep or outcome.value < _LITTLE_LEFT * loss.evaluate(loss.start()).value
 
     @property
     def may_have_stand_in(self) -> bool:
@@ -133,7 +166,7 @@ class Fitter:
         """Return what decides where a default grid ends."""
         scaled = self._scaled
         problem = scaled.problem
-        summary = problem.summary
+        summary = scaled.loss.summary
         factors = np.broadcast_to(scaled.factors, summary.spread.shape)
         kept = np.flatnonzero((factors > 0) & (summary.spread > 0))
         features = kept if problem.features is None else problem.features[kept]
@@ -169,6 +202,7 @@ class Fitter:
         theta = loss.start()
         if self._free_fit_needs_solver:
             free = loss.restricted(np.flatnonzero(is_free))
+            free = free.without_columns(dependences_beyond(free.penalty, free).columns)
             theta[is_free] = maximise_likelihood(free, free.start(), tol=1e-14, max_iter=200).theta
         return loss.evaluate(theta)
 

@@ -2,23 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
+from itertools import groupby
 
 import numpy as np
 
 from ...model import Model, aligned_theta
+from ..data.basis import Basis
 from ..data.rows import Rows
 from ..inputs.options import Options, read_penalty_factors
 from ..inputs.problem import Problem
 from ..lazy import cached_property
 from ..model.state import State
 from ..plain.small_path import Fits
+from ..solver.dependence import Dependences, dependences_beyond, is_unheld, with_constants_settled
 from ..solver.driver import Outcome
+from ..solver.goal import Goal
 from ..solver.objective import Objective
 from ..solver.penalty import Penalty
+from ..solver.proof import EPSILON
 from ..types import Array
 
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
 _WIDEST_SCALES = 2.0**30  # times the median scale
+_UNSEEN = 1e-9  # a change in the scores that no objective or gap can show
+_LARGE_SCORE = 1e9  # an intercept that makes up for more than this loses digits that matter
 
 
 class ScaledProblem:
@@ -27,7 +35,7 @@ class ScaledProblem:
     Attributes:
         problem: The problem without its excluded features, and with weights over `weight_unit`.
         factors: Those features' penalty factors.
-        loss: The loss, over centred and scaled terms.
+        loss: The loss, over centred and scaled terms. A constant column's term is zero.
         unit: The penalty at strength one, on the coefficients of those terms.
     """
 
@@ -42,10 +50,14 @@ class ScaledProblem:
             problem = replace(problem, data=problem.data.map(_reweighted, self.weight_unit))
         self.problem = problem
         self.factors = factors
-        self.loss = Objective.unpenalised(problem.data, problem.summary, options.fit_intercept)
+        summary = with_constants_settled(problem.data, problem.summary)
+        self.loss = Objective.unpenalised(problem.data, summary, options.fit_intercept)
         if not options.standardize and np.min(factors, initial=1) > 0:
             self.loss = _with_bounded_scale(self.loss)
         self.unit = self._unit_penalty(options)
+        self._whole_basis = self.loss.basis
+        if options.fit_intercept and not summary.spread.all():
+            self.loss = self.loss.without_columns(np.flatnonzero(summary.spread == 0))
 
     @property
     def has_free_columns(self) -> bool:
@@ -58,7 +70,7 @@ class ScaledProblem:
         Levels and gap terms stay as they are. Scaled up, a rare one would be barely penalised.
         """
         problem = self.problem
-        deviations = np.sqrt(problem.summary.spread / problem.summary.weight)
+        deviations = np.sqrt(self.loss.summary.spread / self.loss.summary.weight)
         is_level = problem.schema.is_level
         if problem.features is not None:
             is_level = is_level[problem.features]
@@ -75,24 +87,112 @@ class ScaledProblem:
             return Penalty.of(ridge, lasso / np.sqrt(2))  # |(-b, b)|_2 = |(-b, b)|_1 / sqrt 2
         return Penalty.of(ridge, lasso, options.grouped)
 
-    def start_from(self, init: Model | None, strength: float) -> Array | None:
+    def runs(self, strengths: Array) -> Iterator[tuple[Array, Dependences]]:
+        """Split a path into runs of strengths, each with the dependences that it must leave out."""
+        weakest = self.unit.scaled(strengths.min())
+        found = dependences_beyond(weakest, self.loss)
+        if len(found.columns) == 0:
+            yield strengths, found
+            return
+
+        def unheld(strength: float) -> list[bool]:
+            return is_unheld(found, self.unit.scaled(strength), self.loss.summary).tolist()
+
+        for which, run in groupby(strengths, key=unheld):
+            yield np.array(list(run)), found.select(np.array(which))
+
+    def start_from(
+        self, init: Model | None, strength: float, left_out: Dependences
+    ) -> Array | None:
         """Return init's theta, or None if it is worse than the usual start."""
         if init is None:
             return None
         problem = self.problem
-        objective = self.loss.with_penalty(self.unit.scaled(strength))
+        objective = self.loss.without_columns(left_out.columns)
+        objective = objective.with_penalty(self.unit.scaled(strength))
         theta = aligned_theta(init, problem.schema, problem.classes)
         if problem.features is not None:
             theta = theta[np.append(problem.features, -1)]
         with np.errstate(all="ignore"):
-            warm = objective.penalty.recentre(objective.basis.from_user_units(theta))
+            warm = self._whole_basis.from_user_units(theta)
+            # The other columns take over from those that are left out.
+            own_shares = left_out.combinations[left_out.columns]
+            warm -= left_out.combinations @ np.linalg.solve(own_shares, warm[left_out.columns])
+            warm[np.flatnonzero(objective.basis.scale == 0)] = 0
+            warm = objective.penalty.recentre(warm)
             warm_value = objective.evaluate(warm).value
             cold_value = objective.evaluate(objective.start()).value
         return warm if warm_value <= cold_value else None
 
+    def as_returned(
+        self, outcome: Outcome, strength: float, left_out: Dependences, goal: Goal
+    ) -> Outcome:
+        """Return a fit on all the terms that a model in the user's units can hold exactly."""
+        if len(left_out.blurred):
+            outcome = outcome._replace(converged=False, gap=1.0)
+        if len(left_out.columns) == 0 and not self.loses_digits(outcome.theta, outcome.terms):
+            return outcome
+        theta = np.zeros(self.loss.shape)
+        theta[slice(None) if outcome.terms is None else outcome.terms] = outcome.theta
+        theta[left_out.columns] = 0
+        theta = self._shared(theta, self.unit.scaled(strength), left_out)
+        outcome = outcome._replace(theta=theta, terms=None)
+        if not self.loses_digits(theta):
+            return outcome
+
+        # The intercepts will be rounded, so evaluate the model that they will then make.
+        basis = self.loss.basis
+        returned = self._in_user_units(theta, basis, self.unit.is_free)
+        exact = np.frompyfunc(Fraction, 1, 1)
+        rounded = self._whole_basis.from_user_units(returned)
+        intercepts = exact(returned[-1]) + exact(basis.shift) @ exact(returned[:-1])
+        rounded[-1] = intercepts - intercepts.mean()
+        value = self.loss.with_penalty(self.unit.scaled(strength)).evaluate(rounded).value
+        gap = max(outcome.gap, 1 - (1 - outcome.gap) * outcome.value / value)
+        converged = outcome.converged and gap <= max(goal.gap, 2 * outcome.gap)
+        return outcome._replace(value=value, gap=gap, converged=converged)
+
+    def loses_digits(self, thetas: Array, terms: Array | None = None) -> bool:
+        """Return whether the columns' distances from zero leave the intercepts too few digits."""
+        if self._distances is None:
+            return False
+        distances = self._distances if terms is None else self._distances[terms]
+        return bool((distances @ np.abs(thetas)).max() > _LARGE_SCORE)
+
+    @cached_property
+    def _distances(self) -> Array | None:
+        """How far each term was shifted, in its own units; or None if none was shifted far."""
+        basis = self.loss.basis
+        distances = np.abs(basis.shift * basis.scale)
+        return np.append(distances, 0) if distances.max(initial=0) > 100 else None
+
+    def _shared(self, theta: Array, penalty: Penalty, left_out: Dependences) -> Array:
+        """Share coefficients among free columns that are exactly dependent, as a faint ridge would.
+
+        Then no level of a factor is a reference, and the order of the columns does not matter.
+        """
+        basis = self.loss.basis
+        is_penalised = (penalty.ridge + penalty.lasso) > 0
+        is_free = ~(is_penalised & (left_out.combinations != 0)).any(axis=0)
+        shared = left_out.select(left_out.is_exact & is_free)
+        summary = self.loss.summary
+        squares = summary.spread / summary.weight + (0 if basis.has_intercept else summary.mean**2)
+        sizes = np.sqrt(squares)[:, None] * basis.scale[:, None]
+        d = basis.n_columns
+        amounts = np.linalg.lstsq(sizes * shared.combinations[:d], sizes * theta[:d], None)[0]
+        score_changes = np.maximum(shared.sizes, EPSILON) @ np.abs(amounts)
+        return theta - shared.combinations @ amounts if score_changes.max() < _UNSEEN else theta
+
+    def _in_user_units(self, theta: Array, basis: Basis, is_free: Array) -> Array:
+        if self.has_free_columns:  # of their many optima, the centred one
+            theta = theta - is_free[:, None] * theta.mean(axis=1, keepdims=True)
+        theta = basis.to_user_units(theta)
+        intercepts = theta[-1]
+        intercepts -= intercepts.mean()  # only their differences matter
+        return theta
+
     def state_of(self, outcome: Outcome) -> State:
         """Return the general solver's fit in the user's units."""
-        theta = outcome.theta
         basis = self.loss.basis
         features = self.problem.features
         is_free = self.unit.is_free
@@ -101,13 +201,8 @@ class ScaledProblem:
             basis = basis.select(columns)
             features = columns if features is None else features[columns]
             is_free = is_free[outcome.terms]
-        if self.has_free_columns:  # of their many optima, the centred one
-            theta = theta - is_free[:, None] * theta.mean(axis=1, keepdims=True)
-        theta = basis.to_user_units(theta)
-        intercepts = theta[-1]
-        intercepts -= intercepts.mean()  # only their differences matter
         return State(
-            theta=theta,
+            theta=self._in_user_units(outcome.theta, basis, is_free),
             classes=self.problem.classes,
             schema=self.problem.schema,
             objective=outcome.value * self.weight_unit,

@@ -140,6 +140,7 @@ def _along_a_path(request: Request) -> list[Model]:
     with Progress(arguments["progress"], len(order)) as bar, using_threads(options.n_threads):
         fitter = fitter_for(Training(Given.among(arguments)), options, bar)
         fitter.quiet_gap = request.quiet_gap
+        fitter.offers_standardize = "standardize" in request.options
         models = list(fitter.path(scale * request.alphas[order], _first_model(request)))
     return [models[i] for i in np.argsort(order)]
 

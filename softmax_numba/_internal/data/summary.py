@@ -11,6 +11,7 @@ from .rows import Rows
 
 _QUANTILES = (np.arange(9) + 0.5) / 9  # of the running weight: the rows that show what is typical
 _REACH = 100  # a mean is typical within this many times the sample's nearest value to its median
+_CANCELLED = 1e-6  # a spread this far below the squares that it came from has lost its digits
 
 
 class Summary(NamedTuple):
@@ -73,10 +74,20 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
         sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
         origin_to_mean = sums / (running_weight[-1] or 1.0)
         spread = squares - sums * origin_to_mean
-        spread[spread < 1e-14 * squares] = 0  # only rounding error
+        for j in np.flatnonzero(spread < _CANCELLED * squares):
+            spread[j] = _spread_of_column(rows, j)
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
         is_typical = (np.abs(origin_to_mean) <= reach) & (reach < np.inf)
         return origin + origin_to_mean, spread, origin + origin_to_mean * is_typical
+
+
+def _spread_of_column(rows: Rows, j: int) -> float:
+    """Return one column's spread, from its heaviest row's value. That needs a copy of it."""
+    column = rows.X[:, [j]]
+    values = (column if isinstance(column, np.ndarray) else column.toarray()).ravel().astype(float)
+    values -= values[rows.weights.argmax()]
+    values -= np.average(values, weights=rows.weights)
+    return float(rows.weights @ values**2)
 
 
 def _typical_values(rows: Rows, is_full: Array, running_weight: Array) -> tuple[Array, Array]:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import listing
+from ..solver.dependence import BLURRED, Dependences, find_dependences
 from ..solver.objective import Objective
 from ..types import Array
 from .cells import DiscreteTerm, discrete_terms
-from .conditioning import Conditioned, DependenceError, condition
+from .conditioning import Conditioned, condition
 from .estimated_columns import EstimatedColumns, Term
 from .variables import VariableTable
 
@@ -33,13 +34,12 @@ def condition_or_refuse(
 
     `table` has a formula's variables, and is None without a formula.
     """
-    combinations = np.empty((len(columns.features), 0))
-    try:
-        conditioned = condition(loss)
-        if all(term.positions for term in columns.terms):
-            return conditioned
-    except DependenceError as error:
-        combinations = error.combinations
+    found = find_dependences(loss, np.arange(loss.basis.n_columns))
+    if len(found.blurred):
+        raise ValueError(f"Columns {listing(columns.names[j] for j in found.blurred)} {BLURRED}")
+    combinations = _involved_shares(found)
+    if combinations.size == 0 and all(term.positions for term in columns.terms):
+        return condition(loss)
     redundancy = _find_redundancy(loss, columns.terms, combinations)
     sentences = _describe_faults(columns, redundancy)
     if table is not None:
@@ -53,7 +53,7 @@ def condition_or_refuse(
 
 
 def _find_redundancy(loss: Objective, terms: list[Term], combinations: Array) -> _Redundancy:
-    """Drop terms until `condition` passes. One dependence can hide others from it."""
+    """Drop terms until no dependence is left. One can hide others."""
     n_columns = len(combinations)
     to_drop = [term for term in terms if not term.positions]
     is_kept = np.full(n_columns, True)
@@ -69,19 +69,18 @@ def _find_redundancy(loss: Objective, terms: list[Term], combinations: Array) ->
         to_drop += chosen
         for term in chosen:
             is_kept[term.positions] = False
-        combinations = _dependences_among(loss, is_kept)
+        combinations = _involved_shares(find_dependences(loss, np.flatnonzero(is_kept)))
     return _Redundancy([term for term in terms if term in to_drop], is_involved, is_constant)
 
 
-def _dependences_among(loss: Objective, is_kept: Array) -> Array:
-    """Return the constant combinations of the kept columns, with a row for every column."""
-    try:
-        condition(loss.restricted(np.flatnonzero(np.append(is_kept, True))))
-    except DependenceError as error:
-        combinations = np.zeros((len(is_kept), error.combinations.shape[1]))
-        combinations[is_kept] = error.combinations
-        return combinations
-    return np.empty((len(is_kept), 0))
+def _involved_shares(found: Dependences) -> Array:
+    """Return each column's share in each dependence, or zero if it is too small to name."""
+    combinations = found.combinations[:-1]
+    shares = np.abs(combinations)
+    largest = shares.max(axis=0, initial=0)
+    # A column is involved if its share in the combination is far more than what is left of that.
+    is_involved = shares >= np.clip(100 * found.sizes, 1e-9 * largest, largest)
+    return np.where(is_involved, combinations / largest, 0)
 
 
 def _choose_terms(terms: list[Term], combinations: Array) -> list[Term]:

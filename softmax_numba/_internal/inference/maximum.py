@@ -21,7 +21,4 @@ def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> 
 
 def separation_of(loss: Objective) -> Separation | None:
     """Fit only to find out whether the classes are separated, and how."""
-    try:
-        return maximise_likelihood(loss, loss.start(), _TOL, _MAX_ITER).separation
-    except ArithmeticError:  # the linear programme failed, so no separation is shown
-        return None
+    return maximise_likelihood(loss, loss.start(), _TOL, _MAX_ITER).separation

@@ -23,7 +23,7 @@ class Decision(NamedTuple):
 
 
 def decide(state: SolverState) -> Decision:
-    """Say what the loop does next. It also ends at a proof, or where the goal is hopeless."""
+    """Say what the loop does next. It also ends at a proof, and may pause where one fails."""
     if state.curvature.method is None:
         return Decision("no curvature serves at this point", build=True)
     return _near_the_end(state) or _in_a_stall(state) or _on_the_way(state)

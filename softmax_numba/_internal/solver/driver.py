@@ -1,4 +1,4 @@
-"""The way into the general solver. It picks the route, and checks that an optimum exists."""
+"""The way into the general solver: a ridge's path, a lasso's, or the likelihood alone."""
 
 import math
 from typing import NamedTuple, Self
@@ -9,14 +9,14 @@ from ..errors import ConvergenceWarning, warn
 from ..lazy import cached_property
 from ..types import Array
 from . import tuning
+from .fallbacks import finish_ridge, minimise_lasso, minimise_ridge
 from .goal import Goal, Solution
 from .minimise import Report, Solver
 from .objective import Objective, Point
 from .penalty import Penalty
 from .proof import is_provable, prove
-from .remedies import minimise_with_remedies
 from .row_span import RowSpan, span_cost
-from .separation import Separation, find_separation, find_separation_by, floor_of
+from .separation import Finding, Separation, find_separation, find_separation_by, floor_of
 from .working_set import WorkingSet
 
 
@@ -31,108 +31,141 @@ class Outcome(NamedTuple):
     separation: Separation | None
     terms: Array | None = None  # those of theta's rows, if not all; the rest are zero
     has_failed: bool = False  # as in `Solution`
+    doubt: str = ""  # as in `Finding`
 
     @classmethod
-    def of(cls, solution: Solution, separation: Separation | None) -> Self:
+    def of(cls, solution: Solution, finding: Finding) -> Self:
         return cls(
             theta=solution.point.theta,
             value=solution.point.value,
             gap=solution.gap,
             n_iter=solution.n_iter,
-            converged=solution.converged and not separation,
-            separation=separation,
+            converged=solution.converged and not (finding.separation or finding.doubt),
+            separation=finding.separation,
+            terms=solution.terms,
             has_failed=solution.has_failed,
+            doubt=finding.doubt,
         )
 
     def warn_if_short(self, advice: str) -> None:
-        if not self.converged:
-            bound = f"at most {self.gap:.1e} (relative)" if self.gap < 1 else "an unknown way"
-            warn(
-                f"The fit stopped after {self.n_iter} iterations, {bound} above the optimal "
-                f"objective. {advice}",
-                ConvergenceWarning,
+        if self.converged:
+            return
+        bound = f"at most {self.gap:.1e} (relative)" if self.gap < 1 else "an unknown way"
+        message = (
+            f"The fit stopped after {self.n_iter} iterations, {bound} above the optimal objective."
+        )
+        if self.doubt:
+            message += (
+                " The classes are separated or nearly so, and there may be no optimum. The test "
+                f"for separation could not tell, because {self.doubt}."
             )
+        warn(f"{message} {advice}", ConvergenceWarning)
 
 
 def maximise_likelihood(
     objective: Objective, theta: Array, tol: float, max_iter: int, report: Report = lambda _: None
 ) -> Outcome:
     """Minimise an unpenalised objective from `theta`. If the classes are separated, say so."""
+    solver = Solver(report)
     if not objective.is_convex:
-        return Outcome.of(Solver(report).minimise(objective, theta, Goal(tol, max_iter)), None)
-    test = _SeparationTest(objective)
-    goal = Goal(tol, max_iter, floor_of(objective), test.is_separated)
-    solution = minimise_with_remedies(Solver(report), objective, theta, goal)
-    if solution.point.value <= goal.floor and not test.found:  # that is new evidence
-        test = _SeparationTest(objective)
-    if solution.converged or solution.n_iter < max_iter:  # a fit cut short says nothing of it
-        test.is_separated(solution.point)
-    return Outcome.of(solution, test.found)
+        return Outcome.of(solver.minimise(objective, theta, Goal(tol, max_iter)), Finding())
 
+    # 1. Step until a proof is first tried. A fit that is cut short says nothing of separation.
+    goal = Goal(tol, max_iter, floor_of(objective))
+    first = solver.minimise(objective, theta, goal._replace(pauses=True))
+    if first.n_iter >= max_iter and not (first.converged or first.is_paused):
+        return Outcome.of(first, Finding())
 
-class _SeparationTest:
-    """Looks for separation once, from the first point that it is asked about."""
+    # 2. Test for separation.
+    finding = find_separation(objective, first.point)
+    if finding.separation:
+        return Outcome.of(first, finding)
 
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self._is_done = False
-        self.found: Separation | None = None
-
-    def is_separated(self, point: Point) -> bool:
-        if not self._is_done:
-            self.found = find_separation(self._objective, point)
-            self._is_done = True
-        return self.found is not None
+    # 3. Finish as a ridge would. A loss that then falls to the floor is new evidence.
+    solution = finish_ridge(solver, objective, first, goal)
+    if solution.point.value <= goal.floor < first.point.value:
+        finding = find_separation(objective, solution.point)
+    return Outcome.of(solution, finding)
 
 
 class PathSolver:
     """Minimises loss + strength * unit for one strength after another, each from those before."""
 
-    def __init__(self, loss: Objective, unit: Penalty, goal: Goal, report: Report) -> None:
+    def __init__(self, loss: Objective, unit: Penalty, start: Array | None, report: Report) -> None:
         self._loss = loss
         self._unit = unit
-        self._goal = goal
+        self._start = start
         self._report = report
-        self._solver = Solver(report)
-        self._latest: Point | None = None
-        self._working_set: WorkingSet | None = None
-        self.span: RowSpan | None = None  # once a fit has been solved in it
-        self._solver_in_span: PathSolver | None = None
-        self._passes_before_span = span_cost(loss, unit)  # infinite if there can be no span
-
-    def fit_at(self, strength: float, start: Array | None = None) -> Outcome:
-        """Return the fit at one strength. `start` is a theta for the first."""
-        loss = self._loss
-        goal = self._goal
-        if strength == 0 or self._unit.is_free.all():
-            theta = loss.start() if start is None else start
-            return maximise_likelihood(loss, theta, goal.tol, goal.max_iter, self._report)
-
-        separation = self._separation_by_free_columns
-        if separation:
-            goal = goal._replace(floor=floor_of(loss), is_hopeless=lambda _: True)
-        if self._unit.is_smooth or math.prod(loss.shape) <= tuning.SMALL_MODEL:
-            return Outcome.of(self._fit_on_all_terms(strength, start, goal), separation)
-        if self._working_set is None:
-            self._working_set = WorkingSet(loss, self._unit, self._solver, start)
-        solution = self._working_set.fit_on_few_terms(strength, goal)
-        return Outcome.of(solution, separation)._replace(terms=self._working_set.terms)
 
     @cached_property
-    def _separation_by_free_columns(self) -> Separation | None:
+    def route(self) -> "RidgePath | LassoPath | WorkingSet":
+        """The one place where the penalty's kind picks the way."""
+        if self._unit.is_smooth:
+            return RidgePath(self._loss, self._unit, Solver(self._report), self._start)
+        if math.prod(self._loss.shape) <= tuning.SMALL_MODEL:
+            return LassoPath(self._loss, self._unit, Solver(self._report), self._start)
+        return WorkingSet(self._loss, self._unit, Solver(self._report), self._start)
+
+    @property
+    def span(self) -> RowSpan | None:
+        """The row span, once a ridge has been solved in it."""
+        route = vars(self).get("route")
+        return route.span if isinstance(route, RidgePath) else None
+
+    def fit_at(self, strength: float, goal: Goal) -> Outcome:
+        loss = self._loss
+        if strength == 0 or self._unit.is_free.all():
+            theta = loss.start() if self._start is None else self._start
+            return maximise_likelihood(loss, theta, goal.tol, goal.max_iter, self._report)
+        finding = self._separation_by_free_columns
+        if finding.separation:  # there is no optimum to prove
+            goal = goal._replace(floor=floor_of(loss), pauses=True)
+        return Outcome.of(self.route.fit_at(strength, goal), finding)
+
+    @cached_property
+    def _separation_by_free_columns(self) -> Finding:
         if not self._unit.has_free_columns(self._loss.basis):
-            return None
+            return Finding()
         return find_separation_by(self._loss, np.flatnonzero(self._unit.is_free))
 
-    def _fit_on_all_terms(self, strength: float, start: Array | None, goal: Goal) -> Solution:
-        """Solve on X itself, until that has cost as much as setting up its row span would."""
+
+class LassoPath:
+    """A small lasso, solved on all its terms."""
+
+    def __init__(self, loss: Objective, unit: Penalty, solver: Solver, start: Array | None) -> None:
+        self._loss = loss
+        self._unit = unit
+        self._solver = solver
+        self._latest: Array | Point = loss.start() if start is None else start
+
+    def fit_at(self, strength: float, goal: Goal) -> Solution:
+        objective = self._loss.with_penalty(self._unit.scaled(strength))
+        solution = minimise_lasso(self._solver, objective, self._latest, goal)
+        self._latest = solution.point
+        return solution
+
+
+class RidgePath:
+    """A ridge, solved on X itself until that has cost as much as setting up its row span would."""
+
+    def __init__(self, loss: Objective, unit: Penalty, solver: Solver, start: Array | None) -> None:
+        self._loss = loss
+        self._unit = unit
+        self._solver = solver
+        self._latest: Array | Point = loss.start() if start is None else start
+        self._is_warm = start is not None  # then the first fit may need only a step or two on X
+        self._passes_before_span = span_cost(loss, unit)  # infinite if there can be no span
+        self.span: RowSpan | None = None
+        self._path_in_span: RidgePath | None = None
+
+    def fit_at(self, strength: float, goal: Goal) -> Solution:
         objective = self._loss.with_penalty(self._unit.scaled(strength))
         n_iter = 0
-        if self._passes_before_span > tuning.WIDE_RIDGE_PASSES or start is not None:
-            first = self._latest or (objective.start() if start is None else start)
+        if self._passes_before_span > tuning.WIDE_RIDGE_PASSES or self._is_warm:
+            self._is_warm = False
             allowed = min(goal.max_iter, max(self._passes_before_span, 1))
             limited = goal._replace(max_iter=int(allowed))
-            solution = minimise_with_remedies(self._solver, objective, first, limited)
+            solution = minimise_ridge(self._solver, objective, self._latest, limited)
             self._latest = solution.point
             n_iter = solution.n_iter
             self._passes_before_span -= n_iter
@@ -142,10 +175,11 @@ class PathSolver:
         return self._fit_in_row_span(objective, strength, goal.after(n_iter)).after(n_iter)
 
     def _fit_in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
-        if self.span is None or self._solver_in_span is None:
+        if self.span is None or self._path_in_span is None:
             self.span = RowSpan(self._loss, self._unit)
-            self._solver_in_span = PathSolver(self.span.loss, self.span.unit, goal, self._report)
-        in_span = self._solver_in_span._fit_on_all_terms(strength, None, goal)
+            solver = Solver(self._solver.report)
+            self._path_in_span = RidgePath(self.span.loss, self.span.unit, solver, None)
+        in_span = self._path_in_span.fit_at(strength, goal)
         point = objective.evaluate(self.span.expand(in_span.point.theta))
         if is_provable(objective):
             proof = prove(objective, point)

@@ -1,9 +1,9 @@
 """What a minimisation is asked for, and what it gives back."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
+from ..types import Array
 from .methods import Method
 from .objective import Point
 from .proof import ROUNDING_GAP, Proof
@@ -16,7 +16,7 @@ class Goal(NamedTuple):
     tol: float
     max_iter: int
     floor: float = 0.0  # a value this low ends the search, unconverged
-    is_hopeless: Callable[[Point], bool] = lambda _: False  # asked when a proof fails
+    pauses: bool = False  # return when a proof first fails, so that the caller can look for why
     is_rough: bool = False  # stop on the estimated gap, with no proof
     method: Method | None = None  # use this one throughout, whatever it costs
 
@@ -28,6 +28,10 @@ class Goal(NamedTuple):
     def after(self, n_iter: int) -> Self:
         """Return the goal with the iterations that are left after so many."""
         return self._replace(max_iter=self.max_iter - n_iter)
+
+    def is_over(self, solution: "Solution") -> bool:
+        """Return whether the steps are used up, or the floor is reached."""
+        return solution.n_iter >= self.max_iter or solution.point.value <= self.floor
 
     def is_met(self, point: Point, proof: Proof) -> bool:
         """Return whether the proof is good enough for `Model.converged`.
@@ -44,6 +48,8 @@ class Solution(NamedTuple):
     converged: bool
     proof: Proof | None = None
     has_failed: bool = False  # it stopped for want of a good direction, and not for rounding error
+    is_paused: bool = False  # as the goal asked; `Solver.resume` goes on
+    terms: Array | None = None  # those that the point is on, if not all; the rest are zero
 
     @property
     def gap(self) -> float:

@@ -21,13 +21,23 @@ _TIE = 1e-8  # a margin this small, for scores of size one, counts as zero
 _ROW_TIE = 1e-7  # the same, relative to what a row's own margin adds up
 # The columns of a table of broken rows. The row's terms follow them.
 _MARGIN, _OWN_CLASS, _RIVAL_CLASS, _FIRST_TERM = range(4)
+# A search's limits. A step of the simplex method costs about constraints x variables.
+_MOST_ROUNDS = 50
+_MOST_SIMPLEX_WORK = 4e9  # a few seconds
+_STEPS_TO_SET_UP = 50
+_OUT_OF_STEPS = 1  # SciPy's status
+
+
+class UndecidedError(Exception):
+    """The search has neither found a direction nor ruled one out. The message says why."""
 
 
 def search_space(objective: Objective, whiten: Array, heading: Array, space: Array) -> Array | None:
     """Return a separating direction, shaped like theta, or None if `space` holds none.
 
     The columns of `space` are directions in whitened terms, with class 0 held still. `heading` is
-    where the fit was going, in the same terms. It is tried first.
+    where the fit was going, in the same terms. It is tried first. Raise UndecidedError if
+    the work runs out, or the linear programme fails.
     """
     from scipy.optimize import linprog
 
@@ -39,21 +49,32 @@ def search_space(objective: Objective, whiten: Array, heading: Array, space: Arr
     mix /= np.linalg.norm(mix) or 1.0
     constraints = [np.zeros_like(mix)]
     slack = _TIE / 10
-    solve = partial(linprog, bounds=(-1, 1), options={"primal_feasibility_tolerance": slack})
-    while True:
+    work_left = _MOST_SIMPLEX_WORK
+    for _ in range(_MOST_ROUNDS):
         by_class = whiten @ (space @ mix).reshape(-1, whiten.shape[1]).T
         direction = np.insert(by_class, 0, 0, axis=1)
         broken = _broken(objective, direction)
         if len(broken) == 0 and mix.any():
             return direction if holds_on_every_row(objective, direction) else None
         constraints += list(_rival_leads(broken, whiten, objective.shape[1]) @ space)
-        solved = interruptibly(partial(solve, costs, constraints, [slack] * len(constraints)))
-        if solved.x is None:
-            raise ArithmeticError(f"The test for separation failed: {solved.message}")
+        step_work = len(constraints) * len(mix)
+        most_steps = min(int(work_left / step_work), 20 * (len(constraints) + len(mix)))
+        if work_left < _STEPS_TO_SET_UP * step_work:
+            break
+        options = {"primal_feasibility_tolerance": slack, "maxiter": most_steps}
+        limits = [slack] * len(constraints)
+        solve = partial(linprog, costs, constraints, limits, bounds=(-1, 1), options=options)
+        solved = interruptibly(solve)
+        if solved.status == _OUT_OF_STEPS:
+            break
+        if not solved.success:
+            raise UndecidedError(f"its linear programme failed: {solved.message.rstrip('.')}")
+        work_left -= (solved.nit + _STEPS_TO_SET_UP) * step_work
         mix = solved.x
         # A true direction can be stretched until it meets the box, and so gains a real margin.
         if np.abs(mix).max() <= 0.5 or solved.fun >= -1e-6:
             return None
+    raise UndecidedError("its linear programme reached its limit of work")
 
 
 def holds_on_every_row(objective: Objective, direction: Array) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,19 @@ log = logging.getLogger("softmax_numba")
 # The limits of floating point. A smaller `tol` asks for nothing more.
 _FINEST_TOL = 1e-16
 _FINEST_TOL_IN_FLOAT32 = 1e-9
-_LEAST_DAMPING = 1e-60  # as a share of the objective; it keeps a step's square finite
+_LEAST_DAMPING = 1e-130  # as a share of the objective; it keeps a step's square finite
+
+
+class _Run(NamedTuple):
+    """Where the loop stands, between two turns."""
+
+    objective: Objective
+    goal: Goal
+    state: SolverState
+    point: Point
+    move: Move | None
+    proof: Proof  # the best so far
+    n_earlier: int  # iterations that `state` and `goal` do not count
 
 
 class Solver:
@@ -39,6 +52,7 @@ class Solver:
         self._last_built: Method | None = None
         self._shape: Shape | None = None  # at the last build, if that was for this objective
         self._predictor = Predictor()
+        self._paused: _Run | None = None
 
     def forget_curvature(self) -> None:
         """The next objective has other terms."""
@@ -46,24 +60,35 @@ class Solver:
 
     def minimise(self, objective: Objective, start: Array | Point, goal: Goal) -> Solution:
         """`start` is a theta, or a point of this objective at any penalty."""
+        self._paused = None
         n_iter = 0
         with np.errstate(all="ignore"):  # trial steps may overflow, and are then refused
             narrow = objective.in_float32()
             if narrow is not None:  # float32 does most of the work; float64 has the last word
                 rough = goal._replace(tol=max(goal.tol, _FINEST_TOL_IN_FLOAT32), is_rough=True)
-                solution = self._iterate(narrow, narrow.point_at(start), rough)
+                solution = self._iterate(self._begin(narrow, start, rough, 0))
                 if goal.is_rough:
                     return solution
                 start = solution.point.theta
                 n_iter = solution.n_iter
-            solution = self._iterate(objective, objective.point_at(start), goal.after(n_iter))
+            solution = self._iterate(self._begin(objective, start, goal.after(n_iter), n_iter))
         self._predictor.remember(solution.point)
-        return solution.after(n_iter)
+        return solution
 
-    def _iterate(self, objective: Objective, point: Point, goal: Goal) -> Solution:
-        state = self._begin(objective, point, goal)
-        move = None
-        proof = Proof.trivial(point)
+    def resume(self, n_spent: int = 0) -> Solution:
+        """Go on from a pause to the end. `n_spent` iterations have gone elsewhere meanwhile."""
+        run = self._paused
+        assert run is not None
+        self._paused = None
+        run.state.max_iter -= n_spent
+        goal = run.goal._replace(pauses=False)
+        with np.errstate(all="ignore"):
+            solution = self._iterate(run._replace(goal=goal, n_earlier=run.n_earlier + n_spent))
+        self._predictor.remember(solution.point)
+        return solution
+
+    def _iterate(self, run: _Run) -> Solution:
+        objective, goal, state, point, move, proof, n_earlier = run
         while point.value > goal.floor and point.theta.size:
             # 1. Take a direction from the present curvature.
             if move is None and state.curvature.method:
@@ -78,19 +103,23 @@ class Solver:
                 last, new_proof = self._try_proof(objective, point, move, state)
                 proof = proof.or_better(new_proof)
                 if goal.is_met(last, proof):
-                    return Solution(last, state.n_iter, True, proof)
+                    return Solution(last, n_earlier + state.n_iter, True, proof)
                 state.record_failed_proof(new_proof.relative_gap(last))
-                if goal.is_hopeless(point):
-                    break
+                if goal.pauses:
+                    self._paused = run._replace(point=point, move=move, proof=proof)
+                    return Solution(point, n_earlier + state.n_iter, False, proof, is_paused=True)
             if decision.step and move:
                 point = self._step(objective, point, move, state, learns=not decision.build)
                 move = None
             if decision.build:
                 point = self._build(objective, point, goal, state, decision.exactly)
                 move = None
-        return self._conclude(objective, point, goal, state, move, proof)
+        return self._conclude(objective, point, goal, state, move, proof).after(n_earlier)
 
-    def _begin(self, objective: Objective, point: Point, goal: Goal) -> SolverState:
+    def _begin(
+        self, objective: Objective, start: Array | Point, goal: Goal, n_earlier: int
+    ) -> _Run:
+        point = objective.point_at(start)
         ending = Ending.PROOF if is_provable(objective) else Ending.ESTIMATE
         if goal.is_rough:
             ending = Ending.ROUGH
@@ -98,7 +127,7 @@ class Solver:
         self._shape = None
         if self._curvature.method and self._directions:
             self._directions.resume(point)
-        return SolverState(
+        state = SolverState(
             ending=ending,
             max_iter=goal.max_iter,
             tol=max(goal.tol, _FINEST_TOL),
@@ -106,6 +135,7 @@ class Solver:
             curvature=self._curvature,
             milestone_value=point.value,
         )
+        return _Run(objective, goal, state, point, None, Proof.trivial(point), n_earlier)
 
     def _propose(
         self, objective: Objective, point: Point, goal: Goal, state: SolverState

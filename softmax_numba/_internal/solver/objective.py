@@ -20,6 +20,8 @@ from .penalty import Penalty
 _FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
 _FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
 _LEAST_REFERENCE_CURVATURE = 1e-2  # as a share of the most that any class has
+_LEAST_TERM_CURVATURE = 1e-8  # the same on any one term, where the penalty is negligible
+_LARGE_UNITS = 1e-13  # a term's ridge, over the rows' weight
 _SOFTMAX_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
 
 
@@ -63,6 +65,7 @@ class Objective:
     # Hessians that are already summed. Each serves again only at an equal theta.
     _reduced: ReducedHessian | None = field(default=None, init=False, repr=False)
     _read_ahead: _WholeHessian | None = field(default=None, init=False, repr=False)
+    _gram: Array | None = field(default=None, init=False, repr=False)
     # By the class that is left out. A small fit would spend a twentieth of its time listing them.
     _all_entries: dict[int, Entries] = field(default_factory=dict, init=False, repr=False)
 
@@ -123,7 +126,7 @@ class Objective:
         if summary.pass_work < least_work or basis.n_columns == 0 or self.reads_hessian_ahead:
             return None
         weakest_penalty = (self.penalty.ridge + self.penalty.lasso)[: basis.n_columns].min()
-        magnitudes = np.append(basis.scale, [summary.lightest, summary.weight])
+        magnitudes = np.append(basis.scale[basis.scale > 0], [summary.lightest, summary.weight])
         is_safe = (
             weakest_penalty > tuning.NEGLIGIBLE * summary.weight
             and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
@@ -134,6 +137,14 @@ class Objective:
 
     def with_penalty(self, penalty: Penalty) -> "Objective":
         return Objective(self.data, self.summary, self.basis, penalty)
+
+    def without_columns(self, columns: Array) -> "Objective":
+        """Return the objective with zeros for these columns' terms, so with no copy of X."""
+        if len(columns) == 0:
+            return self
+        scale = self.basis.scale.copy()
+        scale[columns] = 0
+        return replace(self, basis=self.basis._replace(scale=scale))
 
     def restricted(self, terms: Array) -> Self:
         """Return the objective of these terms alone. They are sorted, and include any intercept."""
@@ -226,17 +237,53 @@ class Objective:
         else:
             reference = latest.reference_class
         self._reduced = latest = None  # or it would take memory beside the new one
-        while True:
+        entries = self._entries_without(reference, is_chosen)
+        matrix, class_curvatures = self.hessian_on(theta, entries)
+        better = self._best_reference(reference, matrix, class_curvatures, is_chosen)
+        if better != reference:
+            reference = better
+            del matrix
             entries = self._entries_without(reference, is_chosen)
-            matrix, class_curvatures = self.hessian_on(theta, entries)
-            least = _LEAST_REFERENCE_CURVATURE * class_curvatures.max()
-            if not class_curvatures[reference] < least:
-                break
-            reference = int(class_curvatures.argmax())
+            matrix, _ = self.hessian_on(theta, entries)
         reduced = ReducedHessian(theta.copy(), entries, reference, matrix)
         if is_chosen is None:
             self._reduced = reduced
         return reduced
+
+    def _best_reference(
+        self, reference: int, matrix: Array, class_curvatures: Array, is_chosen: Array | None
+    ) -> int:
+        """Return the class to leave out, from the Hessian without the present one.
+
+        The other classes can move together against only its curvature and the ridge. If theirs
+        against each other is far more, rounding error hides that. So it is on a column whose huge
+        values all lie in the other classes.
+        """
+        if class_curvatures[reference] < _LEAST_REFERENCE_CURVATURE * class_curvatures.max():
+            return int(class_curvatures.argmax())
+        n_moving = self.shape[1] - 1
+        if n_moving == 1 or not self._has_large_units:
+            return reference
+        n_terms = len(matrix) // n_moving
+        blocks = matrix[:, : len(matrix)].reshape(n_moving, n_terms, n_moving, n_terms)
+        by_term = np.einsum("kjcj->kcj", blocks)
+        of_others = np.einsum("kkj->kj", by_term)
+        curvatures = np.insert(of_others, reference, by_term.sum(axis=(0, 1)), axis=0)
+        curvatures += self.penalty.ridge[slice(None) if is_chosen is None else is_chosen, 0]
+        # Each class's share of the most curvature, on its worst term.
+        most = curvatures.max(axis=0)
+        shares = (curvatures[:, most > 0] / most[most > 0]).min(axis=1, initial=1)
+        is_far_better = shares[reference] < _LEAST_TERM_CURVATURE < shares.max() / 100
+        return int(shares.argmax()) if is_far_better else reference
+
+    @cached_property
+    def _has_large_units(self) -> bool:
+        """Whether a ridge is lost beside the curvature. A far weaker one is a fill value's.
+
+        There no reference helps, since the classes' coefficients could not hold their differences.
+        """
+        shares = self.penalty.ridge / self.summary.weight
+        return bool(((shares > _LARGE_UNITS**2) & (shares < _LARGE_UNITS)).any())
 
     def _entries_without(self, reference: int, is_chosen: Array | None) -> Entries:
         """Return the entries of all terms, or of those chosen, in every class but one."""
@@ -261,6 +308,8 @@ class Objective:
         return blocks
 
     def gram(self) -> Array:
-        """Return the weighted sum of x x^T."""
-        is_mostly_zeros = self.summary.n_stored.sum() < self.summary.n_rows * self.shape[0] / 5
-        return self.data.total(curvature.gram, self.basis, is_mostly_zeros)
+        """Return the weighted sum of x x^T. Do not modify it."""
+        if self._gram is None:
+            is_mostly_zeros = self.summary.n_stored.sum() < self.summary.n_rows * self.shape[0] / 5
+            self._gram = self.data.total(curvature.gram, self.basis, is_mostly_zeros)
+        return self._gram

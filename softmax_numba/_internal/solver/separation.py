@@ -5,6 +5,7 @@ v, no row scores another class above its own, and some row scores its own above 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,11 +17,11 @@ from ..data.rows import Rows
 from ..errors import listing
 from ..types import Array
 from .goal import Goal
-from .margins import AT_ONCE, holds_on_every_row, search_space
+from .margins import AT_ONCE, UndecidedError, holds_on_every_row, search_space
 from .methods import EXACT_HESSIAN, Method
 from .minimise import Solver
 from .objective import Objective, Point
-from .tuning import MAX_FACTOR_SIZE
+from .tuning import CRAWL, MAX_FACTOR_SIZE
 
 _RULED_OUT = -100.0  # an offset that leaves a class no probability, and so no curvature
 _BATCH_VALUES = 1 << 17
@@ -48,6 +49,13 @@ class Separation(NamedTuple):
         return f"{who} by {listing(moving)}, so no maximum-likelihood estimate exists."
 
 
+class Finding(NamedTuple):
+    """What the test for separation found. With neither field, the classes overlap."""
+
+    separation: Separation | None = None
+    doubt: str = ""  # why the question stays open, if it does
+
+
 def floor_of(objective: Objective) -> float:
     """Return a loss so low that every row is classified rightly: complete separation."""
     head_start = 0.0
@@ -61,40 +69,44 @@ def _widest_offset(rows: Rows) -> float:
     return np.ptp(rows.offset, axis=1).max(initial=0)
 
 
-def find_separation(objective: Objective, point: Point) -> Separation | None:
+def find_separation(objective: Objective, point: Point) -> Finding:
     """Examine the end of an unpenalised fit. The cheapest tests come first."""
     if objective.basis.n_columns == 0:
-        return None
+        return Finding()
     if found := find_separating_columns(objective):
-        return found
+        return Finding(found)
     if point.value < floor_of(objective) and holds_on_every_row(objective, point.theta):
-        return Separation(point.theta, is_complete=True)
+        return Finding(Separation(point.theta, is_complete=True))
     if point.theta.size > MAX_FACTOR_SIZE:
         return _among_flattest_columns(objective, point.theta)
-    direction = _among_all_directions(objective, point)
-    return None if direction is None else Separation(direction)
+    try:
+        direction = _among_all_directions(objective, point)
+    except UndecidedError as error:
+        return Finding(doubt=str(error))
+    return Finding(None if direction is None else Separation(direction))
 
 
-def find_separation_by(objective: Objective, terms: Array) -> Separation | None:
+def find_separation_by(objective: Objective, terms: Array) -> Finding:
     """Find whether these terms alone, which include any intercept, separate the classes."""
     part = objective.restricted(terms)
-    found = find_separation(part, _near_optimum(part, part.start(), 1e-8))
-    if found is None:
-        return None
+    finding = find_separation(part, _near_optimum(part, part.start(), 1e-8))
+    if finding.separation is None:
+        return finding
     direction = np.zeros(objective.shape)
-    direction[terms] = found.direction
-    return found._replace(direction=direction)
+    direction[terms] = finding.separation.direction
+    return Finding(finding.separation._replace(direction=direction))
 
 
 def find_separating_columns(objective: Objective) -> Separation | None:
     """Find, with no fit, columns with a value that no class straddles: a level lacking a class."""
     basis = objective.basis
     highs, negated_lows = objective.data.total(_extremes, combine=_larger)
+    is_constant = (objective.summary.spread == 0) & basis.has_intercept  # but for rounding error
     for sign, high, low in (1, highs, -negated_lows), (-1, negated_lows, -highs):
         cut = high.min(axis=0) * basis.has_intercept
         is_below = high <= cut  # (classes, columns)
         is_unstraddled = (is_below | (low >= cut)).all(axis=0)
-        is_below &= is_unstraddled & ~is_below.all(axis=0)
+        is_below &= is_unstraddled & ~is_below.all(axis=0) & ~is_constant
         if is_below.any():  # the other sign would name the other level of a pair too
             direction = np.zeros(objective.shape)
             direction[: len(cut)] = -sign * is_below.T
@@ -128,7 +140,7 @@ def _extremes(rows: Rows) -> Array:
     return extremes
 
 
-def _among_flattest_columns(objective: Objective, theta: Array) -> Separation | None:
+def _among_flattest_columns(objective: Objective, theta: Array) -> Finding:
     """Of a model too large to examine whole, try the columns that have lost most curvature."""
     d = objective.basis.n_columns
     K = theta.shape[1]
@@ -137,7 +149,7 @@ def _among_flattest_columns(objective: Objective, theta: Array) -> Separation | 
     share_left = np.where(at_zero > 0, now / np.maximum(at_zero, 1e-300), np.inf).min(axis=1)
     flattest = np.argsort(share_left)[: 1 + AT_ONCE // K]
     terms = np.append(np.sort(flattest), np.arange(d, len(theta)))
-    return find_separation_by(objective, terms) if len(terms) * K <= MAX_FACTOR_SIZE else None
+    return find_separation_by(objective, terms) if len(terms) * K <= MAX_FACTOR_SIZE else Finding()
 
 
 def _among_all_directions(objective: Objective, point: Point) -> Array | None:
@@ -173,11 +185,11 @@ def _among_all_directions(objective: Objective, point: Point) -> Array | None:
     likely = _flat_directions(replace(objective, data=ties), whiten, noise)
     heading = ((point.theta[:, 1:] - point.theta[:, :1]).T @ gram @ whiten).ravel()
     to_unit_scores = whiten * math.sqrt(objective.summary.weight)
-    for space in likely, possible:
-        direction = search_space(objective, to_unit_scores, heading, space)
+    with suppress(UndecidedError):  # the larger space holds this one
+        direction = search_space(objective, to_unit_scores, heading, likely)
         if direction is not None:
             return direction
-    return None
+    return search_space(objective, to_unit_scores, heading, possible)
 
 
 def _flatness(objective: Objective, point: Point, whiten: Array, noise: float) -> float | None:
@@ -203,7 +215,7 @@ def _flatness(objective: Objective, point: Point, whiten: Array, noise: float) -
 def _near_optimum(
     objective: Objective, theta: Array, tol: float, method: Method | None = None
 ) -> Point:
-    goal = Goal(tol, 1000, floor_of(objective), is_hopeless=lambda _: True, method=method)
+    goal = Goal(tol, 3 * CRAWL if method else 1000, floor_of(objective), pauses=True, method=method)
     return Solver().minimise(objective, theta, goal).point
 
 

@@ -1,8 +1,8 @@
-"""A last resort for a ridge on nearly dependent columns, or for no penalty.
+"""A fallback for a ridge on nearly dependent columns, or for no penalty.
 
 Their Hessian squares what float64 can barely hold. So the terms are replaced by orthogonal mixtures
 of them, over which the ridge is still diagonal. That is the same problem, up to rounding error in
-X, so its proof carries over.
+X, so its proof carries over. Columns that are dependent outright have been left out already.
 """
 
 from dataclasses import replace
@@ -16,39 +16,43 @@ from .goal import Goal, Solution
 from .minimise import Report, Solver
 from .objective import Objective
 from .penalty import Penalty
-from .proof import rounding_allowance
-
-_NULL = 4e-15  # a singular value that rounding error alone can make, relative to the largest
+from .proof import EPSILON, rounding_allowance
 
 
-def minimise_whitened(objective: Objective, report: Report, goal: Goal) -> Solution:
+def minimise_whitened(objective: Objective, start: Array, goal: Goal, report: Report) -> Solution:
     rows = objective.data
     assert isinstance(rows, Rows)
     basis = objective.basis
     d = basis.n_columns
     terms = basis.terms(rows.X)[:, :d]
-    uncentred_lengths = np.sqrt(np.einsum("i,ij,ij->j", rows.weights, terms, terms))
     mean = np.average(terms, 0, rows.weights) if basis.has_intercept else np.zeros(d)
     terms -= mean
 
     # 1. Mix the terms so that they and their ridge are orthonormal, and the ridge is diagonal.
     ridge_roots = np.sqrt(objective.penalty.ridge[:d])
     stacked = np.vstack([terms * np.sqrt(rows.weights)[:, None], np.diagflat(ridge_roots)])
-    mixing = _orthonormal_mixing(stacked, uncentred_lengths)
+    mixing = _orthonormal_mixing(stacked)
     _, mixed_ridge_roots, rotation = np.linalg.svd(ridge_roots * mixing)
     mixed_ridge_roots[np.count_nonzero(ridge_roots) :] = 0  # these are only rounding error
     mixing = mixing @ rotation.T
 
-    # 2. Solve that problem.
+    # 2. Set up that problem.
     mixed_rows = replace(rows, X=terms @ mixing)
     summary = summarise(mixed_rows, objective.shape[1])
     mixed = Objective.unpenalised(mixed_rows, summary, basis.has_intercept)
     ridge = np.zeros((mixed.shape[0], 1))
     ridge[: len(rotation), 0] = (mixed_ridge_roots * mixed.basis.scale) ** 2
     mixed = mixed.with_penalty(Penalty.of(ridge))
-    found = Solver(report).minimise(mixed, mixed.start(), goal)
 
-    # 3. Take its answer and its bound back.
+    # 3. Solve it, from the mixture that has the start's scores unless the usual start is lower.
+    coefficients = (stacked @ mixing).T @ (stacked @ start[:d])
+    intercepts = start[d:].sum(axis=0) + mean @ start[:d]
+    warm = mixed.basis.from_user_units(np.vstack([coefficients, intercepts]))
+    with np.errstate(all="ignore"):
+        first = min(mixed.evaluate(mixed.start()), mixed.evaluate(warm), key=lambda at: at.value)
+    found = Solver(report).minimise(mixed, first, goal)
+
+    # 4. Take its answer and its bound back.
     mixed_theta = mixed.to_user_units(found.point.theta)
     theta = np.empty(objective.shape)
     theta[:d] = mixing @ mixed_theta[:-1]
@@ -61,16 +65,11 @@ def minimise_whitened(objective: Objective, report: Report, goal: Goal) -> Solut
     return Solution(point, found.n_iter, goal.is_met(point, proof), proof, found.has_failed)
 
 
-def _orthonormal_mixing(columns: Array, uncentred_lengths: Array) -> Array:
-    """Return M such that columns @ M is orthonormal, leaving out what is only rounding error."""
+def _orthonormal_mixing(columns: Array) -> Array:
+    """Return M such that columns @ M is orthonormal. A column of zeros takes no part."""
     lengths = np.linalg.norm(columns, axis=0)
-    # A free term that is constant is the intercept over again, or is zero. What centring leaves of
-    # it must not be scaled up: it takes no part, and so gets zero.
-    varies = lengths > _NULL * uncentred_lengths
-    if not varies.any():
-        return np.zeros((len(lengths), 0))
-    _, sizes, axes = np.linalg.svd(np.linalg.qr(columns[:, varies] / lengths[varies], "r"))
-    is_kept = sizes > _NULL * sizes[0]
-    mixing = np.zeros((len(lengths), np.count_nonzero(is_kept)))
-    mixing[varies] = axes[is_kept].T / sizes[is_kept] / lengths[varies, None]
+    used = np.flatnonzero(lengths)
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(columns[:, used] / lengths[used], "r"))
+    mixing = np.zeros((len(lengths), len(used)))
+    mixing[used] = axes.T / np.maximum(sizes, EPSILON) / lengths[used, None]
     return mixing

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..types import Array
 from . import tuning
+from .fallbacks import minimise_lasso
 from .goal import Goal, Solution
 from .minimise import Solver
 from .objective import Objective, Point
 from .penalty import Penalty
 from .proof import Proof
-from .remedies import minimise_with_remedies
 from .screening import Screening
 
 
@@ -34,8 +34,8 @@ class WorkingSet:
         # The strength at which `_latest` is about optimal.
         self._strength = float(self._critical_penalties.max())
 
-    def fit_on_few_terms(self, strength: float, goal: Goal) -> Solution:
-        """Return the solution, on `terms`.
+    def fit_at(self, strength: float, goal: Goal) -> Solution:
+        """Return the solution, on the set's terms.
 
         A much weaker penalty is approached by rough fits at stronger ones, which keep the nonzero
         entries few: continuation (Hale, Yin and Zhang, 2008).
@@ -58,9 +58,9 @@ class WorkingSet:
             if is_far:
                 is_far = level > strength or lacks_terms
             elif not lacks_terms:
-                return solution._replace(n_iter=n_iter)
+                return solution._replace(n_iter=n_iter, terms=self.terms)
             elif n_iter >= goal.max_iter or solution.point.value <= goal.floor:
-                return solution._replace(n_iter=n_iter, converged=False, proof=None)
+                return Solution(solution.point, n_iter, converged=False, terms=self.terms)
 
     @property
     def _has_every_term(self) -> bool:
@@ -68,7 +68,7 @@ class WorkingSet:
 
     def _fit_and_screen(self, strength: float, goal: Goal) -> Solution:
         inner = self._inner_loss.with_penalty(self._inner_unit.scaled(strength))
-        solution = minimise_with_remedies(self._solver, inner, self._latest, goal)
+        solution = minimise_lasso(self._solver, inner, self._latest, goal)
         self._latest = solution.point
         self._strength = strength
         if not self._has_every_term:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import minimise, remedies, tuning
+from softmax_numba._internal.solver import fallbacks, minimise, tuning
 from softmax_numba._internal.solver.active_set import ActiveSet
 from softmax_numba._internal.solver.lbfgs import LBFGS
 from softmax_numba._internal.solver.proximal import ProximalLBFGS
@@ -25,7 +25,7 @@ def test_whitening_gives_a_constant_column_zero(place, value):
     X, y = make_data(300, 4, 3)
     X[:, 3] = X[:, 0] + 1e-8 * X[:, 3]
     weights = 1 + np.arange(300) % 3
-    with spying(remedies, "minimise_whitened") as whitened:
+    with spying(fallbacks, "minimise_whitened") as whitened:
         model = sn.fit(np.insert(X, place, value, axis=1), y, penalty=0, sample_weight=weights)
     assert whitened.called
     assert_array_equal(model.coef[:, place], 0)

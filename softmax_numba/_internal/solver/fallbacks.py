@@ -1,0 +1,98 @@
+"""What follows, in order, when the solver's loop fails to prove an optimum."""
+
+import math
+
+import numpy as np
+
+from ..data.rows import Rows
+from ..types import Array
+from . import tuning
+from .goal import Goal, Solution
+from .minimise import Solver
+from .objective import Objective, Point
+from .square_root import SQUARE_ROOT
+from .whitened import minimise_whitened
+
+_ILL_CONDITIONED = 1e-11  # the Gram matrix's least eigenvalue, over its largest
+
+
+def minimise_ridge(
+    solver: Solver, objective: Objective, start: Array | Point, goal: Goal
+) -> Solution:
+    first = solver.minimise(objective, start, goal._replace(pauses=True))
+    return first if goal.pauses else finish_ridge(solver, objective, first, goal)
+
+
+def finish_ridge(solver: Solver, objective: Objective, first: Solution, goal: Goal) -> Solution:
+    """Go on from the solver's first try at a proof, with a ridge or with no penalty."""
+    # 1. Trust a proof, unless columns are free: the slope along a near dependence of theirs can
+    # hide in its rounding error.
+    is_sure = first.converged and not objective.has_free_columns
+    if is_sure or goal.is_over(first):
+        return first
+
+    # 2. If the columns are not to blame, more steps are all that can help.
+    if not (_can_factorise(objective, tuning.MAX_FACTOR_SIZE) and _is_ill_conditioned(objective)):
+        return solver.resume() if first.is_paused else first
+
+    # 3. Solve on orthogonal mixtures of the columns, with up to half of the steps that are left.
+    half = goal._replace(max_iter=math.ceil((goal.max_iter - first.n_iter) / 2))
+    whitened = minimise_whitened(objective, first.point.theta, half, solver.report)
+    if whitened.converged:
+        return whitened.after(first.n_iter)
+
+    # 4. Mixing spreads a huge cell over every column, so the plain terms may yet do better.
+    plain = first.after(whitened.n_iter)
+    if first.is_paused and whitened.gap > tuning.ROUGH_TOL:
+        plain = solver.resume(n_spent=whitened.n_iter)
+    is_refuted = whitened.point.value < (1 - plain.gap) * plain.point.value
+    if is_refuted or (whitened.gap, whitened.point.value) < (plain.gap, plain.point.value):
+        return whitened._replace(n_iter=plain.n_iter)
+    return plain
+
+
+def minimise_lasso(
+    solver: Solver, objective: Objective, start: Array | Point, goal: Goal
+) -> Solution:
+    has_fallback = not (objective.penalty.grouped or goal.is_rough or goal.pauses)
+    if not (has_fallback and _can_factorise(objective, tuning.SMALL_MODEL // 2)):
+        return solver.minimise(objective, start, goal)
+
+    # 1. Take as many steps as well-conditioned columns ever need.
+    brief = goal._replace(max_iter=min(goal.max_iter, 3 * tuning.CRAWL))
+    solution = solver.minimise(objective, start, brief)
+    if solution.converged or goal.is_over(solution):
+        return solution
+    was_cut_short = brief.is_over(solution)
+
+    # 2. If the columns are to blame, step with the square root of the Hessian.
+    if _is_ill_conditioned(objective):
+        n_steps = min(goal.max_iter - solution.n_iter, tuning.CRAWL)
+        careful = goal._replace(max_iter=n_steps, method=SQUARE_ROOT)
+        second = Solver(solver.report).minimise(objective, solution.point.theta, careful)
+        solution = second.after(solution.n_iter)
+
+    # 3. Take the rest of the steps.
+    if was_cut_short and not (solution.converged or goal.is_over(solution)):
+        third = solver.minimise(objective, solution.point.theta, goal.after(solution.n_iter))
+        solution = third.after(solution.n_iter)
+    return solution
+
+
+def _can_factorise(objective: Objective, most_parameters: int) -> bool:
+    """Return whether the rows are at hand, and few enough to factorise as a dense matrix."""
+    return (
+        isinstance(objective.data, Rows)
+        and objective.basis.n_columns > 0
+        and math.prod(objective.shape) <= most_parameters
+        and objective.summary.n_rows * objective.shape[0] <= tuning.DENSE_VALUES
+    )
+
+
+def _is_ill_conditioned(objective: Objective) -> bool:
+    """Return whether a Hessian would lose too many digits. A term of zeros costs it none."""
+    gram = objective.gram()
+    used = np.flatnonzero(gram.diagonal())
+    penalised = gram + np.diagflat(objective.penalty.ridge)
+    sizes = np.linalg.eigvalsh(penalised[np.ix_(used, used)])
+    return len(used) > 0 and bool(sizes[0] < _ILL_CONDITIONED * sizes[-1])
