@@ -143,6 +143,13 @@ def test_float32_rows_get_the_mean_that_the_fit_was_given():
     assert_array_equal(model.predict_proba(times), model.predict_proba(times.astype(float)))
 
 
+def test_float32_rows_are_filled_in_float32():
+    array, y = make_data(20_000, 200)
+    array = array.astype(np.float32)
+    array[::9, 3] = np.nan
+    assert peak_bytes(lambda: sn.fit(array, y, missing="impute", n_threads=1)) < 1.8 * array.nbytes
+
+
 @pytest.mark.parametrize("n_gaps", [0, 5])
 def test_wide_sparse_data_costs_one_mean_a_column(n_gaps):
     width = 500_000
