@@ -10,6 +10,7 @@ from .verdict import COMPILED, FAULTS, GENERAL, ROUTES, examine_both_ways
 
 TIME_LIMIT = 2  # seconds, for a problem of up to 500 x 60
 WARNING_SHARE = 1e-3  # of ordinary problems
+FITS_FOR_BOTH_ROUTES = 40  # fewer may miss one by chance
 
 
 def is_slow(problem, verdict):
@@ -63,7 +64,7 @@ def report(tallies):
     print_row("unsure", "where the judge did not settle, and may have missed a fault")
     print_row("fitting", "seconds of fitting")
     for route in GENERAL, COMPILED:
-        if not tallies[route]["fits"]:
+        if total["fits"] >= FITS_FOR_BOTH_ROUTES and not tallies[route]["fits"]:
             print(f"MISSED: no fit took the {route}")
             is_met = False
     return is_met

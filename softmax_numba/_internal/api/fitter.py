@@ -68,7 +68,7 @@ class Fitter:
                 outcome = solver.fit_at(strength, self._goal)
                 outcome = scaled.as_returned(outcome, strength, left_out, self._goal)
                 self._span = solver.span
-                self._warn_if_short(outcome, left_out.blurred)
+                self._warn_if_short(outcome, strength, left_out.blurred)
                 self._progress.finished_fit()
                 yield Model(scaled.state_of(outcome))
 
@@ -76,7 +76,7 @@ class Fitter:
     def _goal(self) -> Goal:
         return Goal(self._options.tol, self._options.max_iter)
 
-    def _warn_if_short(self, outcome: Outcome, blurred: Array) -> None:
+    def _warn_if_short(self, outcome: Outcome, strength: float, blurred: Array) -> None:
         """The advice must suit every caller: `fit`, a fold, and scikit-learn's estimators."""
         if len(blurred):
             names = np.array(self._feature_names, object)
@@ -92,7 +92,7 @@ class Fitter:
         elif outcome.n_iter >= self._options.max_iter and self._is_nearly_separated(outcome):
             advice = "The classes are nearly separated, which makes steps slow. "
             advice += "Use a stronger penalty"
-            if not self._options.standardize:
+            if strength > 0 and not self._options.standardize:
                 scaling = "standardize=True" if self.offers_standardize else "a StandardScaler"
                 advice += f", or {scaling}: large units weaken the penalty"
             outcome.warn_if_short(f"{advice}.")

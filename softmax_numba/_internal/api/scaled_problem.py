@@ -143,7 +143,7 @@ class ScaledProblem:
         # The intercepts will be rounded, so evaluate the model that they will then make.
         basis = self.loss.basis
         returned = self._in_user_units(theta, basis, self.unit.is_free)
-        exact = np.frompyfunc(Fraction, 1, 1)
+        exact = np.vectorize(Fraction, [object])
         rounded = self._whole_basis.from_user_units(returned)
         intercepts = exact(returned[-1]) + exact(basis.shift) @ exact(returned[:-1])
         rounded[-1] = intercepts - intercepts.mean()

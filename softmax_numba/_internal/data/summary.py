@@ -74,7 +74,7 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
         sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
         origin_to_mean = sums / (running_weight[-1] or 1.0)
         spread = squares - sums * origin_to_mean
-        for j in np.flatnonzero(spread < _CANCELLED * squares):
+        for j in np.flatnonzero(spread < _CANCELLED * squares).tolist():
             spread[j] = _spread_of_column(rows, j)
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
         is_typical = (np.abs(origin_to_mean) <= reach) & (reach < np.inf)
