@@ -13,7 +13,7 @@ from scipy.special import softmax
 import softmax_numba as sn
 from softmax_numba._internal.data.rows import Rows
 from softmax_numba._internal.plain import small_path
-from softmax_numba._internal.solver.state import SolverState
+from softmax_numba._internal.solver.policy import SolverState
 
 from ..helpers import ROOT, make_data, make_factor_table, near_duplicates
 from .steering import spying

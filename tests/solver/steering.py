@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest import mock
 
-from softmax_numba._internal.solver import decide, minimise, tuning
+from softmax_numba._internal.solver import minimise, policy, tuning
 
 
 def general_solver():
@@ -17,7 +17,7 @@ def only_method(name):
 
     That stays in the table as the last resort of a stalled fit.
     """
-    usual = decide.choose
+    usual = policy.choose
 
     def choose(state, prices, exactly=False):
         named = [method for method in prices.costs if method.name == name and not exactly]
@@ -25,7 +25,7 @@ def only_method(name):
 
     with (
         general_solver(),
-        mock.patch.object(decide, "choose", choose),
+        mock.patch.object(policy, "choose", choose),
         mock.patch.object(minimise, "choose", choose),
     ):
         yield

@@ -8,14 +8,19 @@ import pytest
 
 import softmax_numba as sn
 from softmax_numba._internal.solver import methods, tuning
-from softmax_numba._internal.solver.decide import choose, decide
 from softmax_numba._internal.solver.directions import Directions
 from softmax_numba._internal.solver.methods import Prices
-from softmax_numba._internal.solver.state import CurvatureRecord, Ending, SolverState
+from softmax_numba._internal.solver.policy import (
+    CurvatureRecord,
+    Ending,
+    SolverState,
+    choose,
+    decide,
+)
 
 from ..helpers import make_data, optimum
 
-NAMED = {method.name: method for method in methods.METHODS}
+NAMED = {method.name: method for method in methods.RIDGE_METHODS}
 EXACT = NAMED["exact Hessian"]
 BLOCKS = NAMED["class blocks"]
 DIAGONAL = NAMED["diagonal"]
@@ -102,10 +107,10 @@ def test_a_new_method_needs_only_a_row_in_the_table(caplog):
         def learn(self, before, after, length):
             self.rate *= length
 
-    row = methods.Method("steepest descent", Steepest, lambda shape: shape.is_smooth, lambda _: 0)
+    row = methods.Method("steepest descent", Steepest, lambda _: True, lambda _: 0)
     X, y = make_data()
     with (
-        mock.patch.object(methods, "METHODS", (row, *methods.METHODS)),
+        mock.patch.object(methods, "RIDGE_METHODS", (row, *methods.RIDGE_METHODS)),
         caplog.at_level("DEBUG", "softmax_numba"),
     ):
         model = sn.fit(X, y)

@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import OptimizeResult
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import margins, separation
+from softmax_numba._internal.solver import separation
 
 from ..separated import forbid, separated_by_a_difference, sites
 
@@ -45,9 +45,9 @@ def test_a_threshold_is_named_without_a_fit_unless_the_last_row_breaks_it(sign, 
 @pytest.fixture
 def without_heading(monkeypatch):
     """Ordinary data seldom needs the linear programme."""
-    search = separation.search_space
+    search = separation._search_space
     monkeypatch.setattr(
-        separation, "search_space", lambda o, w, heading, s: search(o, w, 0 * heading, s)
+        separation, "_search_space", lambda o, w, heading, s: search(o, w, 0 * heading, s)
     )
 
 
@@ -72,7 +72,7 @@ def test_a_failed_linear_programme_leaves_the_fit_unconverged(status, without_he
 
 @pytest.mark.parametrize("limit", ["_MOST_ROUNDS", "_MOST_SIMPLEX_WORK"])
 def test_the_search_ends_at_its_limits(limit, without_heading, monkeypatch):
-    monkeypatch.setattr(margins, limit, 1)
+    monkeypatch.setattr(separation, limit, 1)
     with pytest.warns(sn.ConvergenceWarning, match="limit of work"):
         assert not sn.fit(separated_by_a_difference(), "y", penalty=0).converged
 

@@ -20,8 +20,8 @@ from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
 from softmax_numba._internal.solver.proximal import ProximalLBFGS
 from softmax_numba._internal.solver.row_span import RowSpan
-from softmax_numba._internal.solver.screening import Screening
 from softmax_numba._internal.solver.support import Support
+from softmax_numba._internal.solver.working_set import Screening
 
 from ..helpers import make_data, objective, optimum
 from .steering import general_solver, only_method, spying

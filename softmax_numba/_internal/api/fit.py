@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 from ...model import Model
 from ..inputs.arguments import number
 from ..inputs.options import Options, PenaltyFactor
@@ -90,7 +92,8 @@ def fit(
     given = Given.among(locals())
     penalty = number("penalty", penalty)
     with Progress(progress) as bar, using_threads(options.n_threads):
-        return fitter_for(Training(given), options, bar).model_at(penalty, init)
+        fitter = fitter_for(Training(given), options, bar)
+        return next(fitter.path(np.array([penalty]), init))
 
 
 def fitter_for(training: Training, options: Options, progress: Progress) -> Fitter:

@@ -40,9 +40,6 @@ class Fitter:
         self.quiet_gap = 0.0  # a fit that misses `tol` gives no warning if it is proven this near
         self.offers_standardize = True  # whether the caller has that argument, for advice
 
-    def model_at(self, penalty: float, init: Model | None = None) -> Model:
-        return next(self.path(np.array([penalty]), init))
-
     def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
         """Yield a model for each penalty, each started from those before it."""
         scaled = self._scaled

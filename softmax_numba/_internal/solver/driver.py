@@ -9,7 +9,7 @@ from ..errors import ConvergenceWarning, warn
 from ..lazy import cached_property
 from ..types import Array
 from . import tuning
-from .fallbacks import finish_ridge, minimise_lasso, minimise_ridge
+from .fallbacks import finish_ridge, minimise_lasso
 from .goal import Goal, Solution
 from .minimise import Report, Solver
 from .objective import Objective, Point
@@ -165,7 +165,8 @@ class RidgePath:
             self._is_warm = False
             allowed = min(goal.max_iter, max(self._passes_before_span, 1))
             limited = goal._replace(max_iter=int(allowed))
-            solution = minimise_ridge(self._solver, objective, self._latest, limited)
+            first = self._solver.minimise(objective, self._latest, limited._replace(pauses=True))
+            solution = finish_ridge(self._solver, objective, first, limited)
             self._latest = solution.point
             n_iter = solution.n_iter
             self._passes_before_span -= n_iter

@@ -1,4 +1,4 @@
-"""The general solver's one loop. `decide` says what each turn does, and this does it."""
+"""The general solver's one loop. `policy.py` says what each turn does, and this does it."""
 
 import logging
 import math
@@ -9,15 +9,14 @@ import numpy as np
 
 from ..types import Array
 from . import tuning
-from .decide import Decision, choose, decide
 from .directions import BuildContext, Directions
 from .goal import Goal, Solution
 from .line_search import Move, line_search, rounding_error
 from .methods import Method, Prices, Shape, price
 from .objective import Objective, Point
+from .policy import CurvatureRecord, Decision, Ending, SolverState, choose, decide
 from .predictor import Predictor
 from .proof import Proof, forecast, is_provable, prove, prove_along, weak_terms
-from .state import CurvatureRecord, Ending, SolverState
 from .support import Support
 
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration

@@ -13,7 +13,7 @@ from ..machine.threads import interruptibly
 from ..types import Array
 from .curvature import moving_together
 from .directions import BuildContext, Directions
-from .methods import EXACT_HESSIAN
+from .methods import ACTIVE_SET
 from .objective import Objective, Point
 
 _RISE = 1e-26  # of the diagonal; rounding error would make exactly dependent entries' R singular
@@ -36,8 +36,8 @@ class SquareRootNewton(Directions):
         return self._step if is_fresh else None
 
 
-# It stands in for the exact Hessian when `remedies.py` asks, and is never chosen by its cost.
-SQUARE_ROOT = replace(EXACT_HESSIAN, name="square root of the Hessian", build=SquareRootNewton)
+# It stands in for the exact Hessian when `fallbacks.py` asks, and is never chosen by its cost.
+SQUARE_ROOT = replace(ACTIVE_SET, name="square root of the Hessian", build=SquareRootNewton)
 
 
 def _square_root(context: BuildContext) -> Array:

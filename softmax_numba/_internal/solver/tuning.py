@@ -1,5 +1,7 @@
 """The numbers that trade one cost against another. None of them can make a proof wrong.
 
+The policy and the fallbacks name a few more of their own, and `methods.py` has each method's work.
+
 Work is counted in multiply-adds of a dense product, from shapes and never from a clock, so that a
 fit is reproducible. The estimated gap is half the Newton decrement, over the objective.
 """
