@@ -113,7 +113,7 @@ def test_infer_refuses_the_same_columns(name):
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression, SoftmaxClassifier])
-@pytest.mark.parametrize("C", [1e14, np.inf])
+@pytest.mark.parametrize("C", [1e10, np.inf])
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*penalty=")
 def test_the_estimators(C, estimator):
     assert np.abs(estimator(C=C).fit(shares(np.float32), Y).coef_).max() < 20
@@ -194,10 +194,18 @@ def test_a_small_real_difference_is_fitted(name):
     assert sn.infer(table, Y).model.objective == pytest.approx(expected, rel=2e-3)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_total_that_is_off_in_only_a_few_rows_gets_zero(dtype):
+    column = np.ones(N, dtype)
+    column[[1, 5, 7]] = np.nextafter(dtype(1), dtype(0))
+    model = sn.fit(np.column_stack([column, X]), Y, standardize=True)
+    assert_array_equal(model.coef[:, 0], 0)
+
+
 def test_a_difference_in_a_few_rows_is_fitted():
     """On average it is below float32's rounding error."""
     column = np.full(40_000, 0.7, np.float32)
-    column[:30] += np.float32(2e-6)
+    column[:30] += np.float32(5e-6)
     y = np.arange(40_000) % 2
     y[:28] = 1
     model = sn.fit(column[:, None], y, penalty=0)

@@ -177,9 +177,10 @@ class ScaledProblem:
         shared = left_out.select(left_out.is_exact & is_free)
         summary = self.loss.summary
         squares = summary.spread / summary.weight + (0 if basis.has_intercept else summary.mean**2)
-        sizes = np.sqrt(squares)[:, None] * basis.scale[:, None]
-        d = basis.n_columns
-        amounts = np.linalg.lstsq(sizes * shared.combinations[:d], sizes * theta[:d], None)[0]
+        columns = np.flatnonzero(shared.combinations[: basis.n_columns].any(axis=1))
+        sizes = (np.sqrt(squares) * basis.scale)[columns, None]
+        directions = sizes * shared.combinations[columns]
+        amounts = np.linalg.lstsq(directions, sizes * theta[columns], None)[0]
         score_changes = np.maximum(shared.sizes, EPSILON) @ np.abs(amounts)
         return theta - shared.combinations @ amounts if score_changes.max() < _UNSEEN else theta
 

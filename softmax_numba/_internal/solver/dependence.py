@@ -18,18 +18,19 @@ from ..data.basis import Basis
 from ..data.batches import batches
 from ..data.rows import Data, Rows
 from ..data.summary import Summary
-from ..types import Array
+from ..types import Array, Matrix
 from . import tuning
 from .objective import Objective
 from .penalty import Penalty
 
 # The relative error of a column, in each precision.
 _FLOAT64 = 2e-14  # it may have been computed from others, or written as text with 15 digits
-_FLOAT32 = 2.0**-23  # it may have been computed in float32, but has too few digits to spare more
+_FLOAT32 = 2.0**-22  # it may have been computed in float32, but has too few digits to spare more
 _FLOAT16 = 2.0**-11  # it was only stored so
 _WORST_ROW = 8  # times its rounding error, that a dependence may be in one row
 _EXACT = 1e-12  # of a term's size
 _HELD = 100  # a penalty with this many times a dependence's curvature keeps it from being fitted
+_STRAY = 10  # a term's coefficient that would swamp those of real signal
 
 _RESOLVED = 1e-3  # a Gram matrix measures a residual well, down to this share of its column
 _MOST_ROUNDS = 4  # each resolves a thousand times finer, or far more
@@ -89,8 +90,10 @@ def dependences_beyond(penalty: Penalty, loss: Objective) -> Dependences:
     holds = _holds(penalty, summary)[: basis.n_columns]
     magnitudes = _magnitudes(loss)
     # Any penalty that is not negligible holds float16's error, in a column that is near zero.
-    is_suspect = holds <= _HELD * (_FLOAT32 * magnitudes) ** 2 + tuning.NEGLIGIBLE
-    if not is_suspect.any():
+    limits = _hold_needed(_FLOAT32 * magnitudes, penalty, summary) + tuning.NEGLIGIBLE
+    is_suspect = holds <= limits
+    # Constants are settled, so a dependence needs two columns that are too weak for its error.
+    if np.count_nonzero(holds <= limits.max(where=is_suspect, initial=-1)) < 2:
         return Dependences.none(basis.n_terms)
 
     varies = summary.spread > 0 if basis.has_intercept else magnitudes > 0
@@ -98,7 +101,7 @@ def dependences_beyond(penalty: Penalty, loss: Objective) -> Dependences:
     if not 0 < len(suspects) <= tuning.MAX_FACTOR_SIZE:
         return Dependences.none(basis.n_terms)
     precisions, _ = _read_digits(loss.data, suspects)
-    needed = _HELD * (precisions * magnitudes[suspects]) ** 2
+    needed = _hold_needed(precisions * magnitudes[suspects], penalty, summary)
     is_loose = holds[suspects] <= needed
     if not is_loose.any():
         return Dependences.none(basis.n_terms)
@@ -120,7 +123,18 @@ def dependences_beyond(penalty: Penalty, loss: Objective) -> Dependences:
 def is_unheld(dependences: Dependences, penalty: Penalty, summary: Summary) -> Array:
     """Return, for each dependence, whether its rounding error would be fitted under a penalty."""
     holds = _holds(penalty, summary) @ dependences.combinations**2
-    return holds <= _HELD * dependences.sizes**2
+    sizes = dependences.sizes
+    # Exact dependence is left to any ridge that the solver can see, which shares out coefficients.
+    needed = np.where(dependences.is_exact, _HELD * sizes**2, _hold_needed(sizes, penalty, summary))
+    return holds <= needed
+
+
+def _hold_needed(sizes: Array, penalty: Penalty, summary: Summary) -> Array:
+    """Return the least of `_holds` that keeps noise of these sizes from being fitted."""
+    needed = _HELD * sizes**2
+    if penalty.is_smooth:  # a ridge only shrinks its coefficient, to size / (hold * sqrt(rows))
+        needed += sizes / (_STRAY * math.sqrt(summary.n_rows))
+    return needed
 
 
 def _holds(penalty: Penalty, summary: Summary) -> Array:
@@ -280,9 +294,20 @@ def _sample(rows: Rows, columns: Array) -> Array:
     """Return some columns of rows that are evenly spread among those with any weight."""
     weighted = np.flatnonzero(rows.weights)
     chosen = weighted[:: len(weighted) // _SAMPLE_ROWS + 1]
-    if isinstance(rows.X, np.ndarray):
-        return rows.X[np.ix_(chosen, columns)].astype(float)
-    return rows.X[chosen][:, columns].toarray().astype(float)
+    sample = _cells(rows.X, chosen, columns)
+    # A column that seldom varies shows its digits only where it does.
+    is_flat = (sample == sample[:1]).all(axis=0) & sample.any(axis=0)
+    for j in np.flatnonzero(is_flat):
+        values = _cells(rows.X, weighted, columns[[j]])
+        sample[0, j] = values.min()
+        sample[-1, j] = values.max()
+    return sample
+
+
+def _cells(X: Matrix, rows: Array, columns: Array) -> Array:
+    if isinstance(X, np.ndarray):
+        return X[np.ix_(rows, columns)].astype(float)
+    return X[:, columns][rows].toarray().astype(float)
 
 
 def _thinned(left: Array, right: Array) -> Array:
@@ -319,5 +344,5 @@ def _precisions(magnitudes: Array) -> Array:
     is_large = np.count_nonzero(magnitudes > 2**25, axis=0) >= 10
     for j in np.flatnonzero(is_large & is_short.all(axis=0)):
         if int(np.gcd.reduce(significands[:, j])).bit_count() == 1:
-            precisions[j] = max(precisions[j], _FLOAT32)
+            precisions[j] = max(precisions[j], _FLOAT32 / 2)  # as for timestamps, only stored so
     return precisions
