@@ -11,17 +11,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
+from ._internal.api.progress import Progress
 from ._internal.inference import averages, coefficients, hypotheses
 from ._internal.inference.display import printout
 from ._internal.inference.estimate import Estimate
 from ._internal.inference.groups import rows_used
 from ._internal.inference.intervals import probability_intervals
 from ._internal.inference.margins import FormulaMargins, Margins
-from ._internal.inference.plot_grid import plot_grid
+from ._internal.inference.plot import choose_classes, plot_grid, plot_probabilities
 from ._internal.inputs.arguments import choice, number
 from ._internal.lazy import cached_property
 from ._internal.machine.threads import using_threads
-from ._internal.model.plots import plot_probabilities
 from ._internal.stored.estimate import restore_estimate, store_estimate
 from ._internal.stored.versions import Plain, require_known_version, up_to_date, with_version
 from ._internal.types import Array, Axes, Features, Offset, Unseen
@@ -74,10 +74,13 @@ class Inference:
         pseudo_r2: McFadden's R2.
     """
 
-    def __init__(self, estimate: Estimate, baseline: int, n_threads: int | None) -> None:
+    def __init__(
+        self, estimate: Estimate, baseline: int, n_threads: int | None, progress: bool | None = None
+    ) -> None:
         self._estimate = estimate
         self._baseline = baseline
         self._n_threads = n_threads
+        self._progress = progress
         names = term_names(estimate.columns.names)
         self._coefficients = coefficients.Coefficients(estimate, baseline, names)
         self.model = self._with_pointer_to_rows(Model(estimate.model_state(baseline)))
@@ -164,9 +167,23 @@ class Inference:
             chi2, overall.df, float(chdtrc(overall.df, chi2)) if overall.df else 1.0
         )
 
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Coefficients and odds ratios by (class, term), with Wald tests and `level` limits."""
-        return self._coefficients.table(_confidence(level))
+    def table(
+        self, level: float = 0.95, *, limits: Literal["wald", "profile"] = "wald"
+    ) -> pd.DataFrame:
+        """Coefficients and odds ratios by (class, term), with tests and confidence limits.
+
+        Args:
+            level: The limits' confidence.
+            limits: With "profile", the limits are the profile likelihood's and p is a likelihood
+                ratio's; se and z stay Wald's. Under Firth's method the likelihood is penalised.
+                It needs model-based errors, and takes several fits for each coefficient.
+        """
+        level = _confidence(level)
+        if choice("limits", limits, "wald", "profile") == "wald":
+            return self._coefficients.table(level)
+        n_coefficients = len(self._coefficients.index())
+        with Progress(self._progress, n_coefficients) as bar, using_threads(self._n_threads):
+            return self._coefficients.profile_table(level, bar.finished_fit)
 
     def test_terms(self) -> pd.DataFrame:
         """A test, as in `test`, for each column of X or term of the formula.
@@ -269,15 +286,30 @@ class Inference:
                 return averages.effect_table(estimate, means, level)
             return averages.comparison_table(estimate, means, False, level)
 
-    def plot(self, variable: Hashable, by: Hashable | None = None, ax: Axes | None = None) -> Axes:
-        """Draw `predictions` along `variable`, with 95% limits, and for each value of `by`.
+    def plot(
+        self,
+        variable: Hashable,
+        by: Hashable | None = None,
+        ax: Axes | None = None,
+        *,
+        classes: Hashable | Sequence[Hashable] | None = None,
+    ) -> Axes:
+        """Draw `predictions` along `variable`, with 95% limits. Needs the `plot` extra.
 
-        `by` is a factor, or a number with at most 12 values. Returns the matplotlib axes: `ax`, or
-        new ones. Needs the `plot` extra.
+        Args:
+            variable: A number, which is drawn as curves, or a factor, as points.
+            by: A factor, or a number with at most 12 values, each of which gets its own curves.
+                With over three classes or over four values, each class gets a panel.
+            ax: The matplotlib axes to draw everything on. By default, a new figure's.
+            classes: The class or classes to draw. By default, all; or of two, the second.
+
+        Returns:
+            The axes, or the first panel's. Its `figure` has the others.
         """
+        chosen = choose_classes(classes, self._estimate.classes)
         at = plot_grid(self._margins, self._estimate.data, variable, by)
         is_factor = bool(self._margins.variable(variable).levels)
-        return plot_probabilities(self.predictions(at), is_factor, ax)
+        return plot_probabilities(self.predictions(at), at, chosen, is_factor, ax)
 
     def predict_interval(
         self,

@@ -29,3 +29,8 @@ def test_printing_computes_nothing_on_dask(options):
     result = sn.infer(da.from_array(X, 50), y, **options)
     with dask.config.set(scheduler=mock.Mock(side_effect=AssertionError)):
         assert str(result).splitlines()[:4] == str(sn.infer(X, y, **options)).splitlines()[:4]
+
+
+def test_two_classes_are_a_logit():
+    for n_classes, name in ((2, "Logit by"), (3, "Multinomial logit by")):
+        assert str(sn.infer(*make_data(100, 1, n_classes))).startswith(name)

@@ -60,8 +60,8 @@ def infer(
         offset: A known part of the scores, as in `fit`.
         feature_names: A name for each column of an array or a sparse matrix.
         n_threads: The most threads to use, here and in the result's methods.
-        progress: Force a progress bar on or off. By default it appears after two seconds,
-            on a terminal or in a notebook.
+        progress: Force a progress bar on or off, here and for profile limits. By default it
+            appears after two seconds, on a terminal or in a notebook.
 
     Raises:
         SeparationError: No maximum-likelihood estimate exists.
@@ -90,7 +90,8 @@ def infer(
         study = read_study(X, arguments, formula, feature_names, drops_gaps)
         classes = study.problem.classes
         position = 0 if baseline is None else class_position("baseline", baseline, classes)
-        return Inference(fit_study(study, robust, firth, bar.iteration), position, n_threads)
+        estimate = fit_study(study, robust, firth, bar.iteration)
+        return Inference(estimate, position, n_threads, progress)
 
 
 def _drops_gaps(missing: object) -> bool:

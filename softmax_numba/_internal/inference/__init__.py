@@ -7,8 +7,8 @@
     covariance.py  finds the errors, with shares.py and blind_spots.py for a sandwich
     estimate.py    is the result, which the public `Inference` wraps
 
-The result's methods then use hypotheses.py for tests, and margins.py and averages.py for
-predictions and effects.
+The result's methods then use hypotheses.py for tests, profile.py for profile limits, and margins.py
+and averages.py for predictions and effects.
 
 Inside, a covariance is indexed [class, term, class, term], with zeros for one reference class. A
 product or factorisation of that size runs `interruptibly`: it can take seconds.

@@ -1,10 +1,11 @@
 """The coefficients as the user sees them: by name, and for each class against the baseline."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from ..errors import listing
 from ..inputs.arguments import as_floats
@@ -12,7 +13,8 @@ from ..lazy import cached_property
 from ..types import Array
 from .estimate import Estimate
 from .indexes import axes_of, product_index
-from .wald import wald_table
+from .profile import profile_limits
+from .wald import critical_value, wald_table
 
 
 class Coefficients:
@@ -54,12 +56,21 @@ class Coefficients:
         coef = by_term[:, self.other_classes].T.ravel()
         se = np.sqrt(self._variances())
         table = wald_table("coef", coef, se, level, self.estimate.df, self.index())
-        with np.errstate(over="ignore"):
-            return table.assign(
-                odds_ratio=np.exp(table["coef"]),
-                odds_ratio_lower=np.exp(table["lower"]),
-                odds_ratio_upper=np.exp(table["upper"]),
+        return _with_odds_ratios(table)
+
+    def profile_table(self, level: float, report: Callable[[], None]) -> pd.DataFrame:
+        """Return `table` with the profile's limits and p. `report` follows each coefficient."""
+        estimate = self.estimate
+        if not estimate.is_model_based:
+            raise ValueError(
+                f"limits='profile' needs model-based errors, but these are {estimate.errors}, "
+                "which a likelihood knows nothing of. Use limits='wald'."
             )
+        entries = [(j, k) for k in self.other_classes for j in self._order.tolist()]
+        z = critical_value(level, estimate.df)
+        lower, upper, ratios = profile_limits(estimate, entries, self.baseline, z, report)
+        table = self.table(level).assign(p=chdtrc(1, ratios), lower=lower, upper=upper)
+        return _with_odds_ratios(table)
 
     def contrast(self, weights: Any, level: float) -> pd.Series:
         """Estimate a weighted sum of coefficients. `weights` are by (class, term)."""
@@ -78,6 +89,15 @@ class Coefficients:
         variance = estimate.variances_of(jacobian.reshape(1, -1), estimate.units)
         se = np.sqrt(estimate.known(variance, jacobian[None] @ estimate.units))
         return wald_table("estimate", value, se, level, estimate.df, ["contrast"]).iloc[0]
+
+
+def _with_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    with np.errstate(over="ignore"):
+        return table.assign(
+            odds_ratio=np.exp(table["coef"]),
+            odds_ratio_lower=np.exp(table["lower"]),
+            odds_ratio_upper=np.exp(table["upper"]),
+        )
 
 
 def class_position(argument: str, label: Hashable, classes: Array) -> int:

@@ -13,6 +13,7 @@ _SHARES = "A row of y that has fractions was read as the outcome of one observat
 _SEPARATED = (
     "Separation: the classes are separated, and only Firth's penalty keeps the estimates finite."
 )
+_PROFILE = 'These are Wald limits. In a small sample, table(limits="profile") gives better ones.'
 _LINE_WIDTH = 100
 _LABEL_WIDTH = 32
 _NUMBER_WIDTH = 11
@@ -27,21 +28,22 @@ def printout(result: Any, estimate: Estimate, overall: pd.Series) -> str:
     titles = ("coef", "se", statistic, "p", "95% lower", "95% upper")
     for label, rows in table.groupby(level="class", sort=False):
         lines.append("")
-        lines.append(_table_line(_clip(label, _LABEL_WIDTH), titles))
+        lines.append(_table_line(clip(label, _LABEL_WIDTH), titles))
         for (_, term), *values in rows.itertuples():
-            indented = "  " + _clip(term, _LABEL_WIDTH - 2)
+            indented = "  " + clip(term, _LABEL_WIDTH - 2)
             lines.append(_table_line(indented, [f" {value:.4g}" for value in values]))
     return "\n".join(lines)
 
 
 def _heading(result: Any, estimate: Estimate) -> list[str]:
+    model = "Logit" if len(estimate.classes) == 2 else "Multinomial logit"
     method = "Firth's method" if estimate.firth else "maximum likelihood"
     counts = f"Observations {result.n_obs:,.10g}"
     if estimate.sampling:
         counts += f"   Clusters {estimate.sampling.n_units:,}"
     return [
-        f"Multinomial logit by {method}, {estimate.errors} standard errors",
-        f"{counts}   Baseline class: {_clip(result.baseline, 40)}",
+        f"{model} by {method}, {estimate.errors} standard errors",
+        f"{counts}   Baseline class: {clip(result.baseline, 40)}",
     ]
 
 
@@ -55,6 +57,8 @@ def _notes(estimate: Estimate, table: pd.DataFrame) -> list[str]:
         notes.append(_SHARES)
     if estimate.is_separated:
         notes.append(_SEPARATED)
+    if estimate.firth and estimate.is_model_based:
+        notes.append(_PROFILE)
     if estimate.blind_spots and table["se"].isna().any():
         notes += textwrap.wrap(estimate.blind_spots.reason, _LINE_WIDTH)
     return notes
@@ -82,7 +86,7 @@ def _table_line(label: str, cells: Any) -> str:
     return label.ljust(_LABEL_WIDTH) + "".join(cell.rjust(_NUMBER_WIDTH) for cell in cells)
 
 
-def _clip(value: object, width: int) -> str:
+def clip(value: object, width: int) -> str:
     """Shorten in the middle, because names often differ only at their ends."""
     text = " ".join(str(value).split())
     half = (width - 3) // 2

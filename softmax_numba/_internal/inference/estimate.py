@@ -97,7 +97,8 @@ class Estimate:
         return condition(self.loss)
 
     @cached_property
-    def _from_conditioned(self) -> Array:
+    def from_conditioned(self) -> Array:
+        """The matrix that turns a theta of `conditioned` into ours."""
         return np.linalg.solve(self.mixing, self.conditioned.mixing)
 
     @cached_property
@@ -106,14 +107,14 @@ class Estimate:
         units = self.sampling or self.shares
         if units is None:
             return None
-        theta = np.linalg.solve(self._from_conditioned, self.theta)
+        theta = np.linalg.solve(self.from_conditioned, self.theta)
         found = find_blind_spots(self.conditioned.loss, theta, self.covariance, units)
-        return found._replace(whiten=self._from_conditioned @ found.whiten)
+        return found._replace(whiten=self.from_conditioned @ found.whiten)
 
     @cached_property
     def inverse_information(self) -> Array:
         """H^-1, with a row and a column for each entry of theta."""
-        to_theta = self._from_conditioned
+        to_theta = self.from_conditioned
         hessian = self.conditioned.loss.hessian(np.linalg.solve(to_theta, self.theta))
         blocks = to_theta @ invert(hessian).matrix.transpose(0, 2, 1, 3) @ to_theta.T
         return blocks.transpose(0, 2, 1, 3).reshape(self.theta.size, -1)

@@ -1,4 +1,4 @@
-"""Plots of paths, of cross-validation and of average probabilities. Needs matplotlib."""
+"""Plots of paths and of cross-validation, and what all plots share. Needs matplotlib."""
 
 import math
 from itertools import cycle
@@ -9,13 +9,13 @@ import numpy as np
 from ..types import Array, Axes, DataFrame
 from .state import State
 
-_LINE_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
-_MARKERS = "os^Dv"
-_N_COLOURS = 10  # in matplotlib's cycle
+LINE_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
+N_COLOURS = 10  # in matplotlib's cycle
 _GREY: dict[str, Any] = {"color": "0.8", "linewidth": 0.6, "zorder": 1}
 _MOST_CURVES = 2000  # more are slow to draw, and only add to the grey
 _MOST_COUNTS = 12  # numbers of features along the top, so that they do not touch
-_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold a $
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold a $
+AT_RIGHT: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}  # of the axes
 
 
 def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
@@ -26,15 +26,15 @@ def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
     names = [feature_names[j] for j in features]
     # A colour marks a feature and a line style a class, if there are styles enough.
     class_styles = {}
-    if len(classes) <= len(_LINE_STYLES):
-        class_styles = dict(zip(classes, _LINE_STYLES, strict=False))
+    if len(classes) <= len(LINE_STYLES):
+        class_styles = dict(zip(classes, LINE_STYLES, strict=False))
     else:
         names, curves = _each_class_apart(names, classes, curves)
 
     ax = _penalty_axes(penalties, ax)
     legend = []
     for j, name in enumerate(names):
-        is_coloured = j < _N_COLOURS
+        is_coloured = j < N_COLOURS
         look = {"color": f"C{j}"} if is_coloured else _GREY
         lines = ax.plot(penalties, curves[:, j], **look)
         for line, style in zip(lines, class_styles.values(), strict=False):
@@ -46,7 +46,7 @@ def plot_path(penalties: Array, states: list[State], ax: Axes | None) -> Axes:
     for label, style in class_styles.items():
         legend.append((Line2D([], [], color="black", linestyle=style), f"class {label}"))
     ax.set_ylabel("coefficient")
-    _add_legend(ax, legend, fontsize="small")
+    add_legend(ax, legend, fontsize="small", **AT_RIGHT)
     return ax
 
 
@@ -102,61 +102,27 @@ def mark_choices(ax: Axes, feature_counts: Any, best: DataFrame) -> None:
     ax.legend(framealpha=1)
 
 
-def plot_probabilities(table: DataFrame, is_factor: bool, ax: Axes | None) -> Axes:
-    """Draw each class's probability along a variable: as bars for a factor, or else as bands.
-
-    `table` is from `predictions`. Its index is any grouping variable, this one, and the class.
-    """
-    *by, x, classes = [table.index.unique(j) for j in range(table.index.nlevels)]
-    groups = [f", {by[0].name} {level}" for level in by[0]] if by else [""]
-    styles = cycle(_MARKERS if is_factor else _LINE_STYLES)
-    group_styles = [next(styles) for _ in groups]
-    values = table[["probability", "lower", "upper"]].to_numpy()
-    values = values.reshape(len(groups), len(x), len(classes), 3)
-
-    ax = ax or _new_axes()
-    legend = []
-    for k, g in np.ndindex(len(classes), len(groups)):
-        probability, lower, upper = values[g, :, k].T
-        colour = f"C{k}"
-        if is_factor:
-            # A level's bars stand side by side, over half the distance to the next level.
-            share = (k + (g + 0.5) / len(groups)) / len(classes)
-            places = np.arange(len(x)) + 0.5 * (share - 0.5)
-            ax.vlines(places, lower, upper, color=colour)
-        else:
-            places = x
-            ax.fill_between(places, lower, upper, color=colour, alpha=0.15, linewidth=0)
-        (line,) = ax.plot(places, probability, group_styles[g], color=colour)
-        legend.append((line, f"{classes[k]}{groups[g]}"))
-    if is_factor:
-        ax.set_xticks(range(len(x)), map(str, x), **_PLAIN_TEXT)
-    ax.set_xlabel(str(x.name), **_PLAIN_TEXT)
-    ax.set(ylabel="average probability, with 95% limits", ylim=(0, None))
-    _add_legend(ax, legend)
-    return ax
-
-
-def _add_legend(ax: Axes, entries: list[tuple[Any, str]], **look: Any) -> None:
-    """Put a legend to the right of the axes. Each entry is a line and its label."""
+def add_legend(owner: Any, entries: list[tuple[Any, str]], **look: Any) -> Any:
+    """Give axes or a figure a legend, and return it. Each entry is a line and its label."""
     lines = [line for line, _ in entries]
     blanks = ["-"] * len(entries)  # the labels come later, as a legend hides any that starts with _
-    legend = ax.legend(lines, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **look)
+    legend = owner.legend(lines, blanks, **look)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=label, **_PLAIN_TEXT)
+        text.set(text=label, **PLAIN_TEXT)
+    return legend
 
 
-def _new_axes() -> Axes:
+def new_figure() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Plots need matplotlib: install softmax-numba's 'plot' extra.") from error
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.figure(layout="constrained")
 
 
 def _penalty_axes(penalties: Array, ax: Axes | None) -> Axes:
     """Return axes with the penalty on a log scale, which turns linear near a penalty of zero."""
-    ax = ax or _new_axes()
+    ax = ax or new_figure().subplots()
     from matplotlib.ticker import LogFormatter
 
     if penalties.all():
