@@ -59,6 +59,18 @@ def test_a_group_with_no_events_gets_at_least_the_exact_limits(weight, cluster):
     assert result.predict_interval([[1.0]]).upper[0, 2] > exact
 
 
+def test_an_empty_cell_takes_the_design_effect_of_the_other_rows():
+    """A household's nine members are alike, so it counts as one and errors are thrice as large."""
+    household = np.arange(540) // 9
+    X = (household < 10)[:, None]
+    y = (household >= 10) & (household % 3 == 0)
+    clustered, robust = (
+        sn.infer(X, y, firth=True, **errors).table()["se"]
+        for errors in ({"cluster": household}, {"cov": "robust"})
+    )
+    assert_allclose(clustered / robust, 3, rtol=0.02)
+
+
 def test_an_oversampled_group_is_not_found_different_by_firths_own_counts():
     """Both groups have 4%. Half an event is much beside two of weight 0.1."""
     is_light = np.arange(500) < 50

@@ -159,7 +159,9 @@ def _with_firths_counts(
     if interruptibly(lambda: np.linalg.eigvalsh(margin))[0] > 0:
         return meat
     # They are in no cluster, so they take the rows' mean design effect.
-    design_effect = (inverse.ravel() @ meat.ravel()) / (inverse.ravel() @ unclustered.ravel() or 1)
+    clustered_trace = inverse.ravel() @ meat.ravel()  # of H^-1 meat
+    unclustered_trace = inverse.ravel() @ unclustered.ravel()
+    design_effect = clustered_trace / unclustered_trace if unclustered_trace > 0 else 1
     return meat + max(design_effect, 1) * added
 
 

@@ -47,10 +47,10 @@ def profile_limits(
     objective = FirthObjective.of(loss, loss, np.eye(loss.shape[0])) if estimate.firth else loss
     best = objective.evaluate(np.linalg.solve(estimate.from_conditioned, estimate.theta))
     inverse = _inverse_curvature(loss, best.theta)
-    found = []
     units = estimate.units @ estimate.from_conditioned
     unmixing = np.linalg.inv(estimate.conditioned.mixing)
     classes = np.eye(len(estimate.classes))
+    found = []
     for j, k in entries:
         jacobian = np.outer(units[j], classes[k] - classes[baseline])
         alone = np.outer(unmixing[:, j], classes[k])
