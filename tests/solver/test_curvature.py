@@ -104,3 +104,12 @@ def test_recentring_finds_the_best_shift(K, ridge, lasso):
     values = (ridge / 2 * shifted**2 + lasso * np.abs(shifted)).sum(axis=2)
     assert_allclose(np.diff(best), np.diff(theta), atol=1e-14)
     assert (values[0] <= values.min(axis=0) + 1e-12).all()
+
+
+def test_a_column_of_small_values_and_huge_ones_is_centred_among_the_small():
+    rng = np.random.default_rng(0)
+    X = rng.normal(1e8, 2e7, (90, 2))
+    X[:35, 0] = rng.normal(size=35)
+    summary = summarise(Rows(X, Targets.of_labels(np.arange(90) % 2, 2), np.ones(90)), 2)
+    assert abs(summary.centre[0]) < 5
+    assert summary.centre[1] == summary.mean[1]

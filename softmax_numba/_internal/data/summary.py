@@ -11,6 +11,7 @@ from .rows import Rows
 
 _QUANTILES = (np.arange(9) + 0.5) / 9  # of the running weight: the rows that show what is typical
 _REACH = 100  # a mean is typical within this many times the sample's nearest value to its median
+_CLUSTER = 1e-6  # two values this close, for their distance from the mean, are on a finer scale
 _CANCELLED = 1e-6  # a spread this far below the squares that it came from has lost its digits
 
 
@@ -69,7 +70,8 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
     """
     running_weight = rows.weights.cumsum()
     with np.errstate(all="ignore"):
-        origin, reach = _typical_values(rows, is_full, running_weight)
+        sample = _sorted_sample(rows, is_full, running_weight)
+        origin = sample[len(sample) // 2]  # measuring from it keeps a timestamp's digits
         basis = Basis(origin, np.ones(len(origin)), has_intercept=False)
         sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
         origin_to_mean = sums / (running_weight[-1] or 1.0)
@@ -77,8 +79,8 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
         for j in np.flatnonzero(spread < _CANCELLED * squares).tolist():
             spread[j] = _spread_of_column(rows, j)
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
-        is_typical = (np.abs(origin_to_mean) <= reach) & (reach < np.inf)
-        return origin + origin_to_mean, spread, origin + origin_to_mean * is_typical
+        mean = origin + origin_to_mean
+        return mean, spread, _centres(sample, mean)
 
 
 def _spread_of_column(rows: Rows, j: int) -> float:
@@ -90,21 +92,30 @@ def _spread_of_column(rows: Rows, j: int) -> float:
     return float(rows.weights @ values**2)
 
 
-def _typical_values(rows: Rows, is_full: Array, running_weight: Array) -> tuple[Array, Array]:
-    """Return each full column's median in a few rows, and how far from it a mean is still typical.
-
-    Measuring from such a value keeps the digits of a column such as a timestamp.
-    """
+def _sorted_sample(rows: Rows, is_full: Array, running_weight: Array) -> Array:
+    """Return a few rows, with each column sorted. One that cannot be shifted gets zeros."""
     if not is_full.any():
-        return np.zeros(len(is_full)), np.zeros(len(is_full))
+        return np.zeros((1, len(is_full)))
     sample = rows.X[running_weight.searchsorted(running_weight[-1] * _QUANTILES)]
     if not isinstance(sample, np.ndarray):
         sample = sample.toarray()
-    sample = np.sort(sample, axis=0)
-    medians = np.where(is_full, sample[len(sample) // 2], 0).astype(float)
+    return np.sort(np.where(is_full, sample, 0).astype(float), axis=0)
+
+
+def _centres(sample: Array, means: Array) -> Array:
+    """Return the means or, where far larger values have dragged them, values that are typical."""
+    medians = sample[len(sample) // 2]
+    if len(sample) == 1:
+        return medians
     distances = np.abs(sample - medians)
-    nearest = np.where(distances > 0, distances, np.inf).min(axis=0)
-    return medians, _REACH * nearest
+    reach = _REACH * np.where(distances > 0, distances, np.inf).min(axis=0)
+    centres = np.where((np.abs(means - medians) <= reach) & (reach < np.inf), means, medians)
+    # Small values beside huge ones keep their digits in a Hessian only near the centre.
+    gaps = sample[1:] - sample[:-1]
+    gaps[gaps == 0] = np.inf
+    closest = gaps.argmin(axis=0), np.arange(len(means))
+    is_cluster = gaps[closest] < _CLUSTER * np.abs(means - sample[closest])
+    return np.where(is_cluster, sample[closest], centres)
 
 
 def merge(left: Summary, right: Summary) -> Summary:

@@ -33,9 +33,9 @@ def finish_ridge(solver: Solver, objective: Objective, first: Solution, goal: Go
     if not (_can_factorise(objective, tuning.MAX_FACTOR_SIZE) and _is_ill_conditioned(objective)):
         return solver.resume() if first.is_paused else first
 
-    # 3. Solve on orthogonal mixtures of the columns, with up to half of the steps that are left.
-    half = goal._replace(max_iter=math.ceil((goal.max_iter - first.n_iter) / 2))
-    whitened = minimise_whitened(objective, first.point.theta, half, solver.report)
+    # 3. Go on from there, on orthogonal mixtures of the columns.
+    rest = goal.after(first.n_iter)
+    whitened = minimise_whitened(objective, first.point.theta, rest, solver.report)
     if whitened.converged:
         return whitened.after(first.n_iter)
 
@@ -43,8 +43,9 @@ def finish_ridge(solver: Solver, objective: Objective, first: Solution, goal: Go
     plain = first.after(whitened.n_iter)
     if first.is_paused and whitened.gap > tuning.ROUGH_TOL:
         plain = solver.resume(n_spent=whitened.n_iter)
-    is_refuted = whitened.point.value < (1 - plain.gap) * plain.point.value
-    if is_refuted or (whitened.gap, whitened.point.value) < (plain.gap, plain.point.value):
+    # Take the lower. To displace a proven fit, the other must be low enough to refute its proof.
+    margin = plain.gap if plain.converged else 0.0
+    if whitened.point.value < (1 - margin) * plain.point.value:
         return whitened._replace(n_iter=plain.n_iter)
     return plain
 
