@@ -9,7 +9,7 @@ import softmax_numba as sn
 from softmax_numba._internal.api import held_out
 from softmax_numba._internal.api.fitter import Fitter
 
-from ..helpers import make_data, peak_bytes
+from ..helpers import as_sparse, make_data, make_factor_table, peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
 
@@ -42,28 +42,55 @@ def test_probabilities_that_were_not_kept_are_found_again(form, d, monkeypatch):
     y[0] = -1
     options = {"folds": np.arange(90) % 3, "penalties": [100, 4, 1e-2], "l1_ratio": 0.7}
     expected = sn.fit_cv(form(X), y, tol=1e-12, **options).held_out
-    monkeypatch.setattr(held_out, "_MOST_KEPT", 0)
+    monkeypatch.setattr(held_out, "_MOST_BYTES", 0)
     assert_allclose(sn.fit_cv(form(X), y, tol=1e-12, **options).held_out, expected, atol=1e-5)
 
 
-@pytest.mark.slow
-def test_an_early_end_saves_the_later_fits_of_every_path(fitted):
-    count = len(sn.fit_cv(*make_data(600, 60), l1_ratio=1).scores)
-    assert 6 * count <= len(fitted) < 6 * (count + 3) < 6 * 40
+def test_a_search_makes_under_half_of_the_fits(fitted):
+    sn.fit_cv(*make_data(600, 60), l1_ratio=1)
+    assert len(fitted) < 6 * 50 / 2
+
+
+def test_a_survey_is_loose_where_fits_are_slow_and_reports_none_of_those(monkeypatch):
+    table, y = make_factor_table(1500, [400, 300], 2)
+    loose = set()
+    path = Fitter.path
+
+    def recording(fitter, penalties, init=None):
+        for penalty, model in zip(penalties, path(fitter, penalties, init), strict=True):
+            (loose.add if fitter.tol > 1e-8 else loose.discard)((fitter, penalty))
+            yield model
+
+    monkeypatch.setattr(Fitter, "path", recording)
+    cv = sn.fit_cv(as_sparse(table), y, folds=3)
+    assert len(loose) >= 3
+    assert not {penalty for _, penalty in loose} & set(cv.scores.index)
+
+
+def test_a_survey_ends_once_the_rows_have_nothing_more_to_teach(fitted):
+    X, y = make_data(60, 300, signal=0)
+    last = sn.fit_path(X, y, l1_ratio=1).models[-1]
+    fitted.clear()
+    sn.fit_cv(X, y, l1_ratio=1)
+    assert min(model.objective for model in fitted) > 3 * last.objective
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_folds_too_large_to_stay_ready_resume_with_the_same_scores(l1_ratio, monkeypatch):
+def test_folds_too_large_to_keep_anything_give_the_same_scores(l1_ratio, monkeypatch):
     X, y = make_data(300, 25, signal=2)
     X[::5, 0] = np.nan
     options = {"l1_ratio": l1_ratio, "missing": "impute", "tol": 1e-12}
     expected = sn.fit_cv(X, y, **options)
     monkeypatch.setattr(held_out, "_MOST_BYTES", 0)
-    resumed = []
-    path = Fitter.path
-    monkeypatch.setattr(Fitter, "path", lambda *args: resumed.append(args[2]) or path(*args))
-    assert_allclose(sn.fit_cv(X, y, **options).scores, expected.scores, rtol=1e-4)
-    assert sum(init is not None for init in resumed) >= 5
+    cv = sn.fit_cv(X, y, **options)
+    assert_allclose(cv.scores, expected.scores, rtol=1e-4)
+    assert_allclose(cv.held_out, expected.held_out, atol=1e-5)
+
+
+def test_a_search_with_a_fold_for_every_row_keeps_few_copies_of_them():
+    X, y = make_data(120, 50, 2)
+    peak = peak_bytes(lambda: sn.fit_cv(X, y, folds=120, n_penalties=12, n_threads=1))
+    assert peak < 120 * X.nbytes
 
 
 @pytest.mark.slow

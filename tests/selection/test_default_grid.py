@@ -123,6 +123,31 @@ def test_a_rare_level_is_not_a_column_in_small_units():
     assert last == pytest.approx(first / 1000)
 
 
+def words(n, n_words):
+    """A few common words and many rare ones, in rows of length one."""
+    rng = np.random.default_rng(0)
+    counts = np.zeros((n, n_words))
+    np.add.at(counts, (np.arange(n)[:, None], (n_words ** rng.random((n, 8))).astype(int)), 1)
+    X = counts / np.linalg.norm(counts, axis=1, keepdims=True)
+    return X, 4 * X @ rng.normal(size=n_words) + rng.logistic(size=n) > 0
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("weight", [1, 1e30])
+def test_a_rare_word_is_not_a_column_in_small_units(weight, l1_ratio):
+    X, y = words(600, 500)
+    options = {"l1_ratio": l1_ratio, "n_penalties": 2, "sample_weight": np.full(600, weight)}
+    first, last = sn.fit_path(sparse.csr_array(X), y, **options).penalties
+    assert 3e-4 < last / first <= 1.001e-3
+
+
+def test_a_rare_sparse_column_in_small_units_still_enters():
+    X, y = words(600, 500)
+    rare = 1e-5 * (y & (np.arange(600) % 8 == 0))
+    path = sn.fit_path(sparse.csr_array(np.column_stack([X[:, :9], rare])), y, l1_ratio=1)
+    assert 9 in path.models[-1].selected
+
+
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 @pytest.mark.parametrize("weight", [1e-30, 7, 1e30])
 def test_the_grid_scales_with_the_weights(weight, l1_ratio):

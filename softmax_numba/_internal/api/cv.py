@@ -3,6 +3,7 @@
 from __future__ import annotations  # so that help() shows the types by name
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -22,15 +23,12 @@ from ..machine.threads import using_threads
 from ..model.measures import ALWAYS_SCORED, MEASURES, Measure
 from ..types import Array, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
 from .fit import completed_from, fitter_for
-from .fitter import Fitter
 from .fold import Plan
-from .grid import Grid, GrowingPath
-from .held_out import HeldOut, can_keep_probabilities
+from .grid import AllRows, Grid
+from .held_out import Curve, HeldOut
 from .path import fit_path
 from .progress import Progress
-from .search import n_required_penalties, search
-
-_TIE = 1e-14  # means this close differ only by the order of a sum
+from .search import TIE, choose, search, surveyed_places
 
 
 @completed_from(fit_path)
@@ -70,8 +68,8 @@ def fit_cv(
     The result's `model` is the fit on all rows. A warning says if the chosen penalty is the
     largest or the smallest of the grid.
 
-    Unless `penalties` or `min_ratio` is given, the search ends once the held-out measure has
-    clearly turned for the worse and every column has had its chance to enter.
+    Unless `penalties` or `min_ratio` is given, it looks over the whole grid, but `scores` and
+    `path` may leave out penalties that neither rule could choose.
 
     Args:
         X: An array, a SciPy sparse matrix, or a pandas, Polars or Arrow table (text and
@@ -104,23 +102,31 @@ def fit_cv(
         training, splits = _read(given, folds, groups, seed)
         if rule == "1se" and len(splits) < 2:
             raise ValueError("rule='1se' needs at least two splits in folds for a standard error.")
-        with Progress(progress, (len(splits) + 1) * grid.size) as bar:
+        with Progress(progress, n_fits=0) as bar:
             # 1. Lay out the path on all rows, and one for each fold.
             fitter = fitter_for(training, options, bar)
             candidates = np.unique(grid.penalties(fitter, options))[::-1]
-            growing = GrowingPath(fitter, candidates, init, grid.max_features)
-            held_out = _set_up_folds(training, splits, fitter, growing, options, measures, bar)
+            all_rows = AllRows(fitter, candidates, init, grid.max_features, bar)
+            places = np.arange(len(all_rows.penalties))
+            if grid.is_default:
+                places = surveyed_places(all_rows.penalties, options.l1_ratio, training)
+            is_search = len(places) < len(all_rows.penalties)
+            with training.restating_errors():  # the plan's summary also covers excluded columns
+                plan = _plan_folds(training, all_rows, places, options, measures, bar)
+            held_out = HeldOut(plan, splits, is_search)
 
-            # 2. Fit them, as far as is worth while.
-            last_chance = fitter.feature_scales().last_chance() if grid.is_default else -np.inf
-            n_required = n_required_penalties(candidates, last_chance)
-            path = growing.first(search(growing, held_out, chosen_measure, n_required))
+            # 2. Fit them at every penalty that could be chosen.
+            if is_search:
+                places = search(held_out, chosen_measure, places, all_rows.fit)
+            else:
+                held_out.fit(places, beside=partial(all_rows.fit, places))
+            path = Path(candidates[places], [all_rows.models[i] for i in places.tolist()])
 
             # 3. Choose.
-            scores = _score_table(held_out, measures, path.penalties)
+            scores = _score_table(held_out, measures, places, path.penalties)
             choices = _choose(scores, chosen_measure)
-            probabilities = training.in_given_rows(held_out.probabilities(choices[rule]))
-    _warn_at_edge(scores, chosen_measure, rule, growing, grid)
+            probabilities = training.in_given_rows(held_out.probabilities(places[choices[rule]]))
+    _warn_at_edge(scores, chosen_measure, rule, candidates, len(all_rows.penalties), grid)
     return CrossValidation(
         model=path.models[choices[rule]],
         penalty=float(path.penalties[choices[rule]]),
@@ -156,73 +162,53 @@ def _read(
     return training, read_folds(folds, SplitterData(given.X, per_row["y"], groups), seed, training)
 
 
-def _set_up_folds(
+def _plan_folds(
     training: Training,
-    splits: list[Split],
-    fitter: Fitter,
-    path: GrowingPath,
+    all_rows: AllRows,
+    places: Array,
     options: Options,
     measures: list[Measure],
     progress: Progress,
-) -> HeldOut:
+) -> Plan:
+    """A wide ridge's fits at `places` may find fewer columns that give the folds the same fits."""
     problem = training.problem
     rows = training.unfilled or training.rows
-    # A stand-in mixes the columns, after which no fold could fill in means of its own.
-    stand_in = _find_stand_in(fitter, path) if training.unfilled is None else None
-    if stand_in is not None:
-        rows = replace(rows, X=np.ascontiguousarray(stand_in))
-        problem = Problem(rows, Schema(stand_in.shape[1]), problem.classes)
-        options = replace(options, penalty_factor=None)
-    plan = Plan(
+    # Such a stand-in mixes the columns, after which no fold could fill in means of its own.
+    if all_rows.fitter.may_have_stand_in and training.unfilled is None:
+        all_rows.fit(places)
+        if (stand_in := all_rows.fitter.stand_in()) is not None:
+            rows = replace(rows, X=np.ascontiguousarray(stand_in))
+            problem = Problem(rows, Schema(stand_in.shape[1]), problem.classes)
+            options = replace(options, penalty_factor=None)
+    return Plan(
         rows=rows,
         schema=problem.schema,
         classes=problem.classes,
+        summary=problem.summary,
         has_gaps=training.unfilled is not None,
         options=options,
-        penalties=path.penalties,
+        penalties=all_rows.penalties,
         measures=measures,
-        keeps_probabilities=can_keep_probabilities(path.limit, len(problem.classes), splits),
         progress=progress,
     )
-    with training.restating_errors():  # this summary also covers the excluded columns
-        return HeldOut(plan, splits, problem.summary)
 
 
-def _find_stand_in(fitter: Fitter, path: GrowingPath) -> Array | None:
-    """A wide ridge's path may move to fewer columns that give the same fits. Follow it to there."""
-    if not fitter.may_have_stand_in:
-        return None
-    while fitter.stand_in() is None and len(path.models) < path.limit:
-        path.extend(len(path.models) + 1)
-    return fitter.stand_in()
-
-
-def _score_table(held_out: HeldOut, measures: list[Measure], penalties: Array) -> DataFrame:
+def _score_table(
+    held_out: HeldOut, measures: list[Measure], places: Array, penalties: Array
+) -> DataFrame:
     import pandas as pd
 
     columns = {}
     for measure in measures:
-        curve = held_out.curve(measure)
-        columns[measure.column] = curve.means[: len(penalties)]
-        columns[f"{measure.column}_se"] = curve.errors[: len(penalties)]
+        columns[measure.column], columns[f"{measure.column}_se"] = held_out.curve(measure, places)
     return pd.DataFrame(columns, index=pd.Index(penalties, name="penalty"))
 
 
 def _choose(scores: DataFrame, measure: Measure) -> dict[str, int]:
-    """The position that each rule chooses among the falling penalties."""
+    """The row of `scores` that each rule chooses."""
     losses = measure.as_loss(scores[measure.column].to_numpy())
-    log_losses = scores["log_loss"].to_numpy()
-
-    def settle_tie(is_tied: Array) -> int:
-        """An error rate or an AUC can be the same for a good model and a nearly empty one."""
-        return int(np.argmax(is_tied & (log_losses <= log_losses[is_tied].min() + _TIE)))
-
-    best = settle_tie(losses <= losses.min() + _TIE)
-    error = np.nan_to_num(scores[f"{measure.column}_se"].to_numpy()[best])
-    simplest = np.argmax(losses <= losses[best] + error + _TIE)
-    is_tied = np.abs(losses - losses[simplest]) <= _TIE
-    is_tied[best + 1 :] = False
-    return {"min": best, "1se": settle_tie(is_tied)}
+    errors = scores[f"{measure.column}_se"].to_numpy()
+    return choose(Curve(losses, errors), scores["log_loss"].to_numpy())
 
 
 def _best_table(
@@ -241,29 +227,29 @@ def _best_table(
 
 
 def _warn_at_edge(
-    scores: DataFrame, measure: Measure, rule: str, path: GrowingPath, grid: Grid
+    scores: DataFrame, measure: Measure, rule: str, candidates: Array, n_allowed: int, grid: Grid
 ) -> None:
     """Warn if the rule has chosen a penalty at an end of the grid."""
     chosen = _choose(scores, measure)[rule]
     penalty = scores.index[chosen]
-    if len(path.penalties) == 1 or penalty == 0:
+    if len(candidates) == 1 or penalty == 0:
         return
     values = scores[measure.column].to_numpy()
     gains = scores["log_loss"].iloc[0] - scores["log_loss"].to_numpy()
     # Settling a tie may move the choice off the largest penalty, and leave it nearly as empty.
-    is_like_largest = abs(values[chosen] - values[0]) <= _TIE and gains[chosen] < gains.max() / 2
-    if penalty == path.penalties[-1]:
+    is_like_largest = abs(values[chosen] - values[0]) <= TIE and gains[chosen] < gains.max() / 2
+    if penalty == candidates[-1]:
         advice = "the smallest: lower min_ratio, or pass smaller penalties"
-    elif penalty == path.penalties[path.limit - 1]:
+    elif penalty == candidates[n_allowed - 1]:
         advice = "the smallest that max_features allows"
     elif chosen > 0 and not is_like_largest:
         return
-    elif gains.max() > _TIE and (grid.given is None or chosen > 0):
+    elif gains.max() > TIE and (grid.given is None or chosen > 0):
         advice = (
             f"at or near the largest, but {scores.index[gains.argmax()]:.3g} has a better "
             "log-loss. For useful probabilities, choose with measure='log_loss' and rule='min'"
         )
-    elif path.limit < len(path.penalties):
+    elif n_allowed < len(candidates):
         advice = "the largest, though one that max_features rules out may be better"
     elif grid.given is None:
         advice = "the largest: no penalised column helps"

@@ -37,6 +37,7 @@ class Fitter:
         self._options = options
         self._progress = progress
         self._span: RowSpan | None = None
+        self.tol = options.tol  # a survey may loosen it between two fits of a path
         self.quiet_gap = 0.0  # a fit that misses `tol` gives no warning if it is proven this near
         self.offers_standardize = True  # whether the caller has that argument, for advice
 
@@ -71,7 +72,7 @@ class Fitter:
 
     @property
     def _goal(self) -> Goal:
-        return Goal(self._options.tol, self._options.max_iter)
+        return Goal(self.tol, self._options.max_iter)
 
     def _warn_if_short(self, outcome: Outcome, strength: float, blurred: Array) -> None:
         """The advice must suit every caller: `fit`, a fold, and scikit-learn's estimators."""
@@ -178,6 +179,7 @@ class Fitter:
             columns=problem.schema.columns_of(features),
             is_level=problem.schema.is_level[features],
             spreads=summary.spread[kept],
+            n_stored=summary.n_stored[kept],
             deviations=scaled.deviations[kept],
             factors=factors[kept],
             critical_penalties=critical_penalties,

@@ -1,6 +1,6 @@
 """One fold of a cross-validation: a path on its training rows, scored on those it holds out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from ...model import Model
 from ..data.batches import batches
 from ..data.rows import Rows
+from ..data.summary import Summary
 from ..inputs.arrays import some_columns
 from ..inputs.folds import Split
 from ..inputs.imputation import ImputingSchema
@@ -20,9 +21,16 @@ from ..model.measures import Measure, Truth
 from ..model.state import State
 from ..types import Array, Matrix
 from .fitter import Fitter
+from .grid import fit_among
 from .progress import Progress
 
 _SCORES_AT_ONCE = 1 << 17  # penalties x classes x rows; scoring many together saves Python's time
+# A survey's fits are loose once one has needed more than a few steps. They are proven within 1%.
+_FEW_STEPS = 10
+_LOOSE_TOL = 1e-4
+# A survey ends once the held-out log-loss is this share above its least...
+_CLEAR_RISE = 0.02
+_LITTLE_LEFT = 0.1  # ...and the objective, for each training row, is below this share of that least
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,72 +40,111 @@ class Plan:
     rows: Rows
     schema: Schema
     classes: Array
+    summary: Summary  # of all the rows; it sets the folds' share of threads and memory
     has_gaps: bool  # `rows` then has NaN, which each fold fills with its own means
     options: Options
     penalties: Array
     measures: Sequence[Measure]
-    keeps_probabilities: bool
     progress: Progress
 
 
 class _Work(NamedTuple):
     """A fold's copies of the rows, and its solver. This is nearly all of its memory."""
 
-    later_models: Iterator[Model]
+    fitter: Fitter
+    weight: float  # of the training rows
     X: Matrix  # of the held-out rows, like the next two
     offset: Array | None  # (classes trained on, rows)
     truth: Truth
 
 
+class Keeps(NamedTuple):
+    """What a fold has room to keep between calls, beside its scores. Each saves doing it again."""
+
+    rows: bool
+    models: bool  # which later fits start from
+    probabilities: bool
+
+
 class Fold:
-    """A path that can be continued a few penalties at a time.
+    """A path that can be fitted at any of the plan's penalties, a few at a time.
+
+    It never starts from the fit on all rows, which has seen the rows that it holds out.
 
     Attributes:
         is_scorable: False once it proves to train on one class, or to hold out none that it knows.
         classes: The positions of the classes that it trains on.
-        scores: By each measure's column, a value for every penalty so far.
+        scores: By each measure's column, a value for every penalty, or NaN or a guess.
+        is_exact: For every penalty, whether its scores are from a fit to the user's `tol`.
         weights: By each measure's column, this fold's weight in the mean over folds.
-        log_probabilities: If the plan keeps them, (classes, held-out rows) for every penalty.
     """
 
-    def __init__(self, plan: Plan, split: Split, stays_ready: bool) -> None:
-        """Unless it `stays_ready`, a pause frees all but its last fit, from which it resumes."""
+    def __init__(self, plan: Plan, split: Split, keeps: Keeps) -> None:
+        n_penalties = len(plan.penalties)
         self.split = split
         self.is_scorable = True
         self.classes = np.arange(0)
-        self.scores = {measure.column: np.zeros(len(plan.penalties)) for measure in plan.measures}
+        self.scores = {measure.column: np.full(n_penalties, np.nan) for measure in plan.measures}
+        self.is_exact = np.zeros(n_penalties, bool)
         self.weights: dict[str, float] = {}
-        self.log_probabilities: list[Array] = []
         self._plan = plan
-        self._stays_ready = stays_ready
-        self._n_fitted = 0
+        self._keeps = keeps
         self._work: _Work | None = None
-        self._latest: Model | None = None
+        self._models: dict[int, Model] = {}
+        self._log_probabilities: dict[int, Array] = {}
 
-    def extend(self, count: int) -> None:
-        """Fit and score until `count` penalties are done."""
-        work = self._work or self._prepare()
+    def fit(self, places: Array) -> None:
+        """Fit and score the penalties at these places."""
+        work = self._prepared()
         if work is None:
-            self.is_scorable = False
             return
+        later_models = fit_among(work.fitter, self._plan.penalties, places, self._models)
         # The models of a batch are held together, so their coefficients count too.
         n_values = len(self.classes) * sum(work.X.shape)
-        for start, stop in batches(count - self._n_fitted, _SCORES_AT_ONCE / n_values):
-            models = list(islice(work.later_models, stop - start))
-            self._score([model._state for model in models], work)
-            self._latest = models[-1]
-        is_finished = count == len(self._plan.penalties)
-        self._work = work if self._stays_ready and not is_finished else None
-        if is_finished:
-            self._latest = None
+        for start, stop in batches(len(places), _SCORES_AT_ONCE / n_values):
+            self._score(places[start:stop], list(islice(later_models, stop - start)), work)
+        self.is_exact[places] = True
 
-    def release(self) -> None:
-        """Free all but the results."""
-        self._work = None
-        self._latest = None
+    def survey(self, places: Array) -> None:
+        """Do the same with less effort, to see the shape of the curve.
 
-    def _prepare(self) -> _Work | None:
-        """Copy the rows and start the path. Return None if the fold cannot be scored."""
+        The weakest penalties are the slowest to fit, and seldom win. They have only to show whether
+        the held-out loss falls again, as it does when a signal enters late.
+        """
+        work = self._prepared()
+        if work is None:
+            return
+        fitter = work.fitter
+        tol = self._plan.options.tol
+        log_losses = self.scores["log_loss"]
+        for place, model in zip(places, fitter.path(self._plan.penalties[places]), strict=True):
+            self._score(np.array([place]), [model], work)
+            self.is_exact[place] = fitter.tol == tol
+            least = np.nanmin(log_losses)
+            has_risen = log_losses[place] > (1 + _CLEAR_RISE) * least
+            if has_risen and model.objective < _LITTLE_LEFT * least * work.weight:
+                # The rows are fitted so well that they have nothing more to teach. The loss can
+                # only go on rising, so this one is a hopeful guess at the rest.
+                for scores in self.scores.values():
+                    scores[place:] = scores[place]
+                break
+            if model.n_iter > _FEW_STEPS and tol < _LOOSE_TOL:
+                fitter.tol = _LOOSE_TOL
+                fitter.quiet_gap = np.inf  # no loose fit is reported
+        fitter.tol = tol
+        fitter.quiet_gap = 0.0
+
+    def probabilities(self, place: int) -> Array:
+        """The held-out rows' at one penalty: (rows, classes trained on)."""
+        if place not in self._log_probabilities:
+            self._keeps = self._keeps._replace(probabilities=True)
+            self.fit(np.array([place]))
+        return np.exp(self._log_probabilities[place]).T
+
+    def _prepared(self) -> _Work | None:
+        """Copy the rows, unless they were kept. Return None if the fold cannot be scored."""
+        if self._work is not None:
+            return self._work
         plan = self._plan
         schema = plan.schema
         train = plan.rows.take(self.split.train)
@@ -110,24 +157,25 @@ class Fold:
         train, self.classes = without_absent_classes(train)
         truth = _truth(test, self.classes)
         if len(self.classes) < 2 or not truth.counts.any():
+            self.is_scorable = False
             return None
         problem = Problem(train, schema, plan.classes[self.classes])
         fitter = Fitter(problem, plan.options, plan.progress)
-        later_models = fitter.path(plan.penalties[self._n_fitted :], self._latest)
         offset = None if test.offset is None else test.offset.T[self.classes]
-        return _Work(later_models, test.X, offset, truth)
+        work = _Work(fitter, train.weights.sum(), test.X, offset, truth)
+        self._work = work if self._keeps.rows else None
+        return work
 
-    def _score(self, states: list[State], work: _Work) -> None:
-        """Record the next few penalties' scores."""
-        log_p = _log_softmax(_scores(states, work.X, work.offset))
-        places = slice(self._n_fitted, self._n_fitted + len(states))
+    def _score(self, places: Array, models: list[Model], work: _Work) -> None:
+        log_p = _log_softmax(_scores([model._state for model in models], work.X, work.offset))
         for measure in self._plan.measures:
             score = measure.score(log_p, work.truth)
             self.scores[measure.column][places] = score.values
             self.weights[measure.column] = score.weight
-        if self._plan.keeps_probabilities:
-            self.log_probabilities.extend(log_p)
-        self._n_fitted = places.stop
+        if self._keeps.models:
+            self._models.update(zip(places.tolist(), models, strict=True))
+        if self._keeps.probabilities:
+            self._log_probabilities.update(zip(places.tolist(), log_p, strict=True))
 
 
 def _truth(test: Rows, trained_classes: Array) -> Truth:

@@ -1,15 +1,16 @@
 """The penalties of a path, and the fits along them."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...model import Model
-from ...paths import Path
 from ..inputs.arguments import integer, non_negative, number
 from ..inputs.options import Options
 from ..types import Array
 from .fitter import Fitter
+from .progress import Progress
 
 
 class Grid:
@@ -46,36 +47,64 @@ class Grid:
         return np.geomspace(first, min(last, scales.last_ridge()), self.size)
 
 
-class GrowingPath:
-    """The fits on all rows, made only as far along the penalties as they are asked for."""
+def fit_in_order(
+    fitter: Fitter, penalties: Array, init: Model | None, max_features: int | None
+) -> list[Model]:
+    """Fit each penalty, up to the first that keeps more than `max_features`."""
+    models: list[Model] = []
+    for model in fitter.path(penalties, init):
+        if max_features is None or model._state.n_nonzero <= max_features:
+            models.append(model)
+        elif models:
+            break
+        else:
+            raise ValueError(
+                f"max_features is {max_features:,}, but the first penalty, "
+                f"{penalties[0]:.4g}, keeps {model._state.n_nonzero:,} features. Raise "
+                "max_features or the penalties. Only a lasso (l1_ratio above 0) drops "
+                "features, and only penalised ones."
+            )
+    return models
+
+
+def fit_among(
+    fitter: Fitter,
+    penalties: Array,
+    places: Array,
+    fitted: Mapping[int, Model],
+    init: Model | None = None,
+) -> Iterator[Model]:
+    """Yield the fits at some places of the grid, starting from the nearest of those `fitted`."""
+    if fitted:
+        init = fitted[min(fitted, key=lambda place: abs(place - places[0]))]
+    return fitter.path(penalties[places], init)
+
+
+class AllRows:
+    """A search's fits on all rows, by place among the penalties that `max_features` allows."""
 
     def __init__(
-        self, fitter: Fitter, penalties: Array, init: Model | None, max_features: int | None
+        self,
+        fitter: Fitter,
+        penalties: Array,
+        init: Model | None,
+        max_features: int | None,
+        progress: Progress,
     ) -> None:
+        self.fitter = fitter
+        self.models: dict[int, Model] = {}
         self.penalties = penalties
-        self.models: list[Model] = []
-        self.max_features = max_features
-        self.limit = len(penalties)  # it falls if `max_features` ends the path
-        self._later_models = fitter.path(penalties, init)
+        self._init = init
+        self._progress = progress
+        if max_features is not None:  # only fitting shows where that ends the grid
+            progress.expect(len(penalties))
+            self.models = dict(enumerate(fit_in_order(fitter, penalties, init, max_features)))
+            self.penalties = penalties[: len(self.models)]
 
-    def extend(self, count: int) -> None:
-        """Fit until there are `count` models, or the path has ended."""
-        while len(self.models) < min(count, self.limit):
-            model = next(self._later_models)
-            if self.max_features is None or model._state.n_nonzero <= self.max_features:
-                self.models.append(model)
-            elif self.models:
-                self.limit = len(self.models)
-            else:
-                raise ValueError(
-                    f"max_features is {self.max_features:,}, but the first penalty, "
-                    f"{self.penalties[0]:.4g}, keeps {model._state.n_nonzero:,} features. Raise "
-                    "max_features or the penalties. Only a lasso (l1_ratio above 0) drops "
-                    "features, and only penalised ones."
-                )
-
-    def first(self, count: int) -> Path:
-        """Return the path of the first `count` fits, or of as many as `max_features` allows."""
-        self.extend(count)
-        models = self.models[:count]
-        return Path(self.penalties[: len(models)], models)
+    def fit(self, places: Array) -> None:
+        """Fit those of these places that have no model yet."""
+        missing = np.setdiff1d(places, list(self.models))
+        if len(missing):
+            self._progress.expect(len(missing))
+            models = fit_among(self.fitter, self.penalties, missing, self.models, self._init)
+            self.models.update(zip(missing.tolist(), models, strict=True))

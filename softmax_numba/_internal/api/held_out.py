@@ -1,29 +1,24 @@
-"""Runs the folds of a cross-validation in step, within a budget of memory, and pools them."""
+"""Runs the folds of a cross-validation, within a budget of memory, and pools them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.summary import Summary
 from ..inputs.folds import Split
 from ..inputs.problem import BYTES_PER_PARAMETER
 from ..machine.threads import for_each
 from ..model.measures import Measure
 from ..types import Array
-from .fold import Fold, Plan
+from .fold import Fold, Keeps, Plan
 
-# Held-out probabilities are kept at every penalty while they number no more than this. Past it,
-# the folds are fitted once more at the chosen penalty.
-_MOST_KEPT = 1 << 23
-# Folds run side by side while their copies of X, and their models, take no more bytes than this.
-# Larger ones take turns, and their passes use the threads. Paused folds may hold as much again.
+# Folds run side by side while their copies of X, and their solvers, take no more bytes than this.
+# Larger ones take turns, and their passes use the threads. Between fits, the folds may keep as much
+# in copies of X, as much in models, and half as much in held-out probabilities.
 _MOST_BYTES = 128 << 20
-_MOST_READY = 10  # folds; each holds a copy of the rows, and there may be a fold for every row
-_LARGEST_HESSIAN = 4000  # parameters; the solver forms none larger
+_MOST_COPIES = 10  # that are kept, since there may be a fold for every row
 
 
 class Curve(NamedTuple):
@@ -33,42 +28,71 @@ class Curve(NamedTuple):
     errors: Array
 
 
-def can_keep_probabilities(n_penalties: int, n_classes: int, splits: list[Split]) -> bool:
-    n_held_out = sum(len(split.test) for split in splits)
-    return n_penalties * n_classes * n_held_out <= _MOST_KEPT
-
-
 class HeldOut:
-    """All the folds, each fitted at the first `n_fitted` penalties of the plan."""
+    """All the folds, each scored at the same penalties of the plan.
 
-    def __init__(self, plan: Plan, splits: list[Split], summary: Summary) -> None:
-        """`summary` is of all the rows, and sets the folds' share of threads and memory."""
-        self.n_fitted = 0
-        self.pass_work = summary.pass_work
+    Attributes:
+        is_scored: For every penalty, whether it has been.
+        is_exact: For every penalty, whether it has been from fits to the user's `tol` alone.
+        n_rows: How many rows of equal weight would be as informative as those held out.
+    """
+
+    def __init__(self, plan: Plan, splits: list[Split], is_search: bool) -> None:
+        """In a search the folds are fitted more than once, and keep what saves them time."""
+        summary = plan.summary
+        self.is_scored = np.zeros(len(plan.penalties), bool)
+        self.is_exact = np.zeros(len(plan.penalties), bool)
+        weights = plan.rows.weights[np.unique(np.concatenate([split.test for split in splits]))]
+        self.n_rows = 1 / np.sum((weights / weights.sum()) ** 2)
         self._plan = plan
-        self._summary = summary
-        n_parameters = summary.mean.size * len(plan.classes)
-        fold_bytes = summary.n_bytes + BYTES_PER_PARAMETER * n_parameters + 1
-        self._most_running = _MOST_BYTES // fold_bytes
-        # A paused solver keeps its Hessian and that one's factor. Which folds stay ready depends
-        # on sizes alone, so that the number of threads changes no result.
-        hessian_bytes = 16 * min(n_parameters, _LARGEST_HESSIAN) ** 2
-        n_ready = min(_MOST_BYTES // (fold_bytes + hessian_bytes), _MOST_READY)
-        self._folds = [Fold(plan, split, i < n_ready) for i, split in enumerate(splits)]
+        self._pass_work = summary.pass_work
 
-    def extend(self, count: int, beside: Sequence[Callable[[], None]] = ()) -> None:
-        """Take every fold to `count` penalties. `beside` are more jobs for the same threads."""
-        jobs = [*beside, *(partial(fold.extend, count) for fold in self._folds)]
-        for_each(call, jobs, self.pass_work, self._most_running)
-        self.n_fitted = count
+        # What a fold keeps depends on sizes alone, so that the number of threads changes no result.
+        n_parameters = summary.mean.size * len(plan.classes)
+        solver_bytes = BYTES_PER_PARAMETER * n_parameters + 1  # about a search's models too
+        self._most_running = _MOST_BYTES // (summary.n_bytes + solver_bytes)
+        n_held_out = sum(len(split.test) for split in splits)
+        probability_bytes = 8 * len(plan.penalties) * len(plan.classes) * n_held_out
+        self._folds = []
+        for i, split in enumerate(splits):
+            keeps = Keeps(
+                rows=is_search and i < min(self._most_running, _MOST_COPIES),
+                models=is_search and i < _MOST_BYTES // solver_bytes,
+                probabilities=probability_bytes <= _MOST_BYTES / 2,
+            )
+            self._folds.append(Fold(plan, split, keeps))
+
+    @property
+    def n_folds(self) -> int:
+        return len(self._folds)
+
+    def survey(self, places: Array) -> None:
+        """Score these penalties: in each fold, loosely once its own log-loss has clearly risen."""
+        self._plan.progress.expect(self.n_folds * len(places))
+        self._run([partial(fold.survey, places) for fold in self._folds], places)
+
+    def fit(self, places: Array, beside: Callable[[], None]) -> None:
+        """Score these penalties exactly. `beside` is one more job for the same threads."""
+        jobs = [beside]
+        for fold in self._folds:
+            missing = places[~fold.is_exact[places]]
+            self._plan.progress.expect(len(missing))
+            if len(missing):
+                jobs.append(partial(fold.fit, missing))
+        self._run(jobs, places)
+
+    def _run(self, jobs: Sequence[Callable[[], None]], places: Array) -> None:
+        for_each(call, jobs, self._pass_work, self._most_running)
         self._folds = [fold for fold in self._folds if fold.is_scorable]
         if not self._folds:
             raise ValueError(
                 "No fold can be scored: each trains on one class, or holds out only classes that "
                 "it did not train on. Choose other folds or groups."
             )
+        self.is_scored[places] = True
+        self.is_exact = np.all([fold.is_exact for fold in self._folds], axis=0)
 
-    def curve(self, measure: Measure) -> Curve:
+    def curve(self, measure: Measure, places: Array) -> Curve:
         """The weighted mean of the folds' scores. Its error is sqrt(variance / (folds - 1))."""
         folds = [fold for fold in self._folds if fold.weights[measure.column] > 0]
         if not folds:
@@ -76,29 +100,23 @@ class HeldOut:
                 f"No fold has a held-out {measure.label}, which needs rows of at least two "
                 "classes. Choose fewer or stratified folds, or another measure."
             )
-        scores = np.array([fold.scores[measure.column][: self.n_fitted] for fold in folds])
+        scores = np.array([fold.scores[measure.column][places] for fold in folds])
         weights = np.array([fold.weights[measure.column] for fold in folds])
         shares = weights[:, None] / weights.sum()
         means = (shares * scores).sum(axis=0)
         if len(folds) == 1:
-            return Curve(means, np.full(self.n_fitted, np.nan))
+            return Curve(means, np.full(len(places), np.nan))
         variances = (shares * (scores - means) ** 2).sum(axis=0)
         return Curve(means, np.sqrt(variances / (len(folds) - 1)))
 
-    def probabilities(self, index: int) -> Array:
+    def probabilities(self, place: int) -> Array:
         """Each row's at one penalty: the mean over the folds that hold it out, or NaN."""
-        for fold in self._folds:
-            fold.release()
-        if not self._plan.keeps_probabilities:
-            penalty = self._plan.penalties[[index]]
-            plan = replace(self._plan, penalties=penalty, measures=[], keeps_probabilities=True)
-            again = HeldOut(plan, [fold.split for fold in self._folds], self._summary)
-            again.extend(1)
-            return again.probabilities(0)
+        jobs = [partial(fold.probabilities, place) for fold in self._folds]
+        results = for_each(call, jobs, self._pass_work, self._most_running)
         sums = np.zeros((len(self._plan.rows.weights), len(self._plan.classes)))
         counts = np.zeros((len(sums), 1))
-        for fold in self._folds:
-            sums[np.ix_(fold.split.test, fold.classes)] += np.exp(fold.log_probabilities[index]).T
+        for fold, probabilities in zip(self._folds, results, strict=True):
+            sums[np.ix_(fold.split.test, fold.classes)] += probabilities
             counts[fold.split.test] += 1
         sums /= np.where(counts > 0, counts, np.nan)
         return sums

@@ -11,7 +11,7 @@ from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .fit import completed_from, fit, fitter_for
-from .grid import Grid, GrowingPath
+from .grid import Grid, fit_in_order
 from .progress import Progress
 
 
@@ -60,5 +60,6 @@ def fit_path(
     grid = Grid(penalties, n_penalties, min_ratio, max_features)
     with Progress(progress, grid.size) as bar, using_threads(options.n_threads):
         fitter = fitter_for(Training(given), options, bar)
-        path = GrowingPath(fitter, grid.penalties(fitter, options), init, grid.max_features)
-        return path.first(grid.size)
+        candidates = grid.penalties(fitter, options)
+        models = fit_in_order(fitter, candidates, init, grid.max_features)
+    return Path(candidates[: len(models)], models)

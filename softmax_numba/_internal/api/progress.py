@@ -50,6 +50,13 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str("compiling, once")
 
+    def expect(self, n_fits: int) -> None:
+        """Add to the total, which a search learns only as it goes."""
+        with self._lock:
+            self._n_fits = (self._n_fits or 0) + n_fits
+            if self._bar is not None:
+                self._bar.total = self._n_fits
+
     def finished_fit(self) -> None:
         self._advance(0 if self._n_fits is None else 1)
 

@@ -1,7 +1,6 @@
 """The penalty at which each column starts to matter, which depends on its units.
 
-A default grid must reach down to the column in the smallest units, and a search must not give up
-before it gets there.
+A default grid must reach down to the column in the smallest units.
 """
 
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ from ..inputs.options import Options
 from ..types import Array
 
 _LAST_LASSO = 1e-3  # of the penalty at which the first feature enters
+_RARE = 0.1  # a sparse feature is rare, like most words, if a smaller share of rows store it
+_LAST_PULL = 0.25  # of the penalty at which a single row would bring a rare feature in
 _LAST_SHRINKAGE = 0.01  # the most that a grid's last ridge shrinks a column
 _DUST = 2.0**-30  # of an ordinary deviation: rounding residue, as in an embedding's dead columns
 
@@ -27,6 +28,7 @@ class FeatureScales:
     columns: Array  # the position of the column of X that the feature comes from
     is_level: Array
     spreads: Array  # weighted sums of squares about the mean
+    n_stored: Array  # how many rows store a value, which for dense X is all
     deviations: Array  # what standardising divides by
     factors: Array  # from `penalty_factor`
     critical_penalties: Array  # where a lasso would let each in if it were alone; zero for a ridge
@@ -36,7 +38,8 @@ class FeatureScales:
 
             1e-3 * (the first penalty of the standardised problem) * (the least deviation)
 
-        It is never above 1e-3 * `first`.
+        It is never above 1e-3 * `first`. A rare feature's deviation is small whatever its units,
+        so it takes the grid no further than a little past where it would enter for a single row.
         """
         is_counted = self._is_counted()
         deviations = self.deviations[is_counted]
@@ -44,7 +47,9 @@ class FeatureScales:
         if self.options.standardize or not critical_penalties.any():
             return _LAST_LASSO * first
         standardised_first = (critical_penalties / deviations).max()
-        return _LAST_LASSO * min(first, standardised_first * deviations.min())
+        lasts = _LAST_LASSO * standardised_first * deviations
+        floors = np.where(self._is_rare(), _LAST_PULL * self._one_row_penalties(), 0)
+        return min(_LAST_LASSO * first, np.maximum(lasts, floors[is_counted]).min())
 
     def last_ridge(self) -> float:
         """Where the penalty's ridge barely shrinks any column, or infinity if that is no aim.
@@ -56,19 +61,19 @@ class FeatureScales:
             return np.inf
         # A column that the user has penalised heavily is not to be freed by a longer grid.
         factors = np.minimum(self.factors, np.median(self.factors))
-        return _LAST_SHRINKAGE * self._least_of_columns(self._halving_penalties(factors))
+        penalties = self._halving_penalties(factors)
+        if self.options.l1_ratio > 0:  # `last_lasso` speaks for these
+            penalties[self._is_rare()] = np.inf
+        return _LAST_SHRINKAGE * self._least_of_columns(penalties)
 
-    def last_chance(self) -> float:
-        """The penalty by which every column has had its chance to enter. A search must reach it.
+    def _is_rare(self) -> Array:
+        return (self.n_stored < _RARE * self.summary.n_rows) & ~self.is_level
 
-        A feature has had it once a lasso would let in even noise, and a ridge at most halves it.
-        """
-        chances = np.full(len(self.columns), np.inf)
-        if self.options.l1_ratio < 1:
-            chances = self._halving_penalties(self.factors)
-        if self.options.l1_ratio > 0:
-            chances = np.minimum(chances, self._noise_penalties())
-        return self._least_of_columns(chances)
+    def _one_row_penalties(self) -> Array:
+        """Where each feature's lasso equals a typical row's weight times a typical stored value."""
+        weight = self.summary.weight / self.summary.n_rows
+        values = np.sqrt(self.spreads / (weight * self.n_stored))
+        return weight * values / (self.options.l1_ratio * self.factors) * self.weight_unit
 
     def _least_of_columns(self, penalties: Array) -> float:
         """The least of the features' penalties, where a factor counts by a typical row's level."""
@@ -78,15 +83,6 @@ class FeatureScales:
         for own in np.split(levels, factor_starts) if len(levels) else []:
             least = min(least, _weighted_median(penalties[own], self.spreads[own]))
         return float(least)
-
-    def _noise_penalties(self) -> Array:
-        """Where each feature's lasso equals the slope that noise has: sqrt(curvature * weight).
-
-        That is the standard deviation of the slope if rows have equal weights. The lightest row's
-        weight errs toward a longer search.
-        """
-        slopes = np.sqrt(self._curvatures() * self.summary.lightest)
-        return slopes / (self.options.l1_ratio * self.factors) * self.weight_unit
 
     def _halving_penalties(self, factors: Array) -> Array:
         """Where each feature's ridge equals its curvature, and so halves its coefficient."""
