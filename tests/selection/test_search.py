@@ -1,5 +1,6 @@
 """A search on the default grid fits few of its penalties, and chooses as if it had fitted all."""
 
+import re
 import warnings
 
 import numpy as np
@@ -69,6 +70,19 @@ def test_a_late_dip_in_a_noisy_curve(seed):
     X = rng.normal(size=(70, 80)) * np.where(np.arange(80) < 6, 1, 0.02)
     y = 150 * X[:, -1] + rng.logistic(size=70) > 0
     assert_as_good_as_the_whole_grid(X, y, l1_ratio=1)
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_the_folds_of_a_small_table_get_more_digits():
+    options = {"l1_ratio": 1, "min_ratio": 1e-3, "n_penalties": 20}
+    usual, exact = (sn.fit_cv(X, Y, tol=tol, **options).scores for tol in (1e-8, 1e-14))
+    assert_allclose(usual["log_loss"], exact["log_loss"], rtol=1e-7)
+
+
+def test_the_progress_bar_ends_at_its_total(capsys):
+    sn.fit_cv(X, Y, progress=True)
+    done, total = re.findall(r"(\d+)/(\d+)", capsys.readouterr().err)[-1]
+    assert 50 < int(done) == int(total)
 
 
 def test_one_split_has_no_standard_error():

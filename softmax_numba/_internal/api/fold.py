@@ -1,5 +1,6 @@
 """One fold of a cross-validation: a path on its training rows, scored on those it holds out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -19,12 +20,17 @@ from ..inputs.problem import Problem, without_absent_classes
 from ..inputs.schema import Schema
 from ..model.measures import Measure, Truth
 from ..model.state import State
+from ..solver.goal import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .fitter import Fitter
 from .grid import fit_among
 from .progress import Progress
 
 _SCORES_AT_ONCE = 1 << 17  # penalties x classes x rows; scoring many together saves Python's time
+
+_CHEAP_DIGITS = 1e6  # rows x features x classes
+_FINE_TOL = 1e-10
+
 # A survey's fits are loose once one has needed more than a few steps. They are proven within 1%.
 _FEW_STEPS = 10
 _LOOSE_TOL = 1e-4
@@ -46,6 +52,17 @@ class Plan:
     penalties: Array
     measures: Sequence[Measure]
     progress: Progress
+
+    @property
+    def tol(self) -> float:
+        """The folds' own. On a small table, more digits cost little and scores need them.
+
+        There a single row that changes sides moves the accuracy by much of a standard error.
+        """
+        tol = self.options.tol
+        if math.prod(self.rows.X.shape) * len(self.classes) > _CHEAP_DIGITS:
+            return tol
+        return min(tol, max(tol / 100, _FINE_TOL))
 
 
 class _Work(NamedTuple):
@@ -75,7 +92,7 @@ class Fold:
         is_scorable: False once it proves to train on one class, or to hold out none that it knows.
         classes: The positions of the classes that it trains on.
         scores: By each measure's column, a value for every penalty, or NaN or a guess.
-        is_exact: For every penalty, whether its scores are from a fit to the user's `tol`.
+        is_exact: For every penalty, whether its scores are from a fit that is not loose.
         weights: By each measure's column, this fold's weight in the mean over folds.
     """
 
@@ -115,7 +132,8 @@ class Fold:
         if work is None:
             return
         fitter = work.fitter
-        tol = self._plan.options.tol
+        tol = fitter.tol
+        quiet_gap = fitter.quiet_gap
         log_losses = self.scores["log_loss"]
         for place, model in zip(places, fitter.path(self._plan.penalties[places]), strict=True):
             self._score(np.array([place]), [model], work)
@@ -127,17 +145,19 @@ class Fold:
                 # only go on rising, so this one is a hopeful guess at the rest.
                 for scores in self.scores.values():
                     scores[place:] = scores[place]
+                self._plan.progress.expect(-int(np.sum(places > place)))
                 break
             if model.n_iter > _FEW_STEPS and tol < _LOOSE_TOL:
                 fitter.tol = _LOOSE_TOL
                 fitter.quiet_gap = np.inf  # no loose fit is reported
         fitter.tol = tol
-        fitter.quiet_gap = 0.0
+        fitter.quiet_gap = quiet_gap
 
     def probabilities(self, place: int) -> Array:
         """The held-out rows' at one penalty: (rows, classes trained on)."""
         if place not in self._log_probabilities:
             self._keeps = self._keeps._replace(probabilities=True)
+            self._plan.progress.expect(1)
             self.fit(np.array([place]))
         return np.exp(self._log_probabilities[place]).T
 
@@ -161,6 +181,8 @@ class Fold:
             return None
         problem = Problem(train, schema, plan.classes[self.classes])
         fitter = Fitter(problem, plan.options, plan.progress)
+        fitter.tol = plan.tol
+        fitter.quiet_gap = PROOF_ALLOWANCE * plan.options.tol  # the user asked for no more
         offset = None if test.offset is None else test.offset.T[self.classes]
         work = _Work(fitter, train.weights.sum(), test.X, offset, truth)
         self._work = work if self._keeps.rows else None

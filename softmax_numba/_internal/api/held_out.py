@@ -33,7 +33,7 @@ class HeldOut:
 
     Attributes:
         is_scored: For every penalty, whether it has been.
-        is_exact: For every penalty, whether it has been from fits to the user's `tol` alone.
+        is_exact: For every penalty, whether it has been with no loose fit.
         n_rows: How many rows of equal weight would be as informative as those held out.
     """
 

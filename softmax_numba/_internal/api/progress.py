@@ -51,7 +51,7 @@ class Progress:
             self._bar.set_postfix_str("compiling, once")
 
     def expect(self, n_fits: int) -> None:
-        """Add to the total, which a search learns only as it goes."""
+        """Change the total, which a search learns only as it goes."""
         with self._lock:
             self._n_fits = (self._n_fits or 0) + n_fits
             if self._bar is not None:
