@@ -81,6 +81,12 @@ def draw(seed):
     if has("mixed units", 0.35):
         spread = 100 if is_ordinary else 1e8
         X *= _log_uniform(rng, 1 / spread, spread, d)
+    # A fill value, as files mark a gap. Its own generator leaves the other draws alone.
+    filling = np.random.default_rng([seed, 1])
+    if not is_ordinary and filling.random() < 0.15:
+        traits.append("fill value")
+        value = filling.choice([-1, 1]) * _log_uniform(filling, 1e12, 1e37)
+        X[filling.integers(n), filling.integers(d)] = value
     if has("float32", 0.1):
         X = X.astype(np.float32)
 

@@ -42,6 +42,16 @@ def test_large_problems(name):
     assert verdict.is_sure
 
 
+@pytest.mark.parametrize("fill_value", [1e14, -1e20, 1e30, 9.97e36])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_fill_value_makes_no_false_proof_on_either_route(n_classes, l1_ratio, fill_value):
+    X, y = make_data(120, 3, n_classes, signal=3)
+    X[X[:, 1].argmax() if fill_value > 0 else X[:, 1].argmin(), 1] = fill_value
+    for verdict in examine_both_ways(Problem(X, y, {"l1_ratio": l1_ratio})).values():
+        assert not verdict.faults
+
+
 def test_the_judge_finds_the_known_optimum_from_zero():
     X, y = make_data()
     lowest, is_settled = judge.reachable(Objective(Problem(X, y)), np.zeros((5, 3), LONG))

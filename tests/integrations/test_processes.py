@@ -51,6 +51,24 @@ def test_a_child_that_imports_us_after_its_parent_used_openmp():
     run_code(code, NUMBA_THREADING_LAYER="omp", **FOUR_THREADS)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP kills the child")
+def test_a_child_where_the_system_does_not_say_that_it_was_forked():
+    """So it is under gVisor."""
+    pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    code = """
+        import os, pathlib
+        read = pathlib.Path.read_bytes
+        no_flags = b"1 (python) R 0 1 1 0 0 0 0 0"
+        pathlib.Path.read_bytes = lambda path: no_flags if path.name == "stat" else read(path)
+        from tests.scenarios import answer
+        assert answer()
+        if os.fork() == 0:
+            os._exit(not answer())
+        assert os.wait()[1] == 0
+    """
+    run_code(code, NUMBA_THREADING_LAYER="omp", **FOUR_THREADS)
+
+
 def test_openmp_keeps_its_own_limit():
     pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
     code = """

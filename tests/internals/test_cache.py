@@ -1,8 +1,10 @@
 """Compiling ahead, and the disk cache: full, damaged, read-only or missing."""
 
+import compileall
 import os
 import shutil
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 import pytest
 
@@ -40,14 +42,12 @@ def full_cache(tmp_path_factory):
     folder.mkdir()
     code = f"""
         import shutil
-        from unittest import mock
         import softmax_numba as sn
-        from softmax_numba._internal.machine import cache
+        from softmax_numba._internal.machine import linking
 
-        with mock.patch.object(cache, "_CacheEntry", wraps=cache._CacheEntry) as entries:
-            sn.precompile()
-        for call in entries.call_args_list:
-            files = [folder / (call.args[0] + ".nbc") for folder in cache.cache_folders()]
+        sn.precompile()
+        for name in linking._loaded:
+            files = [folder / (name + ".nbc") for folder in linking.disk.folders]
             shutil.copy(next(file for file in files if file.exists()), {str(folder)!r})
     """
     assert "compiling: 100%" in run_code(code)
@@ -105,7 +105,7 @@ def test_a_read_only_cache_is_used_in_a_moved_copy_with_other_times(full_cache, 
 def test_the_users_own_folder_is_read_too(full_cache, tmp_path):
     use_the_copy = copy_of_the_package(tmp_path)
     environment = at_home(tmp_path / "home")
-    code = "from softmax_numba._internal.machine import cache; print(cache.cache_folders()[-1])"
+    code = "from softmax_numba._internal.machine import linking; print(linking.disk.folders[-1])"
     own_folder = Path(run_code(code, **environment).strip())
     if not own_folder.is_relative_to(tmp_path):
         pytest.skip("the environment does not say where this system's user cache is")
@@ -135,8 +135,8 @@ def test_a_damaged_entry_is_compiled_again_by_racing_processes(full_cache, tmp_p
     environment = {"NUMBA_CACHE_DIR": str(tmp_path)}
     damages = {
         "phi": zero_a_block,
-        "first_row": lambda stored: stored[:10],
-        "clear": lambda stored: b"",
+        "open_block": lambda stored: stored[:10],
+        "fill": lambda stored: b"",
     }
     damaged = {}
     for name, damage in damages.items():
@@ -158,16 +158,44 @@ def test_a_wait_for_the_compiler_is_explained(full_cache, tmp_path):
     assert "compiling, once" in run_code(code, NUMBA_CACHE_DIR=str(tmp_path))
 
 
-def test_the_cache_is_keyed_on_the_cpu_that_is_named_or_else_the_hosts():
-    code = """
+def key(prelude="", host="one", triple="x86_64-unknown-linux-gnu", **environment):
+    code = f"""
+        {prelude}
         from llvmlite import binding
-        binding.get_host_cpu_name = lambda: {0!r}
-        binding.get_host_cpu_features = lambda: binding.FeatureMap({{{0!r}: True}})
-        from softmax_numba._internal.machine.cache import load, unique_name
-        print(unique_name(load, ()))
+        binding.get_host_cpu_features = lambda: binding.FeatureMap({{"avx": {host == "one"}}})
+        from softmax_numba._internal.machine import cache, linking
+        linking.cpu_target.target_context.codegen()._llvm_module.triple = {triple!r}
+        print(linking._machine(), cache.software(cache.__name__))
     """
-    named = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    by_host = [run_code(code.format(host)) for host in ("one", "other")]
-    by_name = [run_code(code.format(host), **named) for host in ("one", "other")]
-    assert by_name[0] == by_name[1]
-    assert len({*by_host, *by_name}) == 3
+    return run_code(code, **environment)
+
+
+def test_the_cache_is_keyed_on_the_architecture_and_on_the_cpu_that_is_named_or_else_the_hosts(
+    monkeypatch,
+):
+    monkeypatch.delenv("NUMBA_CPU_NAME", raising=False)
+    monkeypatch.delenv("NUMBA_CPU_FEATURES", raising=False)
+    named = key(NUMBA_CPU_NAME="generic")
+    assert named == key(host="other", NUMBA_CPU_NAME="generic")
+    on_arm = key(triple="aarch64-unknown-linux-gnu", NUMBA_CPU_NAME="generic")
+    assert len({named, on_arm, key(), key(host="other")}) == 4
+
+
+def test_the_cache_is_keyed_on_kernels_that_have_no_source(tmp_path):
+    keys = set()
+    for edit in "", "DOMINANT = 0.8":
+        folder = tmp_path / str(len(edit))
+        use_the_copy = copy_of_the_package(folder)
+        with next(folder.rglob("blocks.py")).open("a") as file:
+            file.write(edit)
+        compileall.compile_dir(
+            folder,
+            ddir="same",
+            legacy=True,
+            quiet=1,
+            invalidation_mode=PycInvalidationMode.UNCHECKED_HASH,
+        )
+        for source in list(folder.rglob("*.py")):
+            source.unlink()
+        keys.add(key(use_the_copy))
+    assert len(keys) == 2

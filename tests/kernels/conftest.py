@@ -18,5 +18,5 @@ def several_calls(request, monkeypatch):
 
 @pytest.fixture(params=["compiled", "python"])
 def run(request):
-    """Gives a `compiled` function itself, and then its `py_func`."""
+    """Gives a kernel itself, and then its `py_func`."""
     return lambda function: function if request.param == "compiled" else function.py_func

@@ -10,10 +10,12 @@ from softmax_numba._internal.data.basis import Basis
 from softmax_numba._internal.data.rows import Rows
 from softmax_numba._internal.data.targets import Targets
 
-# Rows, columns and classes: either side of a vector, a tile (6 high), a block (48 rows) and a part.
-SHAPES = [(1, 1, 2), (7, 8, 3), (47, 5, 4), (49, 17, 9), (97, 3, 17), (130, 33, 5), (2003, 12, 7)]
+# Rows, columns and classes: either side of a vector, a block and a part; narrow and wide; and with
+# few classes or enough for BLAS.
+SHAPES = [(1, 1, 2), (7, 8, 3), (255, 5, 4), (257, 17, 9), (97, 3, 17), (130, 45, 5), (2003, 12, 7)]
+SHAPES += [(270, 42, 16)]
 # Two classes have one score a row, and so their own loops.
-TWO_CLASS_SHAPES = [(47, 7, 2), (49, 16, 2), (97, 33, 2), (4003, 12, 2)]
+TWO_CLASS_SHAPES = [(47, 7, 2), (49, 16, 2), (297, 53, 2), (4003, 12, 2)]
 STORAGES = ["dense", "by column", "sparse"]
 PRECISIONS = [(np.float64, 1e-10), (np.float32, 2e-3)]  # each with its tolerance
 

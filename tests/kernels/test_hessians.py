@@ -24,23 +24,18 @@ def assert_exact(sum_hessian, problem, atol):
     for entries in choices_of_entries(problem.theta):
         expected = whole[entries.classes, entries.terms][:, entries.classes, entries.terms]
         matrix, class_curvatures = sum_hessian(problem.rows, problem.basis, problem.theta, entries)
-        assert_allclose(matrix[:, : len(expected)], expected, atol=atol)
-        assert not matrix[:, len(expected) :].any()
+        assert_allclose(matrix, expected, atol=atol)
         assert_allclose(class_curvatures, problem.h.sum(axis=0), atol=atol)
-
-
-def by_entries(*args):
-    return curvature.hessian_sums(*args, by_entries=True)
 
 
 @pytest.mark.parametrize("precision, atol", PRECISIONS)
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("shape", ALL_SHAPES)
-def test_the_hessian_by_tiles(shape, storage, precision, atol, several_calls):
+def test_the_hessian_by_gram_matrices(shape, storage, precision, atol, several_calls):
     assert_exact(curvature.hessian_sums, make_rows(shape, storage, precision), atol)
 
 
-@pytest.mark.parametrize("sum_hessian", [by_entries, pairs.hessian_by_pairs])
+@pytest.mark.parametrize("sum_hessian", [curvature.hessian_sums, pairs.hessian_by_pairs])
 @pytest.mark.parametrize("precision, atol", PRECISIONS)
 @pytest.mark.parametrize("shape", ALL_SHAPES)
 def test_the_hessians_of_sparse_rows(shape, precision, atol, sum_hessian, several_calls):
@@ -48,9 +43,7 @@ def test_the_hessians_of_sparse_rows(shape, precision, atol, sum_hessian, severa
         assert_exact(sum_hessian, make_rows(shape, "sparse", precision, intercept=intercept), atol)
 
 
-@pytest.mark.parametrize(
-    "sum_hessian", [curvature.hessian_sums, by_entries, pairs.hessian_by_pairs]
-)
+@pytest.mark.parametrize("sum_hessian", [curvature.hessian_sums, pairs.hessian_by_pairs])
 @pytest.mark.parametrize("K", [2, 3])
 def test_a_nearly_certain_class_keeps_the_digits_of_its_curvature(K, sum_hessian):
     rows, basis, theta, *_ = make_rows((30, 2, K), "sparse", offset=False)
@@ -73,13 +66,13 @@ def test_the_pairs_run_as_python(monkeypatch):
 def test_the_classes_blocks(shape, storage, precision, atol, several_calls, monkeypatch):
     problem = make_rows(shape, storage, precision)
     rows, basis, theta, Z, _ = problem
-    n_terms, K = theta.shape
+    K = theta.shape[1]
     h = problem.h
     first_distinct = K - curvature.n_blocks(K)
 
     blocks, diagonal = curvature.class_blocks(rows, basis, theta, 1.0)
     expected = (Z.T * h.T[:, None] @ Z)[first_distinct:]
-    assert_allclose(np.tril(blocks[:, :, :n_terms]), np.tril(expected), atol=atol)
+    assert_allclose(np.tril(blocks), np.tril(expected), atol=atol)
     assert_allclose(diagonal, (Z * Z).T @ h, atol=atol)
 
     block, moments = curvature.pooled_block(rows, basis, theta, 1.0)
@@ -113,7 +106,8 @@ def test_the_borders(shape, precision, atol, several_calls):
 
 
 def test_the_border_runs_as_python(monkeypatch):
-    monkeypatch.setattr(sparse_blocks, "add_border", sparse_blocks.add_border.py_func)
+    as_python = sparse_blocks.add_borders.py_func
+    monkeypatch.setattr(sparse_blocks, "add_borders", lambda *args, **_: as_python(*args))
     assert_borders(make_rows((20, 4, 3), "sparse"), [1, 4], 1e-10)
 
 
@@ -122,4 +116,4 @@ def test_the_gradient_and_hessian_together():
     loss, gradient, matrix, _ = curvature.gradient_and_hessian(*problem[:3])
     assert loss == problem.rows.loss_gradient(problem.basis, problem.theta)[0]
     assert_allclose(gradient, problem.Z.T @ (problem.w * (problem.P - problem.Y)), atol=1e-10)
-    assert_allclose(matrix[:, :12], problem.hessian().reshape(12, 12), atol=1e-10)
+    assert_allclose(matrix, problem.hessian().reshape(12, 12), atol=1e-10)

@@ -5,11 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from softmax_numba._internal.core import algebra
-from softmax_numba._internal.core.algebra import RUN, runs
-from softmax_numba._internal.machine.simd import MAX_LANES
+from softmax_numba._internal.core.algebra import RUN
 from softmax_numba._internal.machine.threads import using_threads
 
-SHAPES = [(1, 2), (7, 3), (RUN // 2, 2), (RUN // 3 + 1, 3), (9001, 19), (2, RUN + 5)]
+SHAPES = [(1, 2), (7, 3), (5 * RUN // 2, 2), (2 * RUN + 1, 3), (9001, 19), (2, 3 * RUN + 5)]
 pytestmark = pytest.mark.parametrize("dtype, tol", [(np.float32, 1e-4), (np.float64, 1e-12)])
 
 
@@ -31,25 +30,20 @@ def test_sums_and_products(shape, dtype, tol):
 
 
 def test_a_difference_is_taken_before_it_is_narrowed(dtype, tol):
-    a = np.ones(2 * RUN)
+    a = np.ones(5 * RUN)
     assert_allclose(algebra.plus(a + 2.0**-40, -1, a, np.empty(a.shape, dtype)), 2.0**-40, tol)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_parts_are_added_without_their_padding(shape, dtype, tol):
-    (d, K), width = shape, -(-shape[1] // MAX_LANES) * MAX_LANES
-    sums, out = np.random.default_rng(0).random((3, d, width), dtype), np.zeros((d + 1, K), dtype)
-    algebra.add_parts(sums, 3, width, d, K, out, **runs(d, K))
-    assert_allclose(out[:d], sums.sum(axis=0)[:, :K], tol)
-    assert not out[d].any()
+def test_parts_are_added(shape, dtype, tol):
+    sums = np.random.default_rng(0).random((3, *shape), dtype)
+    assert_allclose(algebra.add_rows(sums), sums.sum(axis=0), tol)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_diagonal_solve(shape, dtype, tol):
-    gradient, means, inverse, out = np.random.default_rng(0).random((4, *shape), dtype)
-    parts, K = runs(*shape), shape[1]
-    sums = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), dtype)
-    algebra.solve_diagonal(gradient, *shape, means, inverse, sums, out, **parts)
+    gradient, means, inverse = np.random.default_rng(0).random((3, *shape), dtype)
+    centred, couplings = algebra.solve_diagonal(gradient, means, inverse)
     step = (gradient - means * gradient[-1].astype(float)) * inverse
-    assert_allclose(out, step - step.mean(axis=1, keepdims=True), atol=tol)
-    assert_allclose(sums.sum(axis=0)[:K], (means * step).sum(axis=0), atol=30 * tol)
+    assert_allclose(centred, step - step.mean(axis=1, keepdims=True), atol=tol)
+    assert_allclose(couplings, (means * step).sum(axis=0), tol, 30 * tol)

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
+from softmax_numba._internal.core import sparse
 from softmax_numba._internal.data import curvature
 from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.data.scoring import probabilities_of_terms
 from softmax_numba._internal.data.summary import merge, summarise
 from softmax_numba._internal.data.targets import Targets
 from softmax_numba._internal.machine.threads import using_threads
@@ -23,8 +23,9 @@ def assert_first_order_sums(problem, atol):
     assert_allclose(gradient, Z.T @ (problem.w * (problem.P - problem.Y)), atol=atol)
     expected = [Z.T @ problem.h, (Z * Z).T @ problem.h]
     assert_allclose(curvature.moments(rows, basis, theta), expected, atol=atol)
-    later = slice(len(Z) // 3, len(Z))
-    assert_allclose(probabilities_of_terms(rows, basis, theta, later), problem.P[later], atol=atol)
+    first = len(Z) // 3
+    probabilities = rows.passes(basis).probabilities(theta, first, len(Z))
+    assert_allclose(probabilities, problem.P[first:], atol=atol)
 
 
 def assert_dual_sums(problem, step):
@@ -40,9 +41,9 @@ def assert_dual_sums(problem, step):
     assert_allclose(residuals, w * (Q - Y), atol=1e-13)
     assert_allclose(sums.gradient, Z.T @ residuals, atol=1e-10)
     assert_allclose(sums.sizes, np.abs(Z).T @ (w * (np.abs(P - Y) + P * (1 - P))), atol=1e-10)
-    assert_allclose(
-        rows.dual_gradient(basis, theta, step, False).gradient, sums.gradient, atol=1e-10
-    )
+    briefly = rows.dual_gradient(basis, theta, step, False)
+    assert_allclose(briefly.gradient, sums.gradient, atol=1e-10)
+    assert_allclose(briefly.sizes, np.sum(w * (np.abs(P - Y) + P * (1 - P)), axis=0), atol=1e-10)
 
 
 @pytest.mark.parametrize("precision, atol", PRECISIONS)
@@ -57,7 +58,9 @@ def test_loss_gradient_and_diagonal(shape, storage, precision, atol, several_cal
 def test_sums_that_are_always_in_float64(shape, storage, several_calls):
     problem = make_rows(shape, storage)
     rows, basis, theta, Z, _ = problem
-    assert_allclose(curvature.gram(rows, basis), Z.T @ (problem.w * Z), atol=1e-10)
+    assert_allclose(
+        curvature.gram(rows, basis, curvature.hessian_sums), Z.T @ (problem.w * Z), atol=1e-10
+    )
     for factors in (problem.P, problem.w):
         expected = [Z.T @ factors, (Z * Z).T @ factors]
         assert_allclose(rows.weighted_sums(basis, factors, 2), expected, atol=1e-10)
@@ -80,7 +83,7 @@ def test_two_classes_take_one_score(storage, options, several_calls):
     for shape in TWO_CLASS_SHAPES:
         for precision, atol in PRECISIONS:
             problem = make_rows(shape, storage, precision, **options)
-            assert problem.rows.passes(problem.basis).width == 1
+            assert problem.rows.passes(problem.basis).n_scores == 1
             assert_first_order_sums(problem, atol)
         problem = make_rows(shape, storage, **options)
         assert_dual_sums(problem, 2 * problem.theta[::-1])
@@ -94,6 +97,13 @@ def test_threads_change_no_bit_of_a_dense_pass(K):
     with using_threads(2):
         assert rows.loss_gradient(basis, theta)[0] == loss
         assert_array_equal(rows.loss_gradient(basis, theta)[1], gradient)
+
+
+def test_a_theta_too_large_for_the_cache_is_fetched_ahead():
+    rows, basis, theta, Z, _ = problem = make_rows((40, 9000, 17), "sparse")
+    assert theta.nbytes > sparse._IN_CACHE
+    expected = Z.T @ (problem.w * (problem.P - problem.Y))
+    assert_allclose(rows.loss_gradient(basis, theta)[1], expected, atol=1e-10)
 
 
 def test_an_equal_basis_reuses_the_scaled_copy_and_no_other_does():

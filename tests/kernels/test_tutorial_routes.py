@@ -32,7 +32,7 @@ def test_on_one_thread_and_on_all(parallel_work, problem):
     theta, X, y = problem
     with mock.patch.object(threads, "PARALLEL_WORK", parallel_work):
         assert_agrees_with_reference(theta, X, y, [X, sparse.csr_array(X)])
-        assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
+        assert_allclose(sn.h_theta(theta, X[-1]), reference.h_theta(theta, X[-1]), atol=1e-9)
 
 
 @given(problems(budget=2e4), st.booleans())

@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 
 import pytest
 
-from ..helpers import ROOT
+from ..helpers import ROOT, run_code
 
 PACKAGE = ROOT / "softmax_numba"
 INTERNAL = PACKAGE / "_internal"
@@ -79,21 +79,21 @@ def test_the_shared_modules_need_no_layer():
         assert layers_used_in(INTERNAL / f"{name}.py") <= set(SHARED), name
 
 
-def test_only_core_and_plain_define_compiled_code():
-    """The cache's key covers no other folder's source, and `precompile` looks nowhere else."""
-    compiling = re.compile(r"^\s*(from|import) numba\b|^@(\w*kernel|compiled)|= compiled\(", re.M)
-    users = {
-        file.relative_to(PACKAGE).as_posix()
+def test_every_kernel_is_imported_with_the_package():
+    """The cache's key covers no other, and `precompile` would not find it."""
+    compiling = re.compile(r"^@(kernel|helper|summing|inlined|overload)", re.M)
+    modules = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts)
         for file in PACKAGE.rglob("*.py")
         if compiling.search(file.read_text("utf-8"))
-        and file.parent.name not in ("core", "plain", "machine")
     }
-    assert not users
+    code = "from softmax_numba._internal.machine import cache; print(*cache._watched)"
+    assert modules and modules <= set(run_code(code).split())
 
 
 def test_private_numba_names_are_in_one_file():
     users = [file.name for file in PACKAGE.rglob("*.py") if "numba.core" in file.read_text("utf-8")]
-    assert users == ["unstable.py"]
+    assert users == ["linking.py"]
 
 
 def test_inference_has_no_import_cycle():

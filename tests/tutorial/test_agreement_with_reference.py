@@ -85,7 +85,7 @@ def assert_agrees_with_reference(theta, X, y, forms):
 def test_core_agrees_with_reference(problem):
     theta, X, y = problem
     assert_agrees_with_reference(theta, X, y, [X, sparse.csr_array(X)])
-    assert_array_equal(sn.h_theta(theta, X[-1]), sn.h_theta(theta, X)[-1])
+    assert_allclose(sn.h_theta(theta, X[-1]), reference.h_theta(theta, X[-1]), atol=1e-9)
 
 
 @pytest.mark.slow

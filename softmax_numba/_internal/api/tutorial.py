@@ -3,18 +3,14 @@
 X already has its column of ones, y holds 0..K-1, and theta is (K, columns of X).
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.blocks import ROWS
-from ..core.descent import descend
+from ..core import softmax
 from ..data.basis import Basis
 from ..data.batches import batches
-from ..data.padding import aligned_zeros, padded
 from ..data.passes import Labels, Passes, row_work
-from ..data.scoring import PROBABILITIES, predict
 from ..inputs.arguments import (
     as_floats,
     flag,
@@ -28,7 +24,7 @@ from ..inputs.arrays import as_matrix, require_finite
 from ..types import Array, Matrix
 
 _WORK_BETWEEN_INTERRUPTS = 2e8
-_TINY_WORK = 3e5  # a larger step is quicker by the tiled pass, called from Python
+_TINY_WORK = 3e5  # a larger step is quicker by the whole pass, called from Python
 
 
 class _Examples(NamedTuple):
@@ -46,8 +42,10 @@ def h_theta(theta: Any, x: Any) -> Array:
     x = x if is_sparse(x) else as_floats("x", x)
     is_row = x.ndim == 1
     X = as_matrix(x[None] if is_row else x, "x")
-    result = predict(X, _read_theta(theta, X), PROBABILITIES)
-    if result is None:
+    theta = _read_theta(theta, X)
+    passes = Passes(X, Basis.plain(len(theta), False), theta.shape[1])
+    result = passes.probabilities(theta, 0, X.shape[0])
+    if np.isnan(result).any():
         raise _overflow(X)
     return result[0] if is_row else result
 
@@ -130,12 +128,13 @@ def _passes(examples: _Examples, theta: Array, precision: type) -> Passes:
 def _descend_compiled(theta: Array, examples: _Examples, rates: Array, n_steps: int) -> None:
     """Take many steps in one call: on little data, a step is quicker than a call from Python."""
     n_rows = len(examples.X)
-    padded_rows = math.ceil(n_rows / ROWS) * ROWS
-    columns = aligned_zeros(len(theta), padded_rows, np.float64)
-    columns[:, :n_rows] = examples.X.T
-    sums = np.empty((1, padded(theta.size, np.float64)))
     passes = _passes(examples, theta, np.float64)
-    passes.run_rows(descend, 0, n_rows, theta, sums, columns, rates / n_rows, n_steps)
+    blocks = passes.by_term(n_rows)
+    by_class = passes.arrange(theta)
+    task = passes.task(blocks, 0, n_rows)
+    slopes = np.empty_like(by_class)
+    softmax.gradient_descent(blocks.X, task, by_class, rates / n_rows, n_steps, slopes)
+    theta[:] = by_class.T[: len(theta)]
 
 
 def _cost_gradient(theta: Array, examples: _Examples) -> tuple[float, Array]:

@@ -1,4 +1,1 @@
-"""The passes over rows, in vectors and pointers. Start with `softmax.py`, beside the reference.
-
-A `kernel` is called by Python, and a `routine` by compiled code. Neither checks any bounds.
-"""
+"""The sums over rows, in plain Numba. Start with `softmax.py`, beside the reference."""

@@ -1,163 +1,110 @@
 """A pass takes the rows a block at a time, and finishes with each while it is in cache.
 
-A thread's scratch holds one block, in this order. Each line here is `ROWS` values long, except in
-`by_row` and `terms`, and "classes" means K rounded up to whole vectors.
-
-                      row 0    row 1    ...   row 47
-    weights          [ w_0      w_1     ...   w_47    ]
-    one_less_max_p   [ .        .       ...   .       ]
-    rest             [ .        .       ...   .       ]
-    by_row           [ row 0's `width` values ][ row 1's ] ...
-    scores  class 0  [ s_00     s_10    ...   s_47,0  ]
-            class 1  [ s_01     s_11    ...   s_47,1  ]
-            ...        <--- one vector --->
-    p                (classes, ROWS), like `scores`
-    spare            (classes, ROWS), like `scores`
-    terms            [ row 0's terms, padded ][ row 1's ] ...      for dense X only
-
-The softmax works on (classes, ROWS), so that vectors run across rows and no lane idles whatever K
-is. Products with X work on `by_row`. The two `turn_` functions copy between those forms.
-
-Two classes need only one score a row, the second's less the first's. Then `width` is 1: theta and
-the sums have one value a term, and nothing needs transposing.
+The rows are split into parts, each with its own sums, and each thread takes some whole parts.
 """
 
 from typing import NamedTuple
 
-from ..machine.compile import Doubles, Reals, routine
-from ..machine.simd import (
-    CACHE_LINE,
-    aligned,
-    at,
-    lanes,
-    least,
-    load,
-    load_some,
-    round_up,
-    store,
-    zeros,
-)
-from ..machine.tiles import transpose
+from ..machine.arrays import GivenGrid, GivenVector, RealGrid, RealStack, RealVector
+from ..machine.compile import helper
 
-ROWS = 48  # a multiple of a tile's height, and of any vector's width
+DOMINANT = 0.75  # only a row's largest probability can reach this; above it, 1 - p loses digits
+N_VECTORS = 6  # the lines of scratch that a block needs whatever its classes
 
 
 class Task(NamedTuple):
-    """What a pass reads and writes, apart from X."""
+    """The rows that a pass covers, what is known of them beside X, and each thread's scratch."""
 
-    theta: Reals  # (terms, K); to be multiplied with dense X, its rows are padded
-    n_terms: int
-    theta_stride: int  # between its rows
-    start: int  # the rows to cover
+    start: int
     stop: int
     n_parts: int
-    scratch: Reals  # `scratch_size` values for each thread
-    scratch_size: int
-    sums: Reals  # `sums_size` values for each part to add to
-    sums_size: int
+    block_length: int
     n_classes: int
-    width: int  # of a row of sums or of scores: the classes padded to whole vectors, or 1
-    targets: Doubles  # (n,) class numbers or (K, n) probabilities
-    target_stride: int  # between classes; zero for class numbers
-    weights: Doubles
-    n_weights: int  # n, or zero if there are no labels
-    offset: Doubles  # (n, K)
-    has_offset: int
+    targets: GivenGrid  # (1, n) class numbers, (K, n) soft labels, or empty
+    weights: GivenVector
+    offset: GivenGrid  # (n, K), or empty
+    lines: RealStack
+    terms: RealStack
+    one_row: RealGrid
 
 
 class Block(NamedTuple):
-    """One block's extent, and where its values are. The picture above shows them."""
+    """Some neighbouring rows. Row i has place i in each line, and class k has line k of a grid."""
 
     start: int
     n_rows: int
-    n_terms: int
-    n_classes: int
-    width: int  # as in `Task`
-    targets: Doubles  # from row `start` on
-    target_stride: int
-    sums: Reals  # this part's
-    weights: Reals  # zero past the last row, so that those lanes add nothing
-    one_less_max_p: Reals  # one less the largest probability, with all its digits
-    rest: Reals  # sum_k exp(score_k - largest score), less one
-    by_row: Reals
-    scores: Reals
-    p: Reals
-    spare: Reals
-    terms: Reals
+    part: int
+    weights: RealVector
+    targets: RealGrid  # as in `Task`
+    one_less_max_y: RealVector  # a soft label's shares beside a dominant one
+    scores: RealGrid
+    p: RealGrid
+    rest: RealVector  # sum_k exp(score_k - largest score), less one
+    one_less_max_p: RealVector  # with all its digits
+    work: RealGrid  # two lines of scratch
+    changes: RealGrid  # scratch for the proof
+    terms: RealGrid  # of dense rows
+    one_row: RealVector  # scratch for a sparse row's classes
 
 
-def scratch_size(padded_classes: int, terms_size: int) -> int:
-    """Return how many values a thread needs for a block, with room to align them."""
-    return CACHE_LINE + ROWS * (3 + 4 * padded_classes) + terms_size
+@helper
+def block_starts(task: Task, thread: int) -> range:
+    """Return the first row of each block in a thread's parts."""
+    n_threads = len(task.lines)
+    n_blocks = -((task.start - task.stop) // task.block_length)
+    first_part = thread * task.n_parts // n_threads
+    stop_part = (thread + 1) * task.n_parts // n_threads
+    # Block b is in part b * n_parts // n_blocks.
+    first_block = -(-first_part * n_blocks // task.n_parts)
+    stop_block = -(-stop_part * n_blocks // task.n_parts)
+    length = task.block_length
+    return range(task.start + first_block * length, task.start + stop_block * length, length)
 
 
-@routine
-def first_row(task: Task, part: int) -> int:
-    """Return the row at which a part's blocks start, and those of the part before it end."""
-    n_blocks = (task.stop - task.start + ROWS - 1) // ROWS
-    first_block = part * n_blocks // task.n_parts
-    return task.start + first_block * ROWS
-
-
-@routine
-def open_block(task: Task, part: int, thread: int, start: int) -> Block:
-    """Lay out a thread's scratch for the rows from `start`, and copy their weights in."""
-    weights = aligned(at(task.scratch, thread * task.scratch_size))
-    stop = least(task.stop, task.n_weights)
-    for i in range(start, start + ROWS, lanes(weights)):
-        store(at(weights, i - start), load_some(at(task.weights, i), stop - i, weights))
-    by_row = at(weights, 3 * ROWS)
-    size = ROWS * round_up(task.n_classes, lanes(weights))
-    return Block(
+@helper
+def open_block(task: Task, thread: int, start: int) -> Block:
+    """Lay out a thread's scratch for the rows from `start`, with their labels and weights."""
+    K = task.n_classes
+    n_blocks = -((task.start - task.stop) // task.block_length)
+    lines = task.lines[thread]
+    first_score = N_VECTORS + len(task.targets)
+    block = Block(
         start=start,
-        n_rows=least(ROWS, task.stop - start),
-        n_terms=task.n_terms,
-        n_classes=task.n_classes,
-        width=task.width,
-        targets=at(task.targets, start),
-        target_stride=task.target_stride,
-        sums=at(task.sums, part * task.sums_size),
-        weights=weights,
-        one_less_max_p=at(weights, ROWS),
-        rest=at(weights, 2 * ROWS),
-        by_row=by_row,
-        scores=at(by_row, size),
-        p=at(by_row, 2 * size),
-        spare=at(by_row, 3 * size),
-        terms=at(by_row, 4 * size),
+        n_rows=task.block_length if start + task.block_length < task.stop else task.stop - start,
+        part=(start - task.start) // task.block_length * task.n_parts // n_blocks,
+        weights=lines[0],
+        one_less_max_y=lines[1],
+        rest=lines[2],
+        one_less_max_p=lines[3],
+        work=lines[4:N_VECTORS],
+        targets=lines[N_VECTORS:first_score],
+        scores=lines[first_score : first_score + K],
+        p=lines[first_score + K : first_score + 2 * K],
+        changes=lines[first_score + 2 * K :],
+        terms=task.terms[thread],
+        one_row=task.one_row[thread],
     )
+    _copy_labels(task, block)
+    return block
 
 
-@routine
-def add_by_row(block: Block, source: Doubles, stride: int) -> None:
-    """Add K values to each row of `by_row`, from rows of `source` that are `stride` apart."""
-    K = block.n_classes
-    for i in range(block.n_rows):
-        row = at(source, i * stride)
-        if block.width == 1:
-            block.by_row[i] += row[0] if K == 1 else row[1] - row[0]
-        else:
-            for k in range(0, K, lanes(block.by_row)):
-                cell = at(block.by_row, i * block.width + k)
-                store(cell, load(cell) + load_some(at(row, k), K - k, cell))
-
-
-@routine
-def turn_to_classes(block: Block, out: Reals) -> None:
-    """Copy `by_row` to `out`, which is (classes, ROWS). With one score, class 0's is zero."""
-    if block.width > 1:
-        transpose(block.by_row, block.width, out, ROWS, block.n_rows, block.width)
+@helper
+def _copy_labels(task: Task, block: Block) -> None:
+    """Copy the block's weights and targets, in the precision of the pass."""
+    if len(task.targets) == 0:
         return
-    for i in range(0, block.n_rows, lanes(out)):
-        store(at(out, i), zeros(out))
-        store(at(out, ROWS + i), load(at(block.by_row, i)))
-
-
-@routine
-def turn_to_rows(block: Block, values: Reals) -> None:
-    """Copy `values`, which is (classes, ROWS), to `by_row`. With one score, only class 1's."""
-    if block.width > 1:
-        transpose(values, ROWS, block.by_row, block.width, block.width, block.n_rows)
-        return
-    for i in range(0, block.n_rows, lanes(values)):
-        store(at(block.by_row, i), load(at(values, ROWS + i)))
+    n_rows = block.n_rows
+    given_weights = task.weights[block.start :]
+    weights = block.weights
+    one_less_max_y = block.one_less_max_y
+    for i in range(n_rows):
+        weights[i] = given_weights[i]
+        one_less_max_y[i] = 0
+    is_soft = len(task.targets) > 1
+    for k in range(len(task.targets)):
+        given_targets = task.targets[k, block.start :]
+        targets = block.targets[k]
+        for i in range(n_rows):
+            targets[i] = given_targets[i]
+            if is_soft and targets[i] < DOMINANT:
+                one_less_max_y[i] += targets[i]

@@ -1,126 +1,115 @@
 """Products with a block of dense rows. X is centred and scaled as it is read, and never copied.
 
-`products.py` says what each function does, for this storage and for sparse rows alike.
+A loop is quick only along a long, contiguous line. So a block of narrow X is held term by term,
+and one of wide X row by row. The same two products serve both, with their roles exchanged.
+`products.py` says what each public function does.
 """
 
 from typing import NamedTuple
 
-from numba import float32, float64
-
-from ..machine.compile import AnyReals, Ints, Reals, storage
-from ..machine.simd import (
-    address,
-    at,
-    lanes,
-    load,
-    load_some,
-    magnitude,
-    prefetch,
-    store,
-    store_some,
-    total,
-    viewed,
-    zeros,
-)
-from ..machine.tiles import Ahead, Strided, add_product, dot
-from .blocks import ROWS, Block
-
-PLAIN, SQUARES, SIZES = range(3)  # a sum may be over x, x^2 or |x|
+from ..machine.arrays import GivenGrid, GivenShortGrid, Positions, RealGrid, RealVector
+from ..machine.compile import helper
+from ..machine.prefetch import prefetch
+from .blocks import Block
+from .matrices import add_combinations, add_dots
+from .vectors import dot, fill
 
 
-@storage
 class Dense(NamedTuple):
-    """Rows whose terms are (value - shift) * scale.
+    """Rows whose terms are (value - shift) * scale, and then maybe a one."""
 
-    Values past the last column read as zero, so a shift of -1 there makes the column of ones.
-    """
-
-    shift: Reals
-    scale: Reals
-    row_stride: int  # of unpacked rows: the terms, padded to whole vectors
-    values: AnyReals
-    item_size: int  # 4 or 8
-    n_columns: int
-    column_stride: int  # zero if the values are stored by row
-    row_bytes: int  # zero if they are stored by column, when there is no next row to fetch
+    values: GivenGrid | GivenShortGrid
+    is_transposed: bool  # the values are X.T, because X is in Fortran's order
+    shift: RealVector
+    scale: RealVector
+    has_intercept: bool
+    is_by_term: bool  # a block's `terms` is (terms, rows), and not (rows, terms)
 
 
-def read_rows(X: Dense, start: int, count: int, out: Reals) -> None:
-    singles = viewed(X.values, float32)
-    doubles = viewed(X.values, float64)
-    is_single = X.item_size == 4
-    is_column_major = X.column_stride > 0
-    if is_column_major:  # gather the rows first
-        for j in range(X.row_stride):
-            first = j * X.column_stride + start
-            for i in range(count):
-                prefetch(at(X.values, (first + i + ROWS) * X.item_size))
-                value = 0.0
-                if j < X.n_columns:
-                    value = singles[first + i] if is_single else doubles[first + i]
-                out[i * X.row_stride + j] = value
-
-    for i in range(count):
-        first = (start + i) * X.n_columns
-        row = at(out, i * X.row_stride)
-        for j in range(0, X.row_stride, lanes(out)):
-            if is_column_major:
-                x = load(at(row, j))
-            elif is_single:
-                x = load_some(at(singles, first + j), X.n_columns - j, out)
-            else:
-                x = load_some(at(doubles, first + j), X.n_columns - j, out)
-            store(at(row, j), (x - load(at(X.shift, j))) * load(at(X.scale, j)))
-
-
-def add_scores(X: Dense, block: Block, theta: Reals, theta_stride: int) -> None:
-    next_block = at(X.values, (block.start + ROWS) * X.row_bytes)
-    if block.width == 1:
-        for i in range(block.n_rows):
-            row = at(block.terms, i * X.row_stride)
-            score = zeros(theta)
-            for j in range(0, X.row_stride, lanes(theta)):
-                prefetch(at(next_block, i * X.row_bytes + j * X.item_size))
-                score += load(at(row, j)) * load_some(at(theta, j), block.n_terms - j, theta)
-            block.by_row[i] += total(score)
+def read_block(X: Dense, block: Block) -> None:
+    """The scratch holds the ones already. Each step also asks memory for some of the next block."""
+    values, shift, scale = X.values, X.shift, X.scale
+    start, n_rows, terms = block.start, block.n_rows, block.terms
+    n_columns = len(shift)
+    if not X.is_by_term:
+        for i in range(n_rows):
+            prefetch(values, (start + n_rows + i) * n_columns, n_columns)
+            x, row = values[start + i], terms[i]
+            for j in range(n_columns):
+                row[j] = (x[j] - shift[j]) * scale[j]
         return
-    # Half of the next block is fetched now, and half by `add_sums`.
-    first_half = Ahead(address(next_block), ROWS // 2 * X.row_bytes)
-    scores = Strided(block.by_row, block.width, 1)
-    terms = Strided(block.terms, X.row_stride, 1)
-    weights = Strided(theta, theta_stride, 1)
-    add_product(scores, terms, weights, block.n_rows, block.n_classes, block.n_terms, first_half)
+    rows = values[start:]
+    for j in range(n_columns):
+        term, centre, unit = terms[j], shift[j], scale[j]
+        if X.is_transposed:
+            prefetch(values, j * values.shape[1] + start + n_rows, n_rows)
+            column = values[j, start:]
+            for i in range(n_rows):
+                term[i] = (column[i] - centre) * unit
+        else:
+            prefetch(values, (start + n_rows) * n_columns + j * n_rows, n_rows)
+            for i in range(n_rows):
+                term[i] = (rows[i, j] - centre) * unit
 
 
-def add_sums(X: Dense, block: Block, form: int, out: Reals) -> None:
-    if form != PLAIN:
-        for j in range(0, block.n_rows * X.row_stride, lanes(out)):
-            x = load(at(block.terms, j))
-            store(at(block.terms, j), x * x if form == SQUARES else magnitude(x))
-    if block.width == 1:
-        for j in range(0, block.n_terms, lanes(out)):
-            added = zeros(out)
-            for i in range(block.n_rows):
-                added += load(at(block.terms, i * X.row_stride + j)) * block.by_row[i]
-            n_left = block.n_terms - j
-            store_some(at(out, j), n_left, load_some(at(out, j), n_left, out) + added)
-        return
-    middle_of_next = at(X.values, (block.start + ROWS + ROWS // 2) * X.row_bytes)
-    last_half = Ahead(address(middle_of_next), ROWS // 2 * X.row_bytes)
-    sums = Strided(out, block.width, 1)
-    transposed = Strided(block.terms, 1, X.row_stride)
-    factors = Strided(block.by_row, block.width, 1)
-    add_product(sums, transposed, factors, block.n_terms, block.n_classes, block.n_rows, last_half)
+def add_scores(X: Dense, block: Block, theta: RealGrid, out: RealGrid) -> None:
+    scores = out[len(out) - len(theta) :]
+    if X.is_by_term:
+        add_combinations(scores, theta, block.terms, block.n_rows, theta.shape[1])
+    else:
+        add_dots(scores, theta, block.terms, block.n_rows, theta.shape[1])
 
 
-def read_columns(X: Dense, block: Block, slots: Ints, out: Reals) -> None:
-    for j in range(block.n_terms):
-        if slots[j] >= 0:
-            column = at(out, slots[j] * ROWS)
-            for i in range(block.n_rows):
-                column[i] = block.terms[i * X.row_stride + j]
+def add_sums(X: Dense, block: Block, factors: RealGrid, out: RealGrid) -> None:
+    scored = factors[len(factors) - len(out) :]
+    if X.is_by_term:
+        add_dots(out, scored, block.terms, out.shape[1], block.n_rows)
+    else:
+        add_combinations(out, scored, block.terms, out.shape[1], block.n_rows)
 
 
-def squared_norm(X: Dense, block: Block, i: int) -> float:
-    row = at(block.terms, i * X.row_stride)
-    return dot(row, row, block.n_terms)
+def add_sums_of_powers(
+    X: Dense, block: Block, factors: RealGrid, power: int, out: RealGrid
+) -> None:
+    n_terms = out.shape[1]
+    n_lines, length = (n_terms, block.n_rows) if X.is_by_term else (block.n_rows, n_terms)
+    terms = block.terms
+    for a in range(n_lines):
+        for b in range(length):
+            x = terms[a, b]
+            terms[a, b] = x * x if power == 2 else abs(x)
+    _add_sums(X, block, factors, out)
+
+
+_add_sums = helper(add_sums)
+
+
+def squared_norms(X: Dense, block: Block, out: RealVector) -> None:
+    terms = block.terms
+    n_terms = len(X.shift) + X.has_intercept
+    if X.is_by_term:
+        fill(out, 0.0)
+        for j in range(n_terms):
+            for i in range(len(out)):
+                out[i] += terms[j, i] * terms[j, i]
+    else:
+        for i in range(len(out)):
+            out[i] = dot(terms[i, :n_terms], terms[i])
+
+
+def unpack_terms(X: Dense, block: Block, slots: Positions) -> None:
+    """A block that is held by term has each in its own line already."""
+
+
+def read_row(X: Dense, i: int, factor: float, out: RealVector) -> None:
+    values, shift, scale = X.values, X.shift, X.scale
+    multiple = out.dtype.type(factor)
+    if X.is_transposed:
+        for j in range(len(shift)):
+            out[j] = (values[j, i] - shift[j]) * scale[j] * multiple
+    else:
+        row = values[i]
+        for j in range(len(shift)):
+            out[j] = (row[j] - shift[j]) * scale[j] * multiple
+    if X.has_intercept:
+        out[len(shift)] = multiple

@@ -8,112 +8,138 @@ A u below `_FLOOR` is raised to it, and its row is made to add up to one again. 
 give a true bound, so that can only make a proof fail, and never make one wrong.
 """
 
-from ..machine.compile import Doubles, Reals, float64_kernel, routine
-from ..machine.simd import at, lanes, load, magnitude, store, total, where, zeros
-from ..machine.tiles import clear
-from .blocks import ROWS, Block, Task, add_by_row, first_row, turn_to_classes
-from .dense import PLAIN, SIZES
-from .products import Stored, add_scores
-from .softmax import DOMINANT, add_weighted_rows, cost_and_errors, one_less, phi, score
+from numba import njit, prange
+
+from ..machine.arrays import Grid, Stack, Vector
+from ..machine.compile import helper, kernel, summing
+from .blocks import DOMINANT, Block, Task, block_starts, open_block
+from .products import Stored, add_scores, add_sums, add_sums_of_powers, read_block
+from .softmax import cost_and_errors, one_less, phi, score
+from .vectors import fill
 
 _FLOOR = -0.9  # of u. So q stays clear of zero, and is positive whatever the rounding error
 
+# The places in `totals`: sum w p u^2, which is at least sum w KL(Q | P); sum w (p - y)^2 / p; and
+# from there on, the size of what each class's errors add up.
+DIVERGENCE, CHI_SQUARE, FIRST_SIZE = range(3)
 
-@routine
+
+@helper
 def _relative_changes(block: Block) -> None:
-    """Turn the changes in the scores, which are in `spare`, into u."""
-    p = block.p
-    u = block.spare
-    end = block.n_classes * ROWS
-    for i in range(0, block.n_rows, lanes(p)):
-        # 1. Measuring from a dominant class keeps the digits of that class's own tiny change.
-        origin = zeros(p)
-        for cell in range(i, end, ROWS):
-            origin += where(load(at(p, cell)) < DOMINANT, 0.0, load(at(u, cell)))
-        mean = zeros(p)
-        for cell in range(i, end, ROWS):
-            mean += load(at(p, cell)) * (load(at(u, cell)) - origin)
+    """Turn the changes in the scores into u."""
+    p, u, n_rows = block.p, block.changes, block.n_rows
+    origin, mean = block.work[0, :n_rows], block.work[1, :n_rows]
 
-        # 2. Centre the changes under p, and raise any that is below the floor.
-        added_mass = zeros(p)
-        for cell in range(i, end, ROWS):
-            change = load(at(u, cell)) - origin - mean
-            added_mass += where(change < _FLOOR, load(at(p, cell)) * (_FLOOR - change), 0.0)
-            store(at(u, cell), where(change < _FLOOR, _FLOOR, change))
+    # 1. Measuring from a dominant class keeps the digits of that class's own tiny change.
+    fill(origin, 0.0)
+    fill(mean, 0.0)
+    for k in range(len(p)):
+        for i in range(n_rows):
+            origin[i] += 0.0 if p[k, i] < DOMINANT else u[k, i]
+    for k in range(len(p)):
+        for i in range(n_rows):
+            u[k, i] -= origin[i]
+            mean[i] += p[k, i] * u[k, i]
 
-        # 3. Divide 1 + u by 1 + added_mass, so that q adds up to one again.
-        inverse = 1.0 / (1.0 + added_mass)
-        for cell in range(i, end, ROWS):
-            store(at(u, cell), (load(at(u, cell)) - added_mass) * inverse)
+    # 2. Centre the changes under p, and raise any that is below the floor.
+    added_mass = origin
+    fill(added_mass, 0.0)
+    n_raised = 0
+    for k in range(len(p)):
+        for i in range(n_rows):
+            change = u[k, i] - mean[i]
+            raised = _FLOOR if change < _FLOOR else change
+            n_raised += change < _FLOOR
+            added_mass[i] += p[k, i] * (raised - change)
+            u[k, i] = raised
 
-
-@routine
-def _move_errors(block: Block, chi_square: Doubles) -> float:
-    """Turn the errors w (p - y) into w (q - y), and return the divergence sum w p u^2.
-
-    `chi_square` gains sum w (p - y)^2 / p. Each u is replaced by w |p - y| + w p (1 - p), the size
-    to which the error's own rounding error is proportional.
-    """
-    errors = block.scores
-    divergence = zeros(errors)
-    misfit = zeros(errors)
-    for i in range(0, block.n_rows, lanes(errors)):
-        weight = load(at(block.weights, i))
-        one_less_max_p = load(at(block.one_less_max_p, i))
-        for cell in range(i, block.n_classes * ROWS, ROWS):
-            p = load(at(block.p, cell))
-            u = load(at(block.spare, cell))
-            error = load(at(errors, cell))
-            mass = weight * p
-            divergence += mass * u * u
-            misfit += error / (mass + 1e-300) * error
-            store(at(errors, cell), error + mass * u)
-            store(at(block.spare, cell), magnitude(error) + mass * one_less(p, one_less_max_p))
-    chi_square[0] += total(misfit)
-    return total(divergence)
+    # 3. Divide 1 + u by 1 + added_mass, so that q adds up to one again.
+    if n_raised > 0:
+        for k in range(len(p)):
+            for i in range(n_rows):
+                u[k, i] = (u[k, i] - added_mass[i]) / (1 + added_mass[i])
 
 
-@float64_kernel
+@helper
+def _fill_sizes(block: Block, k: int, out: Vector) -> None:
+    """Fill w |p - y| + w p (1 - p), to which an error's own rounding error is proportional."""
+    errors, p = block.scores[k], block.p[k]
+    weights, one_less_max_p = block.weights, block.one_less_max_p
+    for i in range(block.n_rows):
+        out[i] = abs(errors[i]) + weights[i] * p[i] * one_less(p[i], one_less_max_p[i])
+
+
+@summing
+def _move_errors(block: Block, totals: Vector) -> None:
+    """Replace each u by the error w (q - y), and add to the totals."""
+    weights, sizes = block.weights, block.work[0]
+    for k in range(len(block.p)):
+        errors, p, u = block.scores[k], block.p[k], block.changes[k]
+        _fill_sizes(block, k, sizes)
+        divergence = chi_square = size = 0.0
+        for i in range(block.n_rows):
+            mass = weights[i] * p[i]
+            divergence += mass * u[i] * u[i]
+            chi_square += errors[i] / (mass + 1e-300) * errors[i]
+            size += sizes[i]
+            u[i] = errors[i] + mass * u[i]
+        totals[DIVERGENCE] += divergence
+        totals[CHI_SQUARE] += chi_square
+        totals[FIRST_SIZE + k] += size
+
+
+@helper
 def add_dual_gradient(
-    part: int,
-    thread: int,
+    X: Stored, block: Block, intercepts_step: Vector, step: Grid, totals: Vector, out: Grid
+) -> None:
+    """Add a block's sum of w_i (q_ik - y_ik) x_i to `out`, after `cost_and_errors`.
+
+    The step is a change in each class's intercept, plus `step` unless that is empty.
+    """
+    for k in range(len(block.p)):
+        fill(block.changes[k, : block.n_rows], intercepts_step[k])
+    if step.size > 0:
+        add_scores(X, block, step, block.changes)
+    _relative_changes(block)
+    _move_errors(block, totals)
+    add_sums(X, block, block.changes, out)
+
+
+@helper
+def _add_by_row(X: Stored, block: Block, residuals: Grid, sizes: Stack) -> None:
+    """Write the errors w (q - y) to `residuals`, and add up `sizes`, unless those are empty."""
+    K = len(block.p)
+    if len(residuals) > 0:
+        for i in range(block.n_rows):
+            for k in range(K):
+                residuals[block.start + i, k] = block.changes[k, i]
+    if len(sizes) > 0:
+        for k in range(K):
+            _fill_sizes(block, k, block.changes[k])
+        add_sums_of_powers(X, block, block.changes, 1, sizes[block.part])
+
+
+@kernel
+@njit(parallel=True, nogil=True)
+def dual_gradient(
     X: Stored,
     task: Task,
-    step: Reals,
-    n_step_rows: int,
-    residuals: Doubles,
-    n_residuals: int,
-    chi_squares: Doubles,
-) -> float:
-    """Sum w_i (q_ik - y_ik) x_i. Return sum w p u^2, which is at least sum w KL(Q | P).
-
-    `step` is laid out like theta, or is one row of changes to the intercepts. If the sums have
-    room for a second matrix, it gains the sizes of what was added up. If there are `residuals`,
-    (n, K), they become w (q - y). `chi_squares` has a value for each part.
-    """
-    K = task.n_classes
-    matrix_size = task.n_terms * task.width
-    divergence = 0.0
-    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
-        block = score(X, task, part, thread, start)
-        phi(block)
-        cost_and_errors(block)
-
-        clear(block.by_row, ROWS * block.width)
-        if n_step_rows == block.n_terms:
-            add_scores(X, block, step, task.theta_stride)
-        else:
-            add_by_row(block, step, 0)
-        turn_to_classes(block, block.spare)
-        _relative_changes(block)
-        divergence += _move_errors(block, at(chi_squares, part))
-
-        errors = block.scores
-        add_weighted_rows(X, block, errors, PLAIN, block.sums)
-        if n_residuals > 0:
-            for i in range(block.n_rows):
-                for k in range(K):
-                    residuals[(start + i) * K + k] = errors[k * ROWS + i]
-        if task.sums_size > matrix_size:
-            add_weighted_rows(X, block, block.spare, SIZES, at(block.sums, matrix_size))
-    return divergence
+    theta: Grid,
+    intercepts_step: Vector,
+    step: Grid,
+    totals: Grid,
+    gradients: Stack,
+    sizes: Stack,
+    residuals: Grid,
+) -> None:
+    """Add up each part's totals and gradient at Q, and the sizes of what that gradient adds up."""
+    for thread in prange(len(task.lines)):
+        for start in block_starts(task, thread):
+            block = open_block(task, thread, start)
+            read_block(X, block)
+            score(X, task, block, theta)
+            phi(block)
+            cost_and_errors(block)
+            part = block.part
+            add_dual_gradient(X, block, intercepts_step, step, totals[part], gradients[part])
+            _add_by_row(X, block, residuals, sizes)

@@ -1,53 +1,76 @@
 """Weighted sums of each term and of its square: the columns' moments, or the Hessian's diagonal."""
 
-from ..machine.compile import Doubles, Reals, kernel
-from ..machine.simd import at, lanes, load, store
-from ..machine.tiles import clear
-from .blocks import ROWS, Task, add_by_row, first_row, open_block
-from .dense import PLAIN, SQUARES
-from .products import Stored, add_sums, read_block, squared_norm
-from .softmax import add_weighted_rows, one_less, phi, score
+from numba import njit, prange
+
+from ..machine.arrays import GivenGrid, RealGrid, RealStack, RealVector
+from ..machine.compile import helper, kernel, kernel_in_both_precisions
+from .blocks import Block, Task, block_starts, open_block
+from .products import Stored, add_sums, add_sums_of_powers, read_block, squared_norms
+from .softmax import one_less, phi, score
+from .vectors import copy
+
+
+@helper
+def _read_factors(block: Block, factors: GivenGrid) -> None:
+    rows, lines = factors[block.start :], block.scores
+    for k in range(len(lines)):
+        for i in range(block.n_rows):
+            lines[k, i] = rows[i, k]
 
 
 @kernel
-def add_weighted_moments(part: int, thread: int, X: Stored, task: Task, factors: Doubles) -> None:
-    """Sum factors[i, k] x_i and then, if the sums have room, factors[i, k] x_i^2."""
-    K = task.n_classes
-    matrix_size = task.n_terms * task.width
-    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
-        block = open_block(task, part, thread, start)
-        read_block(X, block)
-        clear(block.by_row, ROWS * block.width)
-        add_by_row(block, at(factors, start * K), K)
-        add_sums(X, block, PLAIN, block.sums)
-        if task.sums_size > matrix_size:
-            add_sums(X, block, SQUARES, at(block.sums, matrix_size))
-
-
-@kernel
-def add_curvature_moments(
-    part: int, thread: int, X: Stored, task: Task, n_kept: int, norms: Reals, curvatures: Reals
+@njit(parallel=True, nogil=True)
+def weighted_moments(
+    X: Stored, task: Task, factors: GivenGrid, sums: RealStack, squares: RealStack
 ) -> None:
-    """Sum h_ik x_i and then h_ik x_i^2, where the curvature h_ik is w_i p_ik (1 - p_ik).
+    """Add up factors[i, k] x_i and, unless `squares` is empty, factors[i, k] x_i^2."""
+    for thread in prange(len(task.lines)):
+        for start in block_starts(task, thread):
+            block = open_block(task, thread, start)
+            read_block(X, block)
+            _read_factors(block, factors)
+            add_sums(X, block, block.scores, sums[block.part])
+            if len(squares) > 0:
+                add_sums_of_powers(X, block, block.scores, 2, squares[block.part])
 
-    `n_kept` is zero, or the number of the task's rows. Then `norms` gets their |x|^2, and
-    `curvatures`, which is (K, n_kept), their h.
+
+@helper
+def _fill_curvatures(
+    X: Stored, block: Block, place: int, norms: RealVector, kept: RealGrid
+) -> None:
+    """Replace the scores by h. Unless `norms` is empty, keep h and |x|^2, from this place on."""
+    h, p, weights, one_less_max_p = block.scores, block.p, block.weights, block.one_less_max_p
+    n_rows = block.n_rows
+    for k in range(len(p)):
+        for i in range(n_rows):
+            h[k, i] = weights[i] * p[k, i] * one_less(p[k, i], one_less_max_p[i])
+    if len(norms) > 0:
+        squared_norms(X, block, norms[place : place + n_rows])
+        for k in range(len(p)):
+            copy(kept[k, place : place + n_rows], h[k])
+
+
+@kernel_in_both_precisions
+@njit(parallel=True, nogil=True)
+def curvature_moments(
+    X: Stored,
+    task: Task,
+    theta: RealGrid,
+    sums: RealStack,
+    squares: RealStack,
+    norms: RealVector,
+    curvatures: RealGrid,
+) -> None:
+    """Add up h_ik x_i and h_ik x_i^2, where the curvature h_ik is w_i p_ik (1 - p_ik).
+
+    Unless they are empty, `norms` gets each of the task's rows' |x|^2, and `curvatures` its h.
     """
-    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
-        block = score(X, task, part, thread, start)
-        phi(block)
-        h = block.scores
-        for i in range(0, block.n_rows, lanes(h)):
-            weight = load(at(block.weights, i))
-            one_less_max_p = load(at(block.one_less_max_p, i))
-            for cell in range(i, block.n_classes * ROWS, ROWS):
-                p = load(at(block.p, cell))
-                store(at(h, cell), weight * p * one_less(p, one_less_max_p))
-        if n_kept > 0:
-            for i in range(block.n_rows):
-                place = start - task.start + i
-                norms[place] = squared_norm(X, block, i)
-                for k in range(block.n_classes):
-                    curvatures[k * n_kept + place] = h[k * ROWS + i]
-        add_weighted_rows(X, block, h, PLAIN, block.sums)
-        add_sums(X, block, SQUARES, at(block.sums, block.n_terms * block.width))
+    for thread in prange(len(task.lines)):
+        for start in block_starts(task, thread):
+            block = open_block(task, thread, start)
+            read_block(X, block)
+            score(X, task, block, theta)
+            phi(block)
+            _fill_curvatures(X, block, start - task.start, norms, curvatures)
+            add_sums(X, block, block.scores, sums[block.part])
+            add_sums_of_powers(X, block, block.scores, 2, squares[block.part])

@@ -1,38 +1,34 @@
-"""All that a pass asks of X. The storage picks the version when a kernel is compiled."""
+"""All that a pass asks of X. Its storage picks the version.
+
+theta and the sums are (scores, terms) for dense rows, and (terms, scores) for sparse ones. If there
+is one score for two classes, it is the second's.
+"""
 
 from typing import TypeAlias
 
-from ..machine.compile import routine
+from ..machine.compile import by_first_argument
 from . import dense, sparse
-from .blocks import Block
 
 Stored: TypeAlias = dense.Dense | sparse.Sparse
 
-# read_rows(X, start, count, out) fills out, which is (count, X.row_stride), with those rows' terms.
-read_rows = routine(dense.read_rows, sparse.read_rows)
+# read_block(X, block) makes a block's rows ready for the next five functions.
+read_block = by_first_argument(dense.read_block, sparse.read_block)
 
+# add_scores(X, block, theta, out) does out[k, i] += theta_k . x_i
+add_scores = by_first_argument(dense.add_scores, sparse.add_scores)
 
-def _unpack(X: dense.Dense, block: Block) -> None:
-    read_rows(X, block.start, block.n_rows, block.terms)
+# add_sums(X, block, factors, out) does out_k += sum_i factors[k, i] x_i
+add_sums = by_first_argument(dense.add_sums, sparse.add_sums)
 
+# add_sums_of_powers(X, block, factors, power, out) does the same with |x_i| or x_i^2. It may spoil
+# the block's terms, so it comes last.
+add_sums_of_powers = by_first_argument(dense.add_sums_of_powers, sparse.add_sums_of_powers)
 
-def _leave_packed(X: sparse.Sparse, block: Block) -> None:
-    """Sparse rows are used where they lie."""
+# squared_norms(X, block, out) does out[i] = |x_i|^2
+squared_norms = by_first_argument(dense.squared_norms, sparse.squared_norms)
 
+# unpack_terms(X, block, slots) sees that each term j in use is line slots[j] of `block.terms`.
+unpack_terms = by_first_argument(dense.unpack_terms, sparse.unpack_terms)
 
-# read_block(X, block) makes a block's rows ready for the four functions below.
-read_block = routine(_unpack, _leave_packed)
-
-# add_scores(X, block, theta, theta_stride) does block.by_row += rows @ theta.
-add_scores = routine(dense.add_scores, sparse.add_scores)
-
-# add_sums(X, block, form, out) does out += rows.T @ block.by_row, where out is (terms, width).
-# A form other than PLAIN squares the rows or takes their sizes in place, so it must come last.
-add_sums = routine(dense.add_sums, sparse.add_sums)
-
-# read_columns(X, block, slots, out) copies term j to row slots[j] of out, unless that is negative.
-# out is (slots, ROWS), and starts at zero.
-read_columns = routine(dense.read_columns, sparse.read_columns)
-
-# squared_norm(X, block, i) returns |row i|^2.
-squared_norm = routine(dense.squared_norm, sparse.squared_norm)
+# read_row(X, i, factor, out) does out = factor * x_i, for any row of X.
+read_row = by_first_argument(dense.read_row, sparse.read_row)

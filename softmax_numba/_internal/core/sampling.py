@@ -1,14 +1,15 @@
 """Estimates each class's block of the Hessian from a sample of the rows."""
 
+import math
 from typing import NamedTuple
 
-from ..machine.compile import Doubles, Reals, kernel
-from ..machine.simd import at, lanes, load, store
-from ..machine.tiles import Strided, add_triangle
-from .blocks import ROWS
-from .products import Stored, read_rows
+from numba import njit, prange
 
-SAMPLED_ROWS = 2 * ROWS  # multiplied at a time
+from ..machine import blas
+from ..machine.arrays import RealGrid, RealStack, RealVector, Vector
+from ..machine.compile import helper, kernel_in_both_precisions
+from .products import Stored, read_row
+
 _GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -16,48 +17,42 @@ class Sampling(NamedTuple):
     """Class k draws row `start` + i with chance rates[k] * curvatures[k, i] * norms[i]."""
 
     start: int
-    n_rows: int
-    curvatures: Reals  # (classes, n_rows)
-    norms: Reals
-    rates: Doubles
+    curvatures: RealGrid  # (classes, rows)
+    norms: RealVector
+    rates: Vector
 
 
-@kernel
-def add_sampled_grams(
-    k: int,
-    thread: int,
-    X: Stored,
-    sampling: Sampling,
-    n_terms: int,
-    row_stride: int,
-    scratch: Reals,
-    out: Reals,
+@helper
+def _add_sampled_gram(
+    X: Stored, sampling: Sampling, k: int, drawn: RealGrid, out: RealGrid
 ) -> None:
-    """The lower half of out[k] += an unbiased estimate of sum_i curvatures[k, i] x_i x_i^T.
+    """The lower half of out += an unbiased estimate of sum_i curvatures[k, i] x_i x_i^T.
 
-    A part is one class. Each row that is drawn counts as one over its chance (Horvitz and
-    Thompson, 1952). A thread's scratch is the rows drawn so far, then the same times their weights.
+    Each row that is drawn counts as one over its chance (Horvitz and Thompson, 1952).
     """
-    rows = at(scratch, thread * 2 * SAMPLED_ROWS * row_stride)
-    weighted = at(rows, SAMPLED_ROWS * row_stride)
-    curvatures = at(sampling.curvatures, k * sampling.n_rows)
-    gram = Strided(at(out, k * n_terms * row_stride), row_stride, 1)
+    curvatures, norms, rate = sampling.curvatures[k], sampling.norms, sampling.rates[k]
     n_drawn = 0
     threshold = 0.5
-    for i in range(sampling.n_rows):
+    for i in range(len(norms)):
         # Thresholds spread evenly over (0, 1) stand in for random numbers.
         threshold += _GOLDEN_RATIO
         threshold -= 1.0 if threshold >= 1 else 0.0
-        chance = sampling.rates[k] * curvatures[i] * sampling.norms[i]
+        chance = rate * curvatures[i] * norms[i]
         if chance > threshold:
-            first = n_drawn * row_stride
-            read_rows(X, sampling.start + i, 1, at(rows, first))
             weight = curvatures[i] / (chance if chance < 1 else 1.0)
-            for j in range(first, first + n_terms, lanes(rows)):
-                store(at(weighted, j), load(at(rows, j)) * weight)
+            read_row(X, sampling.start + i, math.sqrt(weight), drawn[n_drawn])
             n_drawn += 1
-        is_last = i == sampling.n_rows - 1
-        if n_drawn == SAMPLED_ROWS or (is_last and n_drawn > 0):
-            transposed = Strided(weighted, 1, row_stride)
-            add_triangle(gram, transposed, Strided(rows, row_stride, 1), n_terms, n_drawn)
+        is_last = i == len(norms) - 1
+        if n_drawn == len(drawn) or (is_last and n_drawn > 0):
+            blas.add_gram_of_columns(out, drawn[:n_drawn])
             n_drawn = 0
+
+
+@kernel_in_both_precisions
+@njit(parallel=True, nogil=True)
+def add_sampled_grams(X: Stored, sampling: Sampling, scratch: RealStack, out: RealStack) -> None:
+    """Add to each class's block. Each thread has scratch for the rows that it has drawn."""
+    n_threads = len(scratch)
+    for thread in prange(n_threads):
+        for k in range(thread, len(out), n_threads):
+            _add_sampled_gram(X, sampling, k, scratch[thread], out[k])

@@ -1,160 +1,188 @@
-"""The mathematics of `reference/softmax.py`, on a block of rows at a time.
+"""The mathematics of `reference/softmax.py`, compiled and in parallel. Read the two side by side.
 
-    reference            here               formula
-    indicator            indicator          1{y_i = k}
-    _scores              score              s_ik = theta_k . x_i + offset_ik
-    phi                  phi                p_ik = exp(s_ik) / sum_j exp(s_ij)
-    cost                 cost_and_errors    -sum_i w_i sum_k 1{y_i = k} log p_ik
-    gradient             gradient           sum_i w_i (p_ik - 1{y_i = k}) x_i
+    score             s_ik = theta_k . x_i
+    phi               p_ik = exp(s_ik) / sum_j exp(s_ij)
+    cost_and_errors   -sum_i w_i sum_k indicator(y_i, k) log p_ik
+    gradient          sum_i w_i (p_ik - indicator(y_i, k)) x_i
 
-The reference takes means, and these are weighted sums. theta is (terms, K), its transpose.
-
-Where the reference has one number for one row, this has a vector of numbers for neighbouring rows.
-`load(at(p, k * ROWS + i))` reads class k's p for rows i, i + 1, ..., and `lanes(p)` says how many
-that is. `blocks.py` has a picture. `plain/small_pass.py` is the same mathematics without vectors.
-
-A kernel does one part of the rows. `run_parts`, the `@njit(parallel=True)` loop in
-`machine/parallel.py`, runs the parts side by side. Each has its own sum, so threads do not affect
-the result.
+The reference takes one sample at a time, and returns means. These take a block of rows, with the
+loop over rows innermost so that the compiler does several at once, and return weighted sums.
 """
 
-from ..machine.compile import Reals, inlined, kernel, routine
-from ..machine.elementary import exp, finite_below, log1p
-from ..machine.simd import Lanes, at, lanes, load, load_some, round_up, store, total, where, zeros
-from ..machine.tiles import clear
-from .blocks import (
-    ROWS,
-    Block,
-    Task,
-    add_by_row,
-    first_row,
-    open_block,
-    turn_to_classes,
-    turn_to_rows,
-)
-from .dense import PLAIN
+import numpy as np
+from numba import njit, prange
+
+from ..machine.arrays import Grid, RealGrid, RealStack, Vector
+from ..machine.compile import helper, inlined, kernel, kernel_in_both_precisions
+from .blocks import DOMINANT, Block, Task, block_starts, open_block
+from .dense import Dense
+from .exp import exp, log1p
 from .products import Stored, add_scores, add_sums, read_block
-
-DOMINANT = 0.75  # only a row's largest probability can reach this; above it, 1 - p loses digits
-
-
-@inlined
-def indicator(labels: Lanes, k: int) -> Lanes:
-    """1{label = k}"""
-    return where(labels == k, 1.0, 0.0)
+from .vectors import dot, fill
 
 
 @inlined
-def one_less(p: Lanes, one_less_max_p: Lanes) -> Lanes:
+def one_less(p: float, one_less_max_p: float) -> float:
     """1 - p, without cancellation."""
-    return where(p < DOMINANT, 1.0 - p, one_less_max_p)
+    return type(p)(1) - p if p < type(p)(DOMINANT) else one_less_max_p
 
 
-@routine
-def score(X: Stored, task: Task, part: int, thread: int, start: int) -> Block:
-    """Open the block at row `start`, and fill its `scores`: s_ik = theta_k . x_i + offset_ik."""
-    block = open_block(task, part, thread, start)
-    read_block(X, block)
-    clear(block.by_row, round_up(block.n_rows, lanes(block.p)) * block.width)
-    if task.has_offset:
-        add_by_row(block, at(task.offset, start * task.n_classes), task.n_classes)
-    add_scores(X, block, task.theta, task.theta_stride)
-    turn_to_classes(block, block.scores)
-    return block
+@helper
+def score(X: Stored, task: Task, block: Block, theta: RealGrid) -> None:
+    """scores[k, i] = theta_k . x_i + offset_ik
+
+    Two classes need only the difference of their scores, so theta may then have just that one.
+    """
+    for k in range(task.n_classes):
+        scores = block.scores[k, : block.n_rows]
+        fill(scores, 0.0)
+        if len(task.offset) > 0:
+            for i in range(len(scores)):
+                scores[i] = task.offset[block.start + i, k]
+    add_scores(X, block, theta, block.scores)
 
 
-@routine
+@helper
 def phi(block: Block) -> None:
-    """Fill `p`: p_ik = exp(s_ik) / sum_j exp(s_ij).
+    """p[k, i] = exp(scores[k, i]) / sum_j exp(scores[j, i])
 
     As in the reference, each row's scores lose their largest, so that exp cannot overflow. A score
     that is not finite makes its whole row NaN.
     """
-    scores = block.scores
-    p = block.p
-    end = block.n_classes * ROWS
-    for i in range(0, block.n_rows, lanes(p)):
-        # 1. largest = max_k s_ik. These rows' cells, one for each class, are ROWS apart.
-        largest = load(at(scores, i))
-        nan_unless_finite = zeros(p)
-        for cell in range(i, end, ROWS):
-            s = load(at(scores, cell))
-            largest = where(largest < s, s, largest)
-            nan_unless_finite += s * 0.0
-        largest += nan_unless_finite
+    scores, p, rest = block.scores, block.p, block.rest
+    n_classes, n_rows = len(scores), block.n_rows
+    if n_classes == 2:
+        _phi_of_two(block)
+        return
+    real = p.dtype.type
+    zero, one, lowest = real(0), real(1), np.finfo(real).min
 
-        # 2. The denominator is sum_k exp(s_ik - largest) = 1 + rest. The largest score gives the
-        # one, which is kept apart so that a tiny rest keeps its digits.
-        rest = zeros(p)
-        n_largest = zeros(p)
-        for cell in range(i, end, ROWS):
-            s = finite_below(load(at(scores, cell)) - largest)
+    largest, n_ties = block.work[0], block.work[1]
+    for i in range(n_rows):
+        largest[i] = lowest
+        n_ties[i] = -one
+        rest[i] = zero
+    for k in range(n_classes):
+        for i in range(n_rows):
+            s = scores[k, i]
+            largest[i] = (s if s > largest[i] else largest[i]) + zero * s  # NaN unless s is finite
+
+    # The denominator is 1 + rest. The largest score gives the one, which is kept apart so that a
+    # tiny rest keeps its digits.
+    for k in range(n_classes):
+        for i in range(n_rows):
+            s = scores[k, i] - largest[i]
             numerator = exp(s)
-            store(at(scores, cell), s)
-            store(at(p, cell), numerator)
-            rest += where(s == 0.0, 0.0, numerator)
-            n_largest += where(s == 0.0, 1.0, 0.0)
-        rest += n_largest - 1.0
+            scores[k, i] = lowest if s < lowest else s
+            p[k, i] = numerator
+            rest[i] += zero if s == zero else numerator
+            n_ties[i] += one if s == zero else zero
 
-        # 3. p_ik = numerator / denominator
-        max_p = 1.0 / (1.0 + rest)
-        for cell in range(i, end, ROWS):
-            store(at(p, cell), load(at(p, cell)) * max_p)
-        store(at(block.one_less_max_p, i), rest * max_p)
-        store(at(block.rest, i), rest)
+    max_p, one_less_max_p = largest, block.one_less_max_p
+    for i in range(n_rows):
+        rest[i] += n_ties[i]
+        max_p[i] = one / (one + rest[i])
+        one_less_max_p[i] = rest[i] * max_p[i]
+    for k in range(n_classes):
+        for i in range(n_rows):
+            p[k, i] *= max_p[i]
 
 
-@routine
+@helper
+def _phi_of_two(block: Block) -> None:
+    """The same for two classes, with one exp a row."""
+    scores, p, rest, one_less_max_p = block.scores, block.p, block.rest, block.one_less_max_p
+    real = p.dtype.type
+    zero, one, lowest = real(0), real(1), np.finfo(real).min
+    for i in range(block.n_rows):
+        first, second = scores[0, i], scores[1, i]
+        lower = -abs(second - first) + zero * first + zero * second
+        lower = lowest if lower < lowest else lower
+        odds = exp(lower)
+        max_p = one / (one + odds)
+        min_p = odds * max_p
+        second_wins = second > first
+        scores[0, i] = lower if second_wins else zero
+        scores[1, i] = zero if second_wins else lower
+        p[0, i] = min_p if second_wins else max_p
+        p[1, i] = max_p if second_wins else min_p
+        rest[i] = odds
+        one_less_max_p[i] = min_p
+
+
+@helper
 def cost_and_errors(block: Block) -> float:
-    """Return the block's loss, and replace its scores by the errors w_i (p_ik - y_ik).
+    """Return the block's loss after `phi`, and replace its scores by the errors w_i (p_ik - y_ik).
 
-    y_ik is the indicator, or a soft label's share for class k. `phi` must come first.
+    y_ik is indicator(y_i, k), or a soft label's share for class k.
     """
-    has_soft_labels = block.target_stride > 0
-    loss = zeros(block.p)
-    for i in range(0, block.n_rows, lanes(block.p)):
-        n_left = block.n_rows - i
-        labels = load_some(at(block.targets, i), n_left, block.p)
-        weight = load(at(block.weights, i))
-        one_less_max_p = load(at(block.one_less_max_p, i))
-        one_less_max_y = zeros(block.p)  # the shares beside a dominant one
-        if has_soft_labels:
-            for k in range(block.n_classes):
-                y = load_some(at(block.targets, k * block.target_stride + i), n_left, block.p)
-                one_less_max_y += where(y < DOMINANT, y, 0.0)
+    scores, p, weights = block.scores, block.p, block.weights
+    one_less_max_p, one_less_max_y = block.one_less_max_p, block.one_less_max_y
+    real = p.dtype.type
+    has_soft_labels = len(block.targets) > 1
 
-        # log p_ik = s_ik - log(1 + rest), so a row's loss is log(1 + rest) - sum_k y_ik s_ik.
-        row_loss = zeros(block.p)
-        for k in range(block.n_classes):
-            if has_soft_labels:
-                y = load_some(at(block.targets, k * block.target_stride + i), n_left, block.p)
-            else:
-                y = indicator(labels, k)
-            p = load(at(block.p, k * ROWS + i))
-            cell = at(block.scores, k * ROWS + i)
-            row_loss = row_loss - y * load(cell)
+    # log p_ik = s_ik - log(1 + rest), so a row's loss is log(1 + rest) - sum_k y_ik s_ik.
+    losses, rest = block.work[0, : block.n_rows], block.rest
+    for i in range(len(losses)):
+        losses[i] = log1p(rest[i])
+    for k in range(len(scores)):
+        targets = block.targets[k if has_soft_labels else 0]
+        for i in range(len(losses)):
+            indicator = real(1) if targets[i] == real(k) else real(0)
+            y = targets[i] if has_soft_labels else indicator
+            losses[i] -= y * scores[k, i]
             # p - y, in a form that keeps its digits when both are nearly one.
-            error = one_less(y, one_less_max_y) * p - y * one_less(p, one_less_max_p)
-            store(cell, weight * error)
-        loss += weight * (row_loss + log1p(load(at(block.rest, i))))
-    return total(loss)
+            error = p[k, i] * one_less(y, one_less_max_y[i])
+            error -= y * one_less(p[k, i], one_less_max_p[i])
+            scores[k, i] = weights[i] * error
+    return dot(losses, weights)
 
 
-@routine
-def add_weighted_rows(X: Stored, block: Block, factors: Reals, form: int, out: Reals) -> None:
-    """out[:, k] += sum_i factors[k, i] x_i"""
-    turn_to_rows(block, factors)
-    add_sums(X, block, form, out)
+@helper
+def add_gradient(X: Stored, task: Task, block: Block, theta: RealGrid, out: RealGrid) -> float:
+    """Add a block's sum of w_i (p_ik - y_ik) x_i to `out`, and return its loss."""
+    score(X, task, block, theta)
+    phi(block)
+    loss = cost_and_errors(block)
+    add_sums(X, block, block.scores, out)
+    return loss
+
+
+@kernel_in_both_precisions
+@njit(parallel=True, nogil=True)
+def gradient(X: Stored, task: Task, theta: RealGrid, losses: Vector, gradients: RealStack) -> None:
+    """Add up the loss and its gradient. Each part has its own sums, so threads change no digit."""
+    for thread in prange(len(task.lines)):
+        for start in block_starts(task, thread):
+            block = open_block(task, thread, start)
+            read_block(X, block)
+            losses[block.part] += add_gradient(X, task, block, theta, gradients[block.part])
+
+
+@kernel_in_both_precisions
+def h_theta(X: Stored, task: Task, theta: RealGrid, out: Grid) -> None:
+    """Fill a row of `out` with the probabilities of each of the task's rows."""
+    for start in block_starts(task, 0):
+        block = open_block(task, 0, start)
+        read_block(X, block)
+        score(X, task, block, theta)
+        phi(block)
+        for i in range(block.n_rows):
+            for k in range(task.n_classes):
+                out[start - task.start + i, k] = block.p[k, i]
 
 
 @kernel
-def gradient(part: int, thread: int, X: Stored, task: Task) -> float:
-    """Add sum_i w_i (p_ik - y_ik) x_i to the part's sums, and return the part's loss."""
-    loss = 0.0
-    for start in range(first_row(task, part), first_row(task, part + 1), ROWS):
-        block = score(X, task, part, thread, start)
-        phi(block)
-        loss += cost_and_errors(block)
-        errors = block.scores
-        add_weighted_rows(X, block, errors, PLAIN, block.sums)
-    return loss
+def gradient_descent(
+    X: Dense, task: Task, theta: Grid, rates: Vector, n_steps: int, slopes: Grid
+) -> None:
+    """Repeat theta_k -= rates[k] * gradient_k, on rows that make one block."""
+    block = open_block(task, 0, 0)
+    read_block(X, block)
+    for _ in range(n_steps):
+        for k in range(len(theta)):
+            fill(slopes[k], 0.0)
+        add_gradient(X, task, block, theta, slopes)
+        for k in range(len(theta)):
+            for j in range(theta.shape[1]):
+                theta[k, j] -= rates[k] * slopes[k, j]

@@ -12,9 +12,7 @@ from ..types import Array
 from .basis import Basis
 from .batches import batches
 from .curvature.exact import Entries, HessianSums
-from .padding import aligned_zeros
 from .rows import Rows, add
-from .scoring import probabilities_of_terms
 
 _VALUES_AT_ONCE = 1 << 17  # of the scratch for a run of rows, to stay in cache
 _ROWS_A_PART = 20_000  # parts are fixed by the problem, so threads do not change the sum
@@ -39,7 +37,7 @@ def hessian_by_pairs(rows: Rows, basis: Basis, theta: Array, entries: Entries) -
     part_sums = for_each(sum_part, parts or [range(0)], rows.X.nnz * n_pairs(len(classes)))
     pairs, class_curvatures = reduce(add, part_sums)
 
-    hessian = aligned_zeros(len(entries.terms), entries.layout.row_stride, np.float64)
+    hessian = np.empty((len(entries.terms), len(entries.terms)))
     entry_slots = slots.of_term[entries.terms]
     unpack_pairs(pairs, entry_slots, class_places, np.argsort(entry_slots), hessian)
     return HessianSums(hessian, class_curvatures)
@@ -72,7 +70,7 @@ def _sum_part(
     for start, stop in batches(len(part), run_length):
         stop_if_abandoned()
         run = slice(part.start + start, part.start + stop)
-        p = probabilities_of_terms(rows, basis, theta, run)
+        p = rows.passes(basis).probabilities(theta, run.start, run.stop)
         weights = rows.weights[run].copy()  # the user's may be read-only
         add_pairs(_sparse_rows(rows, basis, run, slots), p, weights, classes, scratch, pairs)
         pairs[:n_full_pairs] += scratch.full_products[: len(p)].T @ scratch.covariances[: len(p)]

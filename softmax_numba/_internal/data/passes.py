@@ -5,14 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import algebra, softmax
-from ..core.blocks import ROWS, Task, scratch_size
+from ..core.blocks import N_VECTORS, Task
+from ..core.dense import Dense
+from ..core.matrices import MANY_LINES
+from ..core.products import Stored
+from ..core.sparse import Sparse
+from ..machine.arrays import given
 from ..machine.compile import Kernel
+from ..machine.prefetch import CACHE_LINE
 from ..machine.threads import thread_count
 from ..types import Array, Matrix
 from .basis import Basis
 from .batches import batches
-from .padding import aligned_empty, aligned_zeros, padded
-from .storage import as_stored
 
 CALL_WORK = 4e9  # multiply-adds in one kernel call: Python sees Ctrl-C only between calls
 # Costs in multiply-adds of a dense product.
@@ -23,8 +27,13 @@ _UNPACK_COST = 6  # reading and centring a dense value, in classes
 # A dense sum is split by the problem's size alone, so any thread count gives the same bits.
 _LEAST_WORK_TO_SPLIT = 1e6
 _MAX_PARTS = 128
-_PART_ROWS = 10 * ROWS  # with fewer, clearing and adding a part's sum would show
+_PART_ROWS = 500  # with fewer, clearing and adding a part's sum would show
 _PARTS_BYTES = 16 << 20  # all parts' sums together, unless a sixteenth of X is more
+
+_NARROW = 40  # terms; up to this many, loops along a row would be too short to be quick
+_VECTOR = 8  # values
+_LONGEST_BLOCK = 256
+_BLOCK_BYTES = 1 << 17
 
 NO_ROWS = np.empty((0, 0))  # for a kernel's array that will not be read
 
@@ -34,7 +43,7 @@ class Labels(NamedTuple):
     weights: Array
 
 
-_NO_LABELS = Labels(targets=NO_ROWS, weights=NO_ROWS)
+_NO_LABELS = Labels(targets=NO_ROWS, weights=np.empty(0))
 
 
 def row_work(X: Matrix, n_classes: int) -> float:
@@ -48,12 +57,16 @@ def row_work(X: Matrix, n_classes: int) -> float:
     return float(products + (n_classes + 4) * _SOFTMAX_COST)
 
 
-def _power_of_two_up_to(limit: int) -> int:
-    return 1 << (int(limit).bit_length() - 1)
+class Blocks(NamedTuple):
+    """How a pass holds its blocks."""
+
+    X: Stored
+    length: int
+    n_unpacked: int = 0  # terms of sparse rows that need a line each
 
 
 class Passes:
-    """Passes over X's terms in one basis, or over its plain columns, for K classes.
+    """Passes over X's terms in one basis, for K classes.
 
     With `has_one_score`, a row has one score and a term has one sum. Of two classes, that score is
     the second's less the first's.
@@ -62,144 +75,214 @@ class Passes:
     def __init__(
         self,
         X: Matrix,
-        basis: Basis | None,
+        basis: Basis,
         n_classes: int,
         *,
         has_one_score: bool = False,
         labels: Labels = _NO_LABELS,
         offset: Array | None = None,
     ) -> None:
-        self.stored = as_stored(X, basis)
         self.is_dense = isinstance(X, np.ndarray)
+        self.stored: Stored = _dense(X, basis) if self.is_dense else _sparse(X, basis)
         self.n_rows = X.shape[0]
+        self.n_terms = basis.n_terms
+        self._width = self.n_terms
+        if isinstance(self.stored, Dense) and not self.stored.is_by_term:
+            self._width += -self.n_terms % _VECTOR  # zeros, so that no loop ends value by value
         self.n_classes = n_classes
-        self.precision = np.float64 if basis is None else basis.precision
-        self.has_one_score = has_one_score
-        padded_classes = padded(n_classes, self.precision)
-        self.width = 1 if has_one_score else padded_classes
+        self.n_scores = 1 if has_one_score else n_classes
+        self.precision = basis.precision
         self.row_work = row_work(X, n_classes)
-        self._labels = labels
-        self._offset = offset
-        terms_size = min(ROWS, self.n_rows) * self.stored.row_stride if self.is_dense else 0
-        self._scratch_size = scratch_size(padded_classes, terms_size)
+        self.blocks = Blocks(self.stored, self._block_length())
+        self._n_bytes = X.nbytes if self.is_dense else X.data.nbytes
+        self._targets, self._weights = map(given, labels)
+        self._offset = given(NO_ROWS if offset is None else offset)
+
+    def _block_length(self) -> int:
+        """Return as many rows as stay in cache, but enough for the products to be quick."""
+        values_a_row = self.n_terms * self.is_dense + 2 * self.n_classes
+        in_cache = _BLOCK_BYTES // (values_a_row * np.dtype(self.precision).itemsize)
+        is_by_row = isinstance(self.stored, Dense) and not self.stored.is_by_term
+        least = 16 if is_by_row and self.n_scores < MANY_LINES else 128
+        return _power_of_two_up_to(min(max(in_cache, least), _LONGEST_BLOCK))
+
+    def by_term(self, length: int, n_unpacked: int = 0) -> Blocks:
+        """Return blocks in which a term's values lie together, however wide X is."""
+        if isinstance(self.stored, Dense):
+            return Blocks(self.stored._replace(is_by_term=True), length)
+        return Blocks(self.stored, length, n_unpacked)
 
     def loss_gradient(self, theta: Array) -> tuple[float, Array]:
         """Return the loss, summed over the rows, and its gradient."""
-        sums = self.new_sums(len(theta) * self.width)
-        loss = self.run(softmax.gradient, self.pad(theta), sums)
-        gradient = self.add_parts(sums, len(theta))[0]
-        return loss, self.with_signs(gradient)
+        gradients = self.new_sums(self.count_parts())
+        losses = np.zeros(len(gradients))
+        self.run(softmax.gradient, len(gradients), self.arrange(theta), losses, gradients)
+        return float(losses.sum()), self.add_parts(gradients, are_opposite=True)
 
-    def pad(self, theta: Array) -> Array:
-        """Return theta as a `Task` holds it."""
-        if self.has_one_score:
-            return (theta[:, 1:] - theta[:, :1]).astype(self.precision, copy=False)
+    def probabilities(self, theta: Array, start: int, stop: int) -> Array:
+        """Return those of some rows, as (rows, K). A score that is not finite makes NaN."""
+        out = np.empty((stop - start, self.n_classes))
+        theta = self.arrange(theta)
+        for first, last in batches(len(out), CALL_WORK / self.row_work):
+            task = self.task(self.blocks, start + first, start + last)
+            softmax.h_theta(self.stored, task, theta, out[first:last])
+        return out
+
+    def arrange(self, theta: Array) -> Array:
+        """Return a (terms, K) array as the products take it."""
+        if self.n_scores < theta.shape[1]:
+            theta = theta[:, 1:] - theta[:, :1]
         if not self.is_dense:
             return np.ascontiguousarray(theta, self.precision)
-        result = aligned_zeros(len(theta), self.width, self.precision)
-        result[:, : theta.shape[1]] = theta
-        return result
+        arranged: Array = np.zeros((self.n_scores, self._width), self.precision)
+        arranged[:, : self.n_terms] = theta.T
+        return arranged
+
+    def new_sums(self, n_parts: int) -> Array:
+        """Return zeros for each part, arranged like theta."""
+        shape = (self.n_scores, self._width) if self.is_dense else (self.n_terms, self.n_scores)
+        return np.zeros((n_parts, *shape), self.precision)
+
+    def add_parts(self, sums: Array, are_opposite: bool = False) -> Array:
+        """Return the sum of the parts as (terms, K). One score's serves both classes."""
+        total = sums[0] if len(sums) == 1 else algebra.add_rows(sums)
+        if self.is_dense:
+            total = total[:, : self.n_terms].T
+        if self.n_scores == self.n_classes:
+            return np.ascontiguousarray(total)
+        both = np.empty((self.n_terms, 2), total.dtype)
+        both[:, 1:] = total
+        both[:, :1] = -total if are_opposite else total
+        return both
 
     def threads(self, more_work: float = 0.0) -> int:
         """Return how many threads to use, if each row takes this much beside the usual pass."""
         return thread_count(self.n_rows * (self.row_work + more_work))
 
-    def new_sums(self, size: int, more_work: float = 0.0) -> Array:
-        """Return zeros, with a row of this size for each part."""
-        n_parts = self._count_parts(size, more_work)
-        n_threads = 1 if n_parts == 1 else thread_count(5 * n_parts * size)
-        if n_threads == 1 or self.has_one_score:  # whose rows are not whole vectors
-            return aligned_zeros(n_parts, size, self.precision)
-        sums = aligned_empty(n_parts, size, self.precision)
-        algebra.clear_parts(sums, size, n_parts=n_parts, n_threads=n_threads)
-        return sums
-
-    def _count_parts(self, size: int, more_work: float) -> int:
+    def count_parts(self, size: int = 0, more_work: float = 0.0) -> int:
+        """Return how many parts to sum apart. Each has so many sums, or else as many as theta."""
         work = self.n_rows * (self.row_work + more_work)
-        if work < _LEAST_WORK_TO_SPLIT or self.n_rows < 2 * ROWS:
+        if work < _LEAST_WORK_TO_SPLIT or self.n_rows < 2 * self.blocks.length:
             return 1
-        values = self.stored.values
-        affordable = max(_PARTS_BYTES, values.nbytes // 16) // (8 * size + 1)
+        size = size or self.n_terms * self.n_scores
+        affordable = max(_PARTS_BYTES, self._n_bytes // 16) // (8 * size + 1)
         most = min(_MAX_PARTS, self.n_rows // _PART_ROWS, affordable)
-        if self.is_dense:
+        if isinstance(self.stored, Dense):
             return _power_of_two_up_to(max(2, most))
         # Clearing and adding a part costs as much as a pass over one stored value a column.
-        values_a_column = len(values) // self.stored.row_stride
+        values_a_column = len(self.stored.values) // (self.stored.n_columns + 1)
         for_threads = min(self.threads(more_work), max(2, values_a_column // 4))
         for_accuracy = _power_of_two_up_to(max(1, min(most, values_a_column // 32)))
         return max(for_threads, for_accuracy)
 
-    def longest_sum(self, sums: Array) -> int:
-        """Return the most additions that made one value of a part. Rounding error grows with it."""
-        rows_a_part = self.n_rows // len(sums)
-        return rows_a_part // ROWS if self.is_dense else rows_a_part
-
-    def add_parts(self, sums: Array, n_terms: int) -> Array:
-        """Return the sum of the parts, as a stack of one or two matrices shaped like theta."""
-        K = self.n_classes
-        n_parts, size = sums.shape
-        n_matrices = size // (n_terms * self.width) if n_terms else 2  # both are empty
-        if self.has_one_score:  # the same for both classes, until `with_signs`
-            return sums.sum(axis=0).reshape(n_matrices, n_terms, 1).repeat(K, axis=2)
-        if n_parts == 1 and size < algebra.RUN:
-            return sums.reshape(n_matrices, n_terms, self.width)[:, :, :K].copy()
-        out = np.empty((n_matrices, n_terms, K), sums.dtype)
-        n_rows = n_matrices * n_terms
-        algebra.add_parts(sums, n_parts, self.width, n_rows, K, out, **algebra.runs(n_rows, K))
-        return out
-
-    def with_signs(self, gradient: Array) -> Array:
-        """Finish a gradient from `add_parts`, in place. Two classes' gradients are opposite."""
-        if self.has_one_score:
-            gradient[:, 0] *= -1
-        return gradient
+    def longest_sum(self, n_parts: int) -> int:
+        """Return about the most additions behind one sum. Rounding error grows with that."""
+        rows_a_part = self.n_rows // n_parts
+        if isinstance(self.stored, Sparse):
+            return rows_a_part
+        return rows_a_part // (self.blocks.length if self.stored.is_by_term else 4)
 
     def run(
-        self, kernel: Kernel, theta: Array, sums: Array, *args: Any, more_work: float = 0.0
-    ) -> float:
-        """Call a kernel over all the rows, and return the sum of its results.
-
-        theta comes from `pad`, and `sums` from `new_sums`. `args` follow the kernel's `Task`.
-        """
-        rows_a_call = max(CALL_WORK / (self.row_work + more_work), ROWS * len(sums))
-        result = 0.0
-        for start, stop in batches(self.n_rows, rows_a_call):
-            result += self.run_rows(kernel, start, stop, theta, sums, *args, more_work=more_work)
-        return result
-
-    def run_rows(
         self,
         kernel: Kernel,
-        start: int,
-        stop: int,
-        theta: Array,
-        sums: Array,
+        n_parts: int,
         *args: Any,
         more_work: float = 0.0,
-    ) -> float:
-        """Do as `run` does for some of the rows, in one call."""
-        n_parts, sums_size = sums.shape
+        blocks: Blocks | None = None,
+        n_grids: int = 2,
+    ) -> None:
+        """Call a kernel over all the rows. `args` follow its X and its `Task`."""
+        blocks = blocks or self.blocks
         n_threads = 1 if n_parts == 1 else min(self.threads(more_work), n_parts)
-        targets, weights = self._labels
-        has_soft_labels = len(targets) > 1
-        task = Task(
-            theta=theta,
-            n_terms=len(theta),
-            theta_stride=theta.shape[1],
+        rows_a_call = max(CALL_WORK / (self.row_work + more_work), blocks.length * n_parts)
+        for start, stop in batches(self.n_rows, rows_a_call):
+            task = self.task(blocks, start, stop, n_parts, n_threads, n_grids)
+            kernel(blocks.X, task, *args, n_threads=n_threads)
+
+    def task(
+        self,
+        blocks: Blocks,
+        start: int,
+        stop: int,
+        n_parts: int = 1,
+        n_threads: int = 1,
+        n_grids: int = 2,
+    ) -> Task:
+        """Return a task whose blocks have room for so many grids of classes by rows."""
+        n_rows = min(blocks.length, stop - start)
+        n_lines = N_VECTORS + len(self._targets) + n_grids * self.n_classes
+        return Task(
             start=start,
             stop=stop,
             n_parts=n_parts,
-            scratch=np.empty((n_threads, self._scratch_size), self.precision),
-            scratch_size=self._scratch_size,
-            sums=sums,
-            sums_size=sums_size,
+            block_length=blocks.length,
             n_classes=self.n_classes,
-            width=self.width,
-            targets=targets,
-            target_stride=self.n_rows if has_soft_labels else 0,
-            weights=weights,
-            n_weights=len(weights),
-            offset=NO_ROWS if self._offset is None else self._offset,
-            has_offset=self._offset is not None,
+            targets=self._targets,
+            weights=self._weights,
+            offset=self._offset,
+            lines=self.scratch(n_threads, n_lines, n_rows),
+            terms=self._room_for_terms(blocks, n_threads, n_rows),
+            one_row=np.empty((n_threads, self.n_classes + CACHE_LINE), self.precision),
         )
-        return kernel(self.stored, task, *args, n_parts=n_parts, n_threads=n_threads)
+
+    def _room_for_terms(self, blocks: Blocks, n_threads: int, n_rows: int) -> Array:
+        """Dense rows' room already holds the column of ones, and any zeros after it."""
+        X = blocks.X
+        if isinstance(X, Sparse):
+            return self.scratch(n_threads, blocks.n_unpacked, n_rows)
+        if X.is_by_term:
+            by_term = terms = self.scratch(n_threads, self._width, n_rows)
+        else:
+            terms = self.scratch(n_threads, n_rows, self._width)
+            by_term = terms.swapaxes(1, 2)
+        by_term[:, len(X.shift) : self.n_terms] = 1
+        by_term[:, self.n_terms : self._width] = 0
+        return terms
+
+    def scratch(self, n_threads: int, n_lines: int, length: int) -> Array:
+        """Return lines of at least this length, each of which starts on a line of the cache.
+
+        They are an odd number of those apart, or else they would evict each other.
+        """
+        a_cache_line = CACHE_LINE // (4 if self.precision is np.float32 else 8)
+        stride = (-(-length // a_cache_line) | 1) * a_cache_line
+        size = n_threads * n_lines * stride
+        flat: Array = np.empty(size + a_cache_line, self.precision)
+        first = -flat.__array_interface__["data"][0] % CACHE_LINE // flat.itemsize
+        return flat[first : first + size].reshape(n_threads, n_lines, stride)
+
+
+def _power_of_two_up_to(limit: int) -> int:
+    return 1 << (int(limit).bit_length() - 1)
+
+
+def _dense(X: Array, basis: Basis) -> Dense:
+    is_transposed = not X.flags.c_contiguous
+    return Dense(
+        values=given(X.T if is_transposed else X),
+        is_transposed=is_transposed,
+        shift=basis.shift.astype(basis.precision),
+        scale=basis.scale.astype(basis.precision),
+        has_intercept=bool(basis.has_intercept),
+        is_by_term=is_transposed or basis.n_terms <= _NARROW,
+    )
+
+
+def _sparse(X: Matrix, basis: Basis) -> Sparse:
+    n_columns = X.shape[1]
+    if n_columns >= 2**31:
+        raise ValueError(
+            f"X uses {n_columns:,} columns, and the limit is 2,147,483,647. Drop some."
+        )
+    values = X.data
+    if basis.shift.any():
+        values = values - basis.shift[X.indices]
+    if (basis.scale != 1).any():
+        values = values * basis.scale.take(X.indices)
+    return Sparse(
+        values=given(np.ascontiguousarray(values, basis.precision)),
+        indices=given(np.ascontiguousarray(X.indices, np.int32).view(np.uint32)),
+        indptr=X.indptr.astype(np.uintp),
+        n_columns=int(n_columns),
+        has_intercept=bool(basis.has_intercept),
+    )

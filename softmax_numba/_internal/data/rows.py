@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..core.dual import add_dual_gradient
-from ..core.moments import add_weighted_moments
+from ..core import dual
+from ..core.moments import weighted_moments
+from ..machine.arrays import given
 from ..types import Array, Matrix
 from .basis import Basis
 from .batches import batches
@@ -34,7 +35,7 @@ class DualSums(NamedTuple):
     divergence: float  # chi-square of Q from P
     chi_square: float  # of Y from P
     gradient: Array  # of the loss, as if Q were the model's
-    sizes: Array  # of what was added up for each entry of that, if they were asked for
+    sizes: Array  # of what was added up for each entry of that, or for each class's intercept
     n_additions: int  # see `Passes.longest_sum`
 
 
@@ -129,36 +130,43 @@ class Rows:
         each of ours, it is filled with w (Q - Y).
         """
         passes = self.passes(basis)
-        n_matrices = 2 if with_sizes else 1
-        sums = passes.new_sums(n_matrices * len(theta) * passes.width)
-        chi_squares = np.zeros(len(sums))
-        divergence = passes.run(
-            add_dual_gradient,
-            passes.pad(theta),
-            sums,
-            passes.pad(step) if len(step) == len(theta) else np.ascontiguousarray(step),
-            len(step),
+        K = passes.n_classes
+        is_whole_step = len(step) == len(theta)
+        n_parts = passes.count_parts((1 + with_sizes) * len(theta) * passes.n_scores)
+        totals = np.zeros((n_parts, dual.FIRST_SIZE + K))
+        gradients = passes.new_sums(n_parts)
+        sizes = passes.new_sums(n_parts if with_sizes else 0)
+        passes.run(
+            dual.dual_gradient,
+            n_parts,
+            passes.arrange(theta),
+            np.zeros(K) if is_whole_step else np.array(step[0], float),
+            passes.arrange(step) if is_whole_step else NO_ROWS,
+            totals,
+            gradients,
+            sizes,
             residuals,
-            len(residuals),
-            chi_squares,
+            n_grids=3,
         )
-        matrices = passes.add_parts(sums, len(theta))
+        total = totals.sum(axis=0)
         return DualSums(
-            divergence=divergence,
-            chi_square=float(chi_squares.sum()),
-            gradient=passes.with_signs(matrices[0]),
-            sizes=matrices[1] if with_sizes else np.zeros(0),
-            n_additions=passes.longest_sum(sums),
+            divergence=float(total[dual.DIVERGENCE]),
+            chi_square=float(total[dual.CHI_SQUARE]),
+            gradient=passes.add_parts(gradients, are_opposite=True),
+            sizes=passes.add_parts(sizes) if with_sizes else total[dual.FIRST_SIZE :],
+            n_additions=passes.longest_sum(n_parts),
         )
 
     def weighted_sums(self, basis: Basis, factors: Array, n_powers: int = 1) -> Array:
         """Return a stack of terms.T @ factors and, with two powers, (terms^2).T @ factors."""
-        n_factors = factors.shape[1]
-        passes = Passes(self.X, basis, n_factors, has_one_score=n_factors == 1)
-        sums = passes.new_sums(n_powers * basis.n_terms * passes.width)
-        no_theta: Array = np.empty((basis.n_terms, 0), basis.precision)  # only its length is used
-        passes.run(add_weighted_moments, no_theta, sums, factors)
-        return passes.add_parts(sums, basis.n_terms)
+        passes = Passes(self.X, basis, factors.shape[1])
+        n_parts = passes.count_parts(n_powers * basis.n_terms * passes.n_scores)
+        sums = passes.new_sums(n_parts)
+        squares = passes.new_sums(n_parts if n_powers == 2 else 0)
+        passes.run(weighted_moments, n_parts, given(factors), sums, squares, n_grids=1)
+        if n_powers == 1:
+            return passes.add_parts(sums)[None]
+        return np.array([passes.add_parts(sums), passes.add_parts(squares)])
 
 
 def _contiguous(X: Matrix) -> Matrix:

@@ -1,206 +1,183 @@
-"""The kinds of compiled function. Each body is compiled once, on first use, for each precision.
+"""The decorators of compiled code. Each is stock Numba with our options, compiled on first use.
 
-Numba copies a callee into every caller and optimises it again there. A `routine` is instead called
-by its address, so it is loaded before its callers are. Annotations give every signature, and hold
-only integers and pointers, which compile several times faster than arrays.
+    @kernel     Python calls it: `njit(nogil=True)`
+    @helper     compiled code calls it: `register_jitable`
+    @summing    a helper whose sums may be taken in any order, so that they vectorise
+    @inlined    a helper of a few numbers, which must not stop its caller's loop from vectorising
+
+`linking.py` makes the same functions several times quicker to compile, and keeps them on disk. It
+needs Numba's private names, and is left out if any is missing. Compiled code allocates nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args
+from typing import Any, TypeVar
 
+import numba
 import numpy as np
-from numba import from_dtype, types
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba import config, njit, typeof, types
+from numba.extending import is_jitted, overload, register_jitable
 
-from . import threads
-from .cache import OPTIONS, c_function, define_symbol, unique_name
-from .calls import ANY_FLOATS, END, MAX_WORDS, entrance, new_frame
-from .parallel import run_in_parallel
-from .parameters import Parameter, mismatch, parameters_of
-from .simd import Ir, Typed
-from .unstable import INLINE, emit_numba_call
+from . import cache, threads
+from .arrays import Typed, signatures
 
-# Pointers. Python passes C-contiguous arrays for them.
-Reals: TypeAlias = Annotated[Any, "to numbers in the kernel's precision"]
-Doubles: TypeAlias = Annotated[Any, "to float64"]
-Ints: TypeAlias = Annotated[Any, "to intp"]
-Indices: TypeAlias = Annotated[Any, "to int32"]
-AnyReals: TypeAlias = Annotated[Any, "to the bytes of float32s or float64s"]
+try:
+    from . import linking
+except ImportError:
+    linking = None  # type: ignore[assignment]
 
-Function: TypeAlias = Callable[..., Any]
-Record = TypeVar("Record", bound=type)
-Known: TypeAlias = dict[Any, Typed]  # the Numba type of each annotation, for one kernel
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
-_POINTEES = {Doubles: types.float64, AnyReals: types.uint8, Ints: types.intp, Indices: types.int32}
-_FIXED: Known = {int: types.intp, float: types.float64, None: types.void}
-_FIXED |= {name: types.CPointer(pointee) for name, pointee in _POINTEES.items()}
+# Full fastmath would assume that nothing is NaN, and NaN is how bad input is noticed.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy"}
+_SUMMING_OPTIONS = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+INLINED_OPTIONS = _OPTIONS | (linking.INLINED if linking else {})
 
-inlined: Callable[[Function], Any] = register_jitable(**OPTIONS, **INLINE)
+kernels: list["Kernel"] = []  # all that have been defined
+before_loading: list[Callable[[], None]] = []  # jobs that must precede any machine code
 
 
-class _Symbol(NamedTuple):
-    """A routine that has been compiled for some argument types."""
-
-    name: str
-    signature: Typed
-
-
-_versions: dict[Function, tuple[Function, ...]] = {}  # of each routine
-_symbols: dict[tuple[Function, Typed], _Symbol] = {}
-_storages: set[type] = set()
+def helper(function: Function, options: dict[str, Any] = _OPTIONS) -> Function:
+    """Let compiled code call a function. Called from Python, it runs as Python."""
+    cache.watch(function.__module__)
+    if linking:
+        linking.register(function, [function], options)
+    else:
+        register_jitable(**options)(function)
+    return function
 
 
-def storage(record: Record) -> Record:
-    """Marks a record as one way to hold X. A kernel is compiled for the one that it is given."""
-    _storages.add(record)
-    return record
+def summing(function: Function) -> Function:
+    return helper(function, _SUMMING_OPTIONS)
 
 
-def routine(*versions: Function) -> Any:
-    """A function for compiled code to call. Of several versions, the annotations pick one."""
-
-    def handle() -> None:
-        """Stands for the routine in its callers' source."""
-
-    def symbol(argument_types: Typed) -> _Symbol:
-        return _symbols[handle, tuple(map(types.unliteral, argument_types))]
-
-    def result(*args: Typed) -> Typed:
-        return symbol(args).signature.return_type
-
-    def lower(context: Typed, builder: Ir, signature: Typed, args: Ir) -> Ir:
-        callee = symbol(signature.args)
-        return emit_numba_call(context, builder, callee.name, callee.signature, args)
-
-    result.__wrapped__ = versions[0]  # type: ignore[attr-defined]  # Numba reads the parameters
-    type_callable(handle)(lambda _: result)
-    lower_builtin(handle, types.VarArg(types.Any))(lower)
-    _versions[handle] = versions
-    return handle
+def inlined(function: Function) -> Function:
+    cache.watch(function.__module__)
+    register_jitable(**INLINED_OPTIONS)(function)
+    return function
 
 
-def _signature(function: Function, known: Known) -> Typed:
-    """Return the signature that the annotations give, or None if they name another storage."""
-    *args, returned = (_resolve(a, known) for a in function.__annotations__.values())
-    return None if None in args else returned(*args)
+def by_first_argument(*versions: Callable[..., Any]) -> Callable[..., Any]:
+    """Make one helper of several functions. The class of the first argument picks among them."""
+    by_class = {next(iter(version.__annotations__.values())): version for version in versions}
 
+    def call(first: Any, *rest: Any) -> Any:
+        return by_class[type(first)](first, *rest)
 
-def _resolve(annotation: Any, known: Known) -> Typed:
-    for option in (annotation, *get_args(annotation)):
-        if option in known:
-            return known[option]
-    return None if annotation in _storages else _record(annotation, known)
-
-
-def _record(record: type, known: Known) -> Typed:
-    fields = [known[field] for field in record.__annotations__.values()]
-    return types.BaseTuple.from_types(fields, record)
-
-
-def _define_routines(function: Function, known: Known) -> None:
-    """Compile the routines that a function calls, each after its own."""
-    named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    for handle in filter(callable, named):
-        for version in _versions.get(handle, ()):
-            signature = _signature(version, known)
-            if signature is not None and (handle, signature.args) not in _symbols:
-                name = unique_name(version, signature)
-                _define_routines(version, known)
-                define_symbol(name, version, signature)
-                _symbols[handle, signature.args] = _Symbol(name, signature)
-
-
-class Variant(NamedTuple):
-    """What a kernel is compiled for."""
-
-    holder: type  # of its first argument: a storage, or an array
-    precision: Any  # a NumPy dtype
-
-
-class _MachineCode(NamedTuple):
-    address: int
-    parameters: list[Parameter]
-    kinds: bytes  # of those parameters
-    enter: Callable[..., float]
+    for version in versions:
+        cache.watch(version.__module__)
+    if linking:
+        linking.register(call, versions, _OPTIONS)
+    else:
+        overload(call, _OPTIONS, strict=False)(lambda first, *_: by_class[first.instance_class])
+    return call
 
 
 class Kernel:
-    """A function that Python calls, whose first two parameters are a part and a thread.
+    """A function that Python calls. `py_func` is the same, uncompiled.
 
-    Python gives the others, and says how many parts there are and how many threads may run them.
-    The first that it gives, or that record's first field, is an array in the kernel's precision.
+    One that is already `@njit(parallel=True)` gains a serial twin, in which `prange` is `range`.
+    That serves small inputs, Dask's tasks, a forked child, and a caller that finds the pool in use.
     """
 
-    def __init__(self, function: Function, precisions: Sequence[Any] = _PRECISIONS) -> None:
-        self._function = function
+    def __init__(self, function: Any, precisions: tuple[Typed, ...]) -> None:
+        self.py_func = getattr(function, "py_func", function)
+        self.__doc__ = self.py_func.__doc__
         self._precisions = precisions
-        self._name = function.__name__
-        self._compiled: dict[Variant, _MachineCode] = {}
+        self._serial = _Entry(self.py_func, precisions)
+        # An exception inside `prange` would be lost, and with it a failed check of an index.
+        has_threads = is_jitted(function) and not config.BOUNDSCHECK
+        self._parallel = _Entry(function, precisions) if has_threads else None
+        cache.watch(self.py_func.__module__)
+        kernels.append(self)
 
-    def __call__(self, *args: Any, n_parts: int = 1, n_threads: int = 1) -> float:
-        """Run the parts, and return the sum of their results if the kernel returns a float."""
-        code = self.compile(self._variant_for(args))
-        frame = new_frame()
-        try:
-            if n_threads > 1 and n_parts > 1:
-                code.enter(args, code.kinds, frame, code.address, 0)  # only fills the frame
-                result = run_in_parallel(code.address, frame, n_parts, n_threads)
-                if result is not None:
-                    return result
-            return code.enter(args, code.kinds, frame, code.address, n_parts)
-        except TypeError:
-            raise mismatch(self._name, code.parameters, args) from None
+    def __call__(self, *args: Any, n_threads: int = 1) -> Any:
+        if config.DISABLE_JIT:
+            with np.errstate(all="ignore"):  # compiled code does not warn either
+                return self.py_func(*args)
+        if n_threads > 1 and self._parallel:
+            with threads.borrow_pool(n_threads) as is_borrowed:
+                if is_borrowed:
+                    return self._parallel(args)
+        return self._serial(args)
 
-    def variants(self) -> Iterator[Variant]:
-        """Yield all that the kernel can be compiled for."""
-        _part, _thread, first, *_ = self._function.__annotations__.values()
-        storages = [option for option in (first, *get_args(first)) if option in _storages]
-        for holder in storages or [np.ndarray]:
-            for precision in self._precisions:
-                yield Variant(holder, precision)
-
-    def compile(self, variant: Variant) -> _MachineCode:
-        """Return the machine code for a variant, from memory, from the cache or from the source."""
-        code = self._compiled.get(variant)
-        if code is None:
-            code = threads.compiling(partial(self._load_variant, variant))
-            self._compiled[variant] = code
-        return code
-
-    def _variant_for(self, args: tuple[Any, ...]) -> Variant:
-        first = args[0]
-        is_stored = type(first) in _storages
-        array = first[0] if is_stored else first
-        if not isinstance(array, np.ndarray) or array.dtype not in _PRECISIONS:
-            raise mismatch(self._name, [Parameter("its first argument", ANY_FLOATS)], [array])
-        return Variant(type(first) if is_stored else np.ndarray, array.dtype)
-
-    def _load_variant(self, variant: Variant) -> _MachineCode:
-        if variant not in self.variants():
-            given = f"{variant.holder.__name__} of {variant.precision}"
-            raise TypeError(f"The kernel {self._name} cannot start with {given}.")
-        known = _FIXED | {Reals: types.CPointer(from_dtype(variant.precision))}
-        if variant.holder in _storages:
-            known[variant.holder] = _record(variant.holder, known)
-        _part, _thread, *names, _return = self._function.__annotations__
-        signature = _signature(self._function, known)
-        parameters: list[Parameter] = []
-        for name, numba_type in zip(names, signature.args[2:], strict=True):
-            parameters += parameters_of(self._name, name, numba_type)
-        assert len(parameters) <= MAX_WORDS
-        kinds = bytes([parameter.kind for parameter in parameters] + [END])
-        _define_routines(self._function, known)
-        address = c_function(self._function, signature).address
-        return _MachineCode(address, parameters, kinds, entrance())
+    def compilations(self) -> Iterator[Callable[[], None]]:
+        """Yield a job for each storage and precision, serial and parallel."""
+        for entry in filter(None, (self._serial, self._parallel)):
+            for signature in signatures(self.py_func, self._precisions):
+                yield partial(entry.compile, signature)
 
 
-def kernel(function: Function) -> Kernel:
-    """Make a kernel that works in float32 and in float64."""
-    return Kernel(function)
+def kernel(function: Any) -> Kernel:
+    return Kernel(function, (types.float64,))
 
 
-def float64_kernel(function: Function) -> Kernel:
-    """Make a kernel that works in float64 alone."""
-    return Kernel(function, [np.dtype(np.float64)])
+def kernel_in_both_precisions(function: Any) -> Kernel:
+    return Kernel(function, (types.float64, types.float32))
+
+
+def require_saved() -> None:
+    """Raise OSError unless all that this process has compiled is now on disk."""
+    if not linking:
+        raise OSError(
+            f"softmax_numba cannot save machine code with Numba {numba.__version__}, so each "
+            "process compiles what it needs. Upgrade softmax-numba, or install an older Numba."
+        )
+    linking.disk.require_saved()
+
+
+class _Entry:
+    """The machine code of a kernel, serial or parallel, for the signatures needed so far."""
+
+    def __init__(self, function: Any, precisions: tuple[Typed, ...]) -> None:
+        self._function = function
+        self._is_parallel = is_jitted(function)
+        self._py_func = function.py_func if self._is_parallel else function
+        self._precisions = precisions
+        self._dispatcher: Any = None
+        self._compiled: set[Typed] = set()
+
+    def __call__(self, args: tuple[Any, ...]) -> Any:
+        if self._compiled:
+            try:
+                return self._dispatcher(*args)
+            except TypeError:  # it has not been compiled for these types
+                pass
+        self.compile(self._signature_for(args))
+        return self._dispatcher(*args)
+
+    def _signature_for(self, args: tuple[Any, ...]) -> Typed:
+        found = [typeof(arg) for arg in args]
+        for signature in signatures(self._py_func, self._precisions):
+            pairs = zip(found, signature.args, strict=True)
+            if all(one == wanted or _are_numbers(one, wanted) for one, wanted in pairs):
+                return signature
+        raise TypeError(f"The kernel {self._py_func.__name__} cannot take {found}.")
+
+    def compile(self, signature: Typed) -> None:
+        if self._is_parallel:
+            threads.start_pool()  # or else Numba would, and change the process's settings
+        threads.compiling(partial(self._add, signature))
+
+    def _add(self, signature: Typed) -> None:
+        if signature in self._compiled:  # another thread was first
+            return
+        for job in before_loading:
+            job()
+        self._dispatcher = self._dispatcher or self._new_dispatcher()
+        if linking:
+            linking.compile_shell(self._dispatcher, signature)
+        else:
+            self._dispatcher.disable_compile(False)
+            self._dispatcher.compile(signature)
+        self._dispatcher.disable_compile()  # or it would compile on a thread that must hear Ctrl-C
+        self._compiled.add(signature)
+
+    def _new_dispatcher(self) -> Any:
+        if linking:
+            return linking.shell_for(self._py_func, _OPTIONS | {"parallel": self._is_parallel})
+        return self._function if self._is_parallel else njit(self._function, nogil=True, **_OPTIONS)
+
+
+def _are_numbers(*kinds: Typed) -> bool:
+    return all(isinstance(kind, types.Number | types.Boolean) for kind in kinds)

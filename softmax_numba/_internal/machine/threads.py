@@ -28,32 +28,34 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 while_compiling: ContextVar[Callable[[], None]] = ContextVar("waiting", default=lambda: None)
 
 
-def _inherits_openmp() -> bool:
-    """Return whether this is a forked child whose parent used GNU OpenMP.
+def _is_forked() -> bool:
+    """Return whether this process was forked before it imported the library, where Linux tells."""
+    with suppress(OSError, IndexError, ValueError):
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        return bool(flags & _FORKED_WITHOUT_EXEC)
+    return False
 
-    That kills a child that enters its parent's pool.
-    """
+
+def _uses_gnu_openmp() -> bool:
     try:
-        if sys.platform != "linux" or numba.threading_layer() != "omp":
-            return False
+        return sys.platform == "linux" and numba.threading_layer() == "omp"
     except ValueError:  # no pool has been started
         return False
-    flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-    return bool(flags & _FORKED_WITHOUT_EXEC)
 
 
 class _Process:
     """What the threads of one process share."""
 
-    def __init__(self) -> None:
-        self.pool_is_usable = not _inherits_openmp()
+    def __init__(self, is_forked: bool) -> None:
+        # GNU OpenMP kills a child that enters its parent's pool.
+        self.pool_is_usable = not (is_forked and _uses_gnu_openmp())
         self.pool_lock = threading.Lock()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
         self.blas_counts: list[tuple[LibController, int]] = []  # as they were
 
 
-_process = _Process()
+_process = _Process(_is_forked())
 
 # Held while compiling, importing or starting a pool. Those take locks that are not ours, and a
 # child that inherited one of them held would wait for ever. So a fork waits for this.
@@ -78,7 +80,7 @@ def _after_fork_in_child() -> None:
     global _process
     if _process.blas_holders:  # they were other threads, which the child does not have
         _restore(_process.blas_counts)
-    _process = _Process()
+    _process = _Process(is_forked=True)
     setting_up.release()
 
 

@@ -1,9 +1,4 @@
-"""Scores and probabilities from a model's features, by NumPy or by the compiled kernel.
-
-The kernel is quicker, but it may first have to be compiled. So it is used only when one call saves
-that much time. The choice depends on the sizes alone, never on what is compiled already, so the
-same call always gives the same digits.
-"""
+"""Scores and probabilities from a model's features. They are in NumPy, so compile nothing."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,24 +6,20 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..data import scoring
 from ..data.batches import batches
-from ..data.scoring import LOG_PROBABILITIES, PROBABILITIES, SCORES
-from ..inputs.arrays import as_matrix, find_not_finite, require_finite, some_columns
+from ..inputs.arrays import find_not_finite, require_finite, some_columns
 from ..machine.threads import for_each, one_blas_thread
 from ..types import Array, Matrix
 from .state import State
 
-__all__ = ["LOG_PROBABILITIES", "PROBABILITIES", "SCORES", "predict_classes", "predict_numbers"]
+SCORES, PROBABILITIES, LOG_PROBABILITIES = range(3)  # what can be predicted
 
 _SCORES_IN_CACHE = 1 << 16  # NumPy makes several passes over a batch, so it should stay there
 _VALUES_AT_ONCE = 1 << 20  # of X, which a batch may copy
-_KERNEL_SCORES_AT_ONCE = 1 << 22  # when only each row's largest is wanted
 
 # The sizes of jobs, in seconds of NumPy on one thread.
 _SMALL_JOB = 2e-5
 _WORTH_THREADS = 0.05
-_WORTH_COMPILING = 4.0  # the kernel halves that, and takes 2 s to compile
 _FEW_ROWS = 100  # also a small job, whatever the model
 _BLAS_MAY_SPLIT = 1e5  # multiply-adds: BLAS does a smaller product on one thread anyway
 
@@ -36,12 +27,10 @@ _BLAS_MAY_SPLIT = 1e5  # multiply-adds: BLAS does a smaller product on one threa
 def predict_numbers(state: State, X: Matrix, output: int, offset: Array | None) -> Array:
     """Return the (rows, classes) SCORES, PROBABILITIES or LOG_PROBABILITIES."""
     job = _Job(state, X, offset)
-    if job.seconds > _WORTH_COMPILING:
-        return job.by_kernel(slice(0, X.shape[0]), output)
     result = np.empty((X.shape[0], len(state.classes)))
 
     def predict_batch(rows: slice) -> None:
-        result[rows] = _from_scores(job.scores_by_numpy(rows), output)
+        result[rows] = _from_scores(job.scores(rows), output)
 
     job.for_each_batch(predict_batch)
     return result
@@ -53,13 +42,9 @@ def predict_classes(state: State, X: Matrix, offset: Array | None) -> Array:
     best = np.empty(X.shape[0], np.intp)
 
     def predict_batch(rows: slice) -> None:
-        best[rows] = job.scores_by_numpy(rows).argmax(axis=1)
+        best[rows] = job.scores(rows).argmax(axis=1)
 
-    if job.seconds > _WORTH_COMPILING:
-        for start, stop in batches(len(best), _KERNEL_SCORES_AT_ONCE / len(state.classes)):
-            best[start:stop] = job.by_kernel(slice(start, stop), SCORES).argmax(axis=1)
-    else:
-        job.for_each_batch(predict_batch)
+    job.for_each_batch(predict_batch)
     return state.classes[best]
 
 
@@ -87,15 +72,7 @@ class _Job:
         with one_blas_thread() if may_split else nullcontext():
             for_each(task, slices, work=np.inf if self.seconds > _WORTH_THREADS else 0)
 
-    def by_kernel(self, rows: slice, output: int) -> Array:
-        X = as_matrix(self._used_values(rows))
-        offset = None if self._offset is None else self._offset[rows]
-        result = scoring.predict(X, self._state.theta, output, offset)
-        if result is None:
-            self._refuse()
-        return result
-
-    def scores_by_numpy(self, rows: slice) -> Array:
+    def scores(self, rows: slice) -> Array:
         X = self._used_values(rows)
         slopes = self._state.theta[:-1]
         with np.errstate(all="ignore"):

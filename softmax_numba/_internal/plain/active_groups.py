@@ -5,12 +5,13 @@ A group's norm is curved, so Newton's steps on the active set must be repeated u
 
 import math
 
-from ..machine.ordinary import Vector, compiled, helper
-from . import cholesky
+from ..core.factor import solve
+from ..core.vectors import add_multiple, dot, fill
+from ..machine.arrays import Vector
+from ..machine.compile import helper, kernel
 from .active_set import DROPPED_AN_ENTRY, FULL_STEP, OPTIMAL, TIE
 from .quadratic import Quadratic, group_norm, update_factor
 from .shrink import shrink
-from .vectors import add_multiple, dot, fill
 
 UNSETTLED = DROPPED_AN_ENTRY  # a group was dropped, or the last step still gained much
 
@@ -68,7 +69,7 @@ def _newton_direction(q: Quadratic, step: Vector) -> None:
         packed[i] = -q.slopes[a]
         if q.thresholds[a] > 0:
             packed[i] -= q.thresholds[a] / group_norm(q, a) * (q.start[a] + q.move[a])
-    cholesky.solve(q.factor, n_active, packed)
+    solve(q.factor, n_active, packed)
     fill(step, 0.0)
     for i in range(n_active):
         step[q.active[i]] = packed[i]
@@ -165,7 +166,7 @@ def _newton_step(q: Quadratic, gains: Vector, objective: float) -> int:
     return UNSETTLED
 
 
-@compiled
+@kernel
 def descend_groups(
     q: Quadratic, outcome: int, n_steps: int, gains: Vector, objective: float
 ) -> int:

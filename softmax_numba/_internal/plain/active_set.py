@@ -4,10 +4,11 @@ Coordinate steps let entries in, and Newton steps on the active set take them ou
 Presnell and Turlach (2000). `active_groups.py` does the same for a grouped lasso.
 """
 
-from ..machine.ordinary import Vector, compiled, helper
-from . import cholesky
+from ..core.factor import solve
+from ..core.vectors import add_multiple, dot, fill
+from ..machine.arrays import Vector
+from ..machine.compile import helper, kernel
 from .quadratic import Quadratic, update_factor
-from .vectors import add_multiple, dot, fill
 
 # What the last step did.
 NOT_STARTED = 0
@@ -55,7 +56,7 @@ def _newton_step_on_active_set(q: Quadratic) -> int:
         slopes[i] = q.slopes[a] + sign * q.thresholds[a]
         step[i] = -slopes[i]
         hessian_times_step[i] = -slopes[i]
-    cholesky.solve(q.factor, n_active, step)
+    solve(q.factor, n_active, step)
 
     outcome = FULL_STEP
     while True:
@@ -112,4 +113,4 @@ def minimise_quadratic(q: Quadratic, outcome: int, n_steps: int) -> int:
     return outcome
 
 
-descend_entries = compiled(minimise_quadratic)
+descend_entries = kernel(minimise_quadratic)

@@ -1,4 +1,4 @@
-"""Solving with a Cholesky factor, and changing it in size^2 work.
+"""Changing a Cholesky factor in size^2 work.
 
 The factor is U[:size, :size], upper triangular, and U^T U is the matrix. The changes follow Gill,
 Golub, Murray and Saunders (1974), "Methods for modifying matrix factorizations".
@@ -6,32 +6,17 @@ Golub, Murray and Saunders (1974), "Methods for modifying matrix factorizations"
 
 import math
 
-from ..machine.ordinary import Grid, Vector, helper
-from .vectors import add_multiple, dot
-
-LEAST_PIVOT = 4e-15  # as a share of its diagonal entry; a smaller one is only rounding error
-
-
-@helper
-def _solve_transposed(U: Grid, size: int, x: Vector) -> None:
-    """Replace x by U^-T x."""
-    for i in range(size):
-        x[i] /= U[i, i]
-        add_multiple(x[i + 1 : size], -x[i], U[i, i + 1 :])
-
-
-@helper
-def solve(U: Grid, size: int, x: Vector) -> None:
-    """Replace x by (U^T U)^-1 x."""
-    _solve_transposed(U, size, x)
-    for i in range(size - 1, -1, -1):
-        x[i] = (x[i] - dot(x[i + 1 : size], U[i, i + 1 :])) / U[i, i]
+from ..core.factor import LEAST_PIVOT
+from ..core.vectors import dot
+from ..machine.arrays import Grid, Vector
+from ..machine.blas import solve_upper
+from ..machine.compile import helper
 
 
 @helper
 def append(U: Grid, size: int, column: Vector) -> None:
     """Add a last coordinate, given the matrix's `size` + 1 values for it. They are spoilt."""
-    _solve_transposed(U, size, column)
+    solve_upper(U, size, column, True)
     for i in range(size):
         U[i, size] = column[i]
     # A dependent coordinate leaves a pivot of rounding error, which may have either sign.

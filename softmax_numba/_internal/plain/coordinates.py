@@ -3,15 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ..machine.ordinary import (
-    Grid,
-    Positions,
-    ShortPositions,
-    ShortVector,
-    Vector,
-    compiled,
-    helper,
-)
+from ..machine.arrays import Grid, Positions, ShortPositions, ShortVector, Vector
+from ..machine.compile import helper, kernel
 from .shrink import shrink
 
 _SETTLED = 1e-2  # the share of the gain that may be left
@@ -51,7 +44,7 @@ def _add_row(slopes: Vector, factor: float, couplings: Couplings, row: int) -> N
             slopes[columns[b]] += factor * values[b]
 
 
-@compiled
+@kernel
 def descend_coordinates(q: SparseQuadratic, first: int, stop: int, sweeps: int, work: Grid) -> None:
     """Minimise over one group at a time, from `first` to `stop`. `work` is (2, a group's width)."""
     values = work[0]

@@ -7,11 +7,12 @@ group costs one sweep of the rows, however many other groups there are.
 import math
 from typing import NamedTuple
 
-from ..machine.lapack import factorise_upper
-from ..machine.ordinary import Grid, Vector, compiled, helper, summing
-from . import cholesky
+from ..core.factor import solve
+from ..core.vectors import add_multiple, copy, dot, fill
+from ..machine.arrays import Grid, Vector
+from ..machine.blas import factorise_upper
+from ..machine.compile import helper, kernel, summing
 from .shrink import shrink
-from .vectors import add_multiple, copy, dot, fill
 
 MEMORY = 10  # sweeps that an extrapolation mixes
 _ENOUGH = 1e-4  # a sweep that gains this share of the total may be the last
@@ -130,7 +131,7 @@ def _extrapolate(history: History, count: int) -> bool:
     if not factorise_upper(history.factor, count):
         return False
     fill(shares, 1.0)
-    cholesky.solve(history.factor, count, shares)
+    solve(history.factor, count, shares)
     whole = 0.0
     for b in range(count):
         whole += shares[b]
@@ -140,7 +141,7 @@ def _extrapolate(history: History, count: int) -> bool:
     return True
 
 
-@compiled
+@kernel
 def descend_rows(
     rows: FewRows, state: Vector, history: History, large_gain: float, least_gain: float
 ) -> bool:

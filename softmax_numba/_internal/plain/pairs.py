@@ -7,9 +7,9 @@ value for each pair of classes. Each pair of stored values then adds to one cont
 
 from typing import NamedTuple
 
-from ..machine.compile import inlined
-from ..machine.ordinary import Grid, Positions, Vector, compiled, helper
-from .vectors import add_multiple
+from ..core.vectors import add_multiple
+from ..machine.arrays import Grid, Positions, Vector
+from ..machine.compile import helper, inlined, kernel
 
 
 class SparseRows(NamedTuple):
@@ -71,7 +71,7 @@ def _gather(rows: SparseRows, i: int, scratch: Scratch) -> int:
     return count
 
 
-@compiled
+@kernel
 def add_pairs(
     rows: SparseRows, p: Grid, weights: Vector, classes: Positions, scratch: Scratch, pairs: Grid
 ) -> None:
@@ -100,7 +100,7 @@ def add_pairs(
                     add_multiple(pairs[place], values[a] * values[b], covariance)
 
 
-@compiled
+@kernel
 def unpack_pairs(
     pairs: Grid, slots: Positions, classes: Positions, by_slot: Positions, hessian: Grid
 ) -> None:

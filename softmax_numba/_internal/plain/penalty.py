@@ -8,12 +8,13 @@ A group g is `width` neighbouring values of a row: one, or all K if the lasso is
 import math
 from typing import NamedTuple
 
-from ..machine.compile import inlined
-from ..machine.ordinary import Grid, Vector, compiled, helper
+from ..machine.arrays import Grid, Vector
+from ..machine.compile import helper, inlined, kernel
 
 # How many roundings of its parts a sum is allowed to be out by. One is usual, and exp, the products
 # and the additions make several. The rest is a margin, chosen by testing in long double.
 NOISE_IN_EPSILONS = 90
+EPSILON = 2.0**-53
 
 
 class Strengths(NamedTuple):
@@ -43,7 +44,7 @@ def group_size(values: Grid, j: int, first: int, width: int) -> float:
     return math.sqrt(square)
 
 
-@compiled
+@kernel
 def lasso_value(theta: Grid, penalty: Strengths) -> float:
     """Return sum_j lasso_j sum_g |theta_jg|."""
     value = 0.0
@@ -53,7 +54,7 @@ def lasso_value(theta: Grid, penalty: Strengths) -> float:
     return value
 
 
-@compiled
+@kernel
 def lasso_change(theta: Grid, step: Grid, penalty: Strengths) -> float:
     """Return the lasso's change from theta to theta + step.
 
@@ -73,7 +74,7 @@ def lasso_change(theta: Grid, step: Grid, penalty: Strengths) -> float:
     return change
 
 
-@compiled
+@kernel
 def find_kkt_ratios(theta: Grid, gradient: Grid, penalty: Strengths, ratios: Grid) -> None:
     """Give each entry its group's slope over its threshold, or infinity if it is nonzero or free.
 
@@ -178,4 +179,26 @@ def bound_slack(
     return slack, rounding
 
 
-proof_slack = compiled(bound_slack)
+@helper
+def bound_gap(
+    theta: Grid, G: Grid, sizes: Grid, n_additions: int, penalty: Strengths, distances: Distances
+) -> tuple[float, float]:
+    """Return a bound on objective - optimum, and how much of it allows for rounding error.
+
+    `sizes` says how much was added up for each entry of G, or for each term's. A size of zero
+    forgives nothing, which can only make a proof fail. G and `sizes` are spoilt.
+    """
+    # Adding m numbers can be out by m roundings (Higham, 2002), and nearly is if they are alike.
+    relative_noise = (NOISE_IN_EPSILONS + n_additions) * EPSILON
+    noise = sizes
+    for j in range(len(theta)):
+        for k in range(noise.shape[1]):
+            noise[j, k] *= relative_noise
+        for k in range(theta.shape[1]):
+            G[j, k] += penalty.ridge[j] * theta[j, k]
+    slack, rounding = bound_slack(theta, G, noise, penalty, distances)
+    return distances.divergence + slack + rounding, rounding
+
+
+proven_gap = kernel(bound_gap)
+proof_slack = kernel(bound_slack)

@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from ..machine.lapack import factorise_upper
-from ..machine.ordinary import Grid, Positions, Vector, compiled, helper
+from ..core.factor import factorise
+from ..core.vectors import add_multiple, dot, fill
+from ..machine.arrays import Grid, Positions, Vector
+from ..machine.compile import helper, kernel
 from . import cholesky
-from .vectors import add_multiple, dot, fill
 
 WORK_ROWS = 4
 _REFACTOR = 8  # changing one entry in this many costs as much as factorising anew
@@ -46,43 +47,23 @@ def group_norm(q: Quadratic, entry: int) -> float:
 
 
 @helper
-def _read_row(q: Quadratic, place: int, first: int, stop: int, out: Vector) -> None:
-    """Fill out[first:stop] with the curvature between those active entries and the one at `place`.
+def _read_row(q: Quadratic, place: int, out: Vector) -> None:
+    """Fill `out` with the curvature between the active entry at `place` and each up to it.
 
     Beside the Hessian, a group's norm curves across its own direction u: (I - u u^T) / |x|.
     """
     a = q.active[place]
-    for i in range(first, stop):
+    for i in range(place + 1):
         out[i] = q.hessian[a, q.active[i]]
     width = len(q.start) // q.n_groups
     if width > 1 and q.thresholds[a] > 0:
         norm = group_norm(q, a)
         group_start = place - place % width
-        for i in range(group_start, group_start + width):
-            if first <= i < stop:
-                b = q.active[i]
-                identity = 1.0 if a == b else 0.0
-                along = (q.start[a] + q.move[a]) / norm * (q.start[b] + q.move[b]) / norm
-                out[i] += q.thresholds[a] / norm * (identity - along)
-
-
-@helper
-def _factorise(q: Quadratic, n_active: int) -> None:
-    """Make the factor anew. Its diagonal is raised, by a share of itself, as little as works."""
-    rise = cholesky.LEAST_PIVOT
-    diagonal = q.work[1]
-    is_sound = False
-    while not is_sound and rise < 1e3:
-        for i in range(n_active):
-            _read_row(q, i, i, n_active, q.factor[i])
-            # An entry with no curvature has no slope either, so any positive value serves.
-            diagonal[i] = q.factor[i, i] if q.factor[i, i] > 1e-290 else 1.0
-            q.factor[i, i] = diagonal[i] * (1 + rise)
-        is_sound = factorise_upper(q.factor, n_active)
-        for i in range(n_active):
-            if not q.factor[i, i] * q.factor[i, i] > diagonal[i] * rise / 4:
-                is_sound = False
-        rise *= 30
+        for i in range(group_start, place + 1):
+            b = q.active[i]
+            identity = 1.0 if a == b else 0.0
+            along = (q.start[a] + q.move[a]) / norm * (q.start[b] + q.move[b]) / norm
+            out[i] += q.thresholds[a] / norm * (identity - along)
 
 
 @helper
@@ -120,11 +101,13 @@ def update_factor(q: Quadratic) -> int:
             for a in range(group, size, q.n_groups):
                 q.active[n_active] = a
                 if not starts_afresh:
-                    _read_row(q, n_active, 0, n_active + 1, spare)
+                    _read_row(q, n_active, spare)
                     cholesky.append(q.factor, n_active, spare)
                 n_active += 1
     if starts_afresh:
-        _factorise(q, n_active)
+        for i in range(n_active):
+            _read_row(q, i, q.factor[i])
+        factorise(q.factor, n_active, spare)
     q.n_active[0] = n_active
     return n_active
 
@@ -167,4 +150,4 @@ def learn(q: Quadratic, step: Vector, change: Vector) -> None:
         q.n_active[0] = 0
 
 
-bfgs_update = compiled(learn)
+bfgs_update = kernel(learn)

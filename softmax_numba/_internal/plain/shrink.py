@@ -2,8 +2,9 @@
 
 import math
 
-from ..machine.ordinary import Vector, helper
-from .vectors import dot, fill
+from ..core.vectors import dot, fill
+from ..machine.arrays import Vector
+from ..machine.compile import helper
 
 
 @helper

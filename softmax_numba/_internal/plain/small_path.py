@@ -3,27 +3,30 @@
 The method is the general solver's for a lasso: proximal Newton steps (Lee, Sun and Saunders, 2014)
 on the active set of `active_set.py`, with a BFGS update after each. A ridge is the case where every
 entry is active. It has no remedy for any trouble: it stops, and the general solver takes over.
+
+All the rows make one block of `core/`, so X is read once, and the Hessian and the proof use the
+probabilities that the last pass left there.
 """
 
 import math
 from typing import NamedTuple
 
-from ..machine.lapack import factorise_upper
-from ..machine.ordinary import Grid, Positions, Stack, Vector, compiled, helper, summing
-from . import cholesky
+from ..core.blocks import Block, Task, open_block
+from ..core.dense import Dense
+from ..core.dual import CHI_SQUARE, DIVERGENCE, FIRST_SIZE, add_dual_gradient
+from ..core.factor import factorise, solve
+from ..core.hessian import Grams, Layout, add_hessian, fill_from_grams
+from ..core.products import read_block
+from ..core.softmax import add_gradient
+from ..core.vectors import add_multiple, fill
+from ..machine.arrays import Grid, Positions, Stack, Vector
+from ..machine.compile import helper, kernel
 from .active_set import NOT_STARTED, OPTIMAL, minimise_quadratic
-from .penalty import Distances, Strengths, bound_slack
+from .penalty import Distances, Strengths, bound_gap, bound_slack
 from .quadratic import Quadratic, learn
-from .small_pass import SmallRows, fill_gradient, fill_hessian, phi
-from .vectors import add_multiple, dot, fill
 
 OBJECTIVE, GAP, N_STEPS = range(3)  # the columns of `Fits.endings`
 
-# The places in `memory`, which lasts from one penalty to the next: the loss at the present point,
-# the number of candidates, and the steps since their Hessian was built.
-_LOSS, _SIZE, _AGE = range(3)
-
-_NO_PROOF = math.inf
 _RISE = 1e-11  # of the diagonal; rounding error would make dependent entries' curvature negative
 _SHORTEST_STEP = 1e-4
 _MOST_ACTIVE_SET_STEPS = 200
@@ -36,16 +39,25 @@ class Limits(NamedTuple):
     n_steps: int  # at one penalty
     candidate: float  # a zero whose slope is this share of its threshold may leave zero soon
     usual_chi_square: float  # see `Distances`
-    loss_rounding: float  # how far out the loss may be
+    rounding: float  # the relative error of the objective
+
+
+class SmallRows(NamedTuple):
+    """The rows, and scratch for their products and their Hessian."""
+
+    X: Dense
+    task: Task
+    theta: Grid  # as the products take it
+    sums: Grid  # likewise
+    scaled: Grid  # a line for each entry of a Hessian
+    grams: Grams
 
 
 class Iterate(NamedTuple):
-    """The present point. All three arrays are (terms, K), apart from `noise`."""
+    """The present point."""
 
-    theta: Grid
+    theta: Grid  # (terms, K)
     gradient: Grid  # of the loss and the ridge
-    dual_gradient: Grid  # scratch for the proof
-    noise: Grid  # (terms, 1): how far out a gradient may be
     penalty: Strengths
     reference_class: int  # its intercept stands still: the heaviest, or the first of two
 
@@ -55,20 +67,23 @@ class Candidates(NamedTuple):
 
     terms: Positions
     classes: Positions
+    starts: Positions  # each class's first, and then how many there are
     quadratic: Quadratic  # with room for as many candidates as this route is worth
+    age: Positions  # one number: the steps since their Hessian was built
     step: Vector
     slope_change: Vector
-    scaled: Grid  # scratch for `fill_hessian`
 
 
-class Intercepts(NamedTuple):
-    """The K - 1 intercepts that move, and scratch for the proof's Newton step on them."""
+class ProofScratch(NamedTuple):
+    """For Newton's step on the K - 1 intercepts that move, and for the sums at Q."""
 
-    terms: Positions
-    classes: Positions
+    intercepts: Layout
+    grams: Grams
     hessian: Grid
     step: Vector
-    scaled: Grid
+    totals: Vector
+    gradient: Grid  # (terms, K)
+    noise: Grid  # (terms, 1)
 
 
 class Fits(NamedTuple):
@@ -91,69 +106,81 @@ def _add_penalty(point: Iterate) -> float:
     return value
 
 
-@summing
-def _chi_square(indicator: Vector, p: Vector, weights: Vector) -> float:
-    """Return one class's sum of w (y - p)^2 / p."""
-    total = 0.0
-    for i in range(len(p)):
-        total += weights[i] * (indicator[i] - p[i]) * (indicator[i] - p[i]) / (p[i] + 1e-300)
-    return total
+@helper
+def _take_sums(rows: SmallRows, gradient: Grid) -> None:
+    """Move the sums of a product into a (terms, K) array. Two classes' are opposite."""
+    sums = rows.sums
+    first_scored = gradient.shape[1] - len(sums)
+    for j in range(len(gradient)):
+        gradient[j, 0] = -sums[0, j]
+        for k in range(len(sums)):
+            gradient[j, first_scored + k] = sums[k, j]
+            sums[k, j] = 0.0
 
 
 @helper
-def _proven_gap(rows: SmallRows, point: Iterate, intercepts: Intercepts, loss: float) -> float:
-    """Return a bound on objective - optimum, by the formula in `solver/proof.py`.
+def _evaluate(rows: SmallRows, block: Block, point: Iterate) -> float:
+    """Fill the loss's gradient, and return the loss."""
+    theta = point.theta
+    n_terms, K = theta.shape
+    for j in range(n_terms):
+        if K == 2:
+            rows.theta[0, j] = theta[j, 1] - theta[j, 0]
+        else:
+            for k in range(K):
+                rows.theta[k, j] = theta[j, k]
+    loss = add_gradient(rows.X, rows.task, block, rows.theta, rows.sums)
+    _take_sums(rows, point.gradient)
+    return loss
 
-    Q is P moved along Newton's step on the intercepts: q_ik = p_ik (1 + u_ik), where
-    u_ik = step_k - p_i . step. That makes the intercepts' G zero.
-    """
+
+@helper
+def _fill_hessian(rows: SmallRows, block: Block, layout: Layout, grams: Grams, out: Grid) -> None:
+    size = len(layout.lines)
+    for a in range(size):
+        fill(grams.between[0, a, :size], 0.0)
+        fill(grams.within[0, a, :size], 0.0)
+    add_hessian(block, layout, rows.scaled, grams)
+    fill_from_grams(grams, layout.starts, out)
+
+
+@helper
+def _proven_gap(
+    rows: SmallRows, block: Block, point: Iterate, proof: ProofScratch, loss: float
+) -> float:
+    """Return a bound on objective - optimum, as `solver/proof.py` does from the intercepts."""
     n_terms, K = point.theta.shape
-    step = intercepts.step
-    fill_hessian(rows, intercepts.terms, intercepts.classes, intercepts.scaled, intercepts.hessian)
-    if not factorise_upper(intercepts.hessian, K - 1):
-        return _NO_PROOF
+    reference = point.reference_class
+    step = proof.step
+    _fill_hessian(rows, block, proof.intercepts, proof.grams, proof.hessian)
+    factorise(proof.hessian, K - 1, step)
     for a in range(K - 1):
-        step[a] = -point.gradient[n_terms - 1, intercepts.classes[a]]
-    cholesky.solve(intercepts.hessian, K - 1, step)
-    mean_step = rows.work[1]
-    fill(mean_step, 0.0)
-    for a in range(K - 1):
-        if not abs(step[a]) < 0.4:  # Q might not be probabilities
-            return _NO_PROOF
-        add_multiple(mean_step, step[a], rows.p[intercepts.classes[a]])
+        step[a] = -point.gradient[n_terms - 1, a if a < reference else a + 1]
+    solve(proof.hessian, K - 1, step)
+    for k in range(K - 1, reference, -1):  # give each class its own place
+        step[k] = step[k - 1]
+    step[reference] = 0.0
 
-    divergence = 0.0  # sum w p u^2, which is at least sum w KL(Q | P)
-    chi_square = 0.0
-    u = rows.work[0]
-    weighted_change = rows.work[2]  # w (q - p)
-    for k in range(K):
-        own_step = 0.0
-        if k != point.reference_class:
-            own_step = step[k if k < point.reference_class else k - 1]
-        p = rows.p[k]
-        for i in range(len(p)):
-            u[i] = own_step - mean_step[i]
-            weighted_change[i] = rows.weights[i] * p[i] * u[i]
-        divergence += dot(weighted_change, u)
-        chi_square += _chi_square(rows.indicator[k], p, rows.weights)
-        for j in range(n_terms):
-            point.dual_gradient[j, k] = point.gradient[j, k] + dot(weighted_change, rows.terms[j])
-    distances = Distances(loss, divergence, chi_square)
-    slack, rounding = bound_slack(
-        point.theta, point.dual_gradient, point.noise, point.penalty, distances
-    )
-    return divergence + slack + rounding
+    totals = proof.totals
+    fill(totals, 0.0)
+    no_other_step = rows.theta[:0]
+    add_dual_gradient(rows.X, block, step, no_other_step, totals, rows.sums)
+    _take_sums(rows, proof.gradient)
+    sizes = proof.noise
+    sizes[-1, 0] = 0.0
+    for size in totals[FIRST_SIZE:]:
+        sizes[-1, 0] = size if size > sizes[-1, 0] else sizes[-1, 0]
+    distances = Distances(loss, totals[DIVERGENCE], totals[CHI_SQUARE])
+    n_additions = block.n_rows // 32  # in each of the vectors' lanes
+    return bound_gap(point.theta, proof.gradient, sizes, n_additions, point.penalty, distances)[0]
 
 
 @helper
-def _forecast_gap(point: Iterate, loss: float, chi_square: float) -> float:
+def _forecast_gap(point: Iterate, noise: Grid, loss: float, chi_square: float) -> float:
     """Return about what `_proven_gap` would, without reading the rows."""
-    noise = point.noise[-1, 0]
-    point.noise[-1, 0] = math.inf  # the proof's own step deals with the intercepts
+    noise[-1, 0] = math.inf  # the proof's own step deals with the intercepts
     distances = Distances(loss=loss, divergence=0.0, chi_square=chi_square)
-    slack, _ = bound_slack(point.theta, point.gradient, point.noise, point.penalty, distances)
-    point.noise[-1, 0] = noise
-    return slack
+    return bound_slack(point.theta, point.gradient, noise, point.penalty, distances)[0]
 
 
 @helper
@@ -162,6 +189,7 @@ def _choose_candidates(point: Iterate, candidates: Candidates, share: float) -> 
     n_terms, K = point.theta.shape
     size = 0
     for k in range(1 if K == 2 else 0, K):  # the first of two classes mirrors the second
+        candidates.starts[k] = size
         for j in range(n_terms):
             is_near = abs(point.gradient[j, k]) >= share * point.penalty.lasso[j]
             stands_still = j == n_terms - 1 and k == point.reference_class
@@ -171,6 +199,7 @@ def _choose_candidates(point: Iterate, candidates: Candidates, share: float) -> 
                 candidates.terms[size] = j
                 candidates.classes[size] = k
                 size += 1
+    candidates.starts[K] = size
     return size
 
 
@@ -189,16 +218,19 @@ def _lacks_candidates(point: Iterate, candidates: Candidates, size: int) -> bool
 
 
 @helper
-def _build_hessian(rows: SmallRows, point: Iterate, candidates: Candidates, size: int) -> None:
+def _build_hessian(
+    rows: SmallRows, block: Block, point: Iterate, candidates: Candidates, size: int
+) -> None:
     """Fill the Hessian of the loss and the ridge on the candidates, and discard its old factor."""
     hessian = candidates.quadratic.hessian
     terms = candidates.terms[:size]
-    fill_hessian(rows, terms, candidates.classes, candidates.scaled, hessian)
+    _fill_hessian(rows, block, Layout(terms, candidates.starts), rows.grams, hessian)
     for a in range(size):
         if point.theta.shape[1] == 2:  # both classes move
             add_multiple(hessian[a, :size], 1.0, hessian[a])
         hessian[a, a] += _RISE * hessian[a, a] + point.penalty.ridge[terms[a]] + 1e-100
     candidates.quadratic.n_active[0] = 0
+    candidates.age[0] = 0
 
 
 @helper
@@ -241,50 +273,47 @@ def _move(point: Iterate, candidates: Candidates, size: int, length: float) -> N
 @helper
 def _solve_one_penalty(
     rows: SmallRows,
+    block: Block,
     point: Iterate,
+    loss: float,
     candidates: Candidates,
-    intercepts: Intercepts,
+    proof: ProofScratch,
     limits: Limits,
-    memory: Vector,
     ending: Vector,
-) -> bool:
-    """Move the point to the optimum, and fill `ending`. Return False on any trouble."""
+) -> float:
+    """Move the point to the optimum, and fill `ending`. Return the loss, or NaN on any trouble."""
     n_terms, K = point.theta.shape
-    n_rows = len(rows.weights)
-    loss = memory[_LOSS]
-    size = int(memory[_SIZE])
+    n_rows = block.n_rows
+    size = candidates.starts[K]
     value = loss + _add_penalty(point)
-    is_stale = size == 0
+    is_stale = size == 0 or point.penalty.ridge[0] > 0  # the Hessian holds the last ridge
     was_near = False
     for n_steps in range(limits.n_steps + 1):
         # 1. Stop if the optimality conditions promise a proof, and the proof agrees.
-        allowed_gap = limits.gap * value - limits.loss_rounding
-        forecast = _forecast_gap(point, loss, limits.usual_chi_square)
+        allowed_gap = limits.gap * value
+        forecast = _forecast_gap(point, proof.noise, loss, limits.usual_chi_square)
         is_near = forecast <= 0.8 * allowed_gap
         # A ridge's bound is tight, so one more step is worth the digits that it gives to theta.
         wants_digits = point.penalty.ridge[0] > 0 and not was_near and forecast > allowed_gap / 100
         was_near = is_near
         if is_near and not wants_digits:
-            gap = _proven_gap(rows, point, intercepts, loss)
+            gap = _proven_gap(rows, block, point, proof, loss)
             if gap <= allowed_gap:
                 ending[OBJECTIVE] = value
-                ending[GAP] = (gap + limits.loss_rounding) / value
+                ending[GAP] = gap / value
                 ending[N_STEPS] = n_steps
-                memory[_LOSS] = loss
-                memory[_SIZE] = size
-                return True
+                return loss
 
         # 2. Build the Hessian if it lacks an entry, or if the steps since have cost twice as much.
         step_work = n_rows * K * (2 * n_terms + 15) + 8 * size * size
         hessian_work = size * (size / 2 + 15) * (n_rows + size)
-        is_old = n_steps >= 2 and memory[_AGE] * step_work >= 2 * hessian_work
+        is_old = n_steps >= 2 and candidates.age[0] * step_work >= 2 * hessian_work
         if is_stale or is_old or _lacks_candidates(point, candidates, size):
             size = _choose_candidates(point, candidates, limits.candidate)
             if size == 0:
-                return False
-            _build_hessian(rows, point, candidates, size)
-            memory[_AGE] = 0
-        memory[_AGE] += 1
+                return math.nan
+            _build_hessian(rows, block, point, candidates, size)
+        candidates.age[0] += 1
 
         # 3. Minimise the quadratic model plus the lasso.
         q = _centred_quadratic(point, candidates, size)
@@ -292,56 +321,54 @@ def _solve_one_penalty(
         for a in range(size):
             slope_change[a] = -q.slopes[a]
         if minimise_quadratic(q, NOT_STARTED, _MOST_ACTIVE_SET_STEPS) != OPTIMAL:
-            return False
+            return math.nan
 
         # 4. Shorten the step until the objective is no higher, to within its rounding error.
         length = 1.0
-        ceiling = value + limits.loss_rounding
+        ceiling = value * (1 + limits.rounding)
         while True:
             _move(point, candidates, size, length)
-            loss = phi(rows, point.theta)
-            fill_gradient(rows, point.gradient)
+            loss = _evaluate(rows, block, point)
             value = loss + _add_penalty(point)
             if value <= ceiling:
                 break
             length *= 0.3
             if length < _SHORTEST_STEP:
-                return False
+                return math.nan
         is_stale = length < 1
 
         # 5. Teach the Hessian what the step showed.
         for a in range(size):
             slope_change[a] += point.gradient[candidates.terms[a], candidates.classes[a]]
         learn(q, candidates.step[:size], slope_change)
-    return False
+    return math.nan
 
 
-@compiled
+@kernel
 def follow_path(
     rows: SmallRows,
     point: Iterate,
     candidates: Candidates,
-    intercepts: Intercepts,
+    proof: ProofScratch,
     unit: Strengths,
     limits: Limits,
     fits: Fits,
-    memory: Vector,
 ) -> int:
     """Fill `fits` for each strength times the `unit` penalty. Return how many were proven.
 
-    `memory` starts as zeros, and lets the next call go on where this one ended.
+    The next call goes on where this one ended.
     """
     n_terms, K = point.theta.shape
-    memory[_LOSS] = phi(rows, point.theta)
-    fill_gradient(rows, point.gradient)
+    block = open_block(rows.task, 0, 0)
+    read_block(rows.X, block)
+    loss = _evaluate(rows, block, point)
     for place in range(len(fits.strengths)):
         for j in range(n_terms):
             point.penalty.ridge[j] = fits.strengths[place] * unit.ridge[j]
             point.penalty.lasso[j] = fits.strengths[place] * unit.lasso[j]
-        if unit.ridge[0] > 0:  # the Hessian holds the last penalty's ridge
-            memory[_SIZE] = 0
         ending = fits.endings[place]
-        if not _solve_one_penalty(rows, point, candidates, intercepts, limits, memory, ending):
+        loss = _solve_one_penalty(rows, block, point, loss, candidates, proof, limits, ending)
+        if math.isnan(loss):
             return place
         for j in range(n_terms):
             for k in range(K):

@@ -47,9 +47,8 @@ class ActiveSet(Directions):
         objective, point, support, damping = context
         assert support is not None
         entries = support.entries
-        size = len(support.cells)
         hessian, class_curvatures = objective.hessian_on(point.theta, entries)
-        diagonal = np.einsum("aa->a", hessian[:, :size])
+        diagonal = np.einsum("aa->a", hessian)
         is_free = objective.penalty.is_free[entries.terms]
         if len(class_curvatures) == 2:
             hessian *= 2  # both classes move
@@ -57,7 +56,7 @@ class ActiveSet(Directions):
             diagonal[is_free & (entries.classes == class_curvatures.argmax())] *= 2
         diagonal[~is_free] *= 1 + _RISE
         diagonal += objective.penalty.ridge[entries.terms, 0] + damping
-        self._quadratic = new_quadratic(hessian, n_groups=size // support.width)
+        self._quadratic = new_quadratic(hessian, n_groups=len(hessian) // support.width)
         self._support = support
 
     def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array | None:

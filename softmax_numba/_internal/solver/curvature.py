@@ -13,7 +13,6 @@ from ..core import algebra, factor
 from ..data import curvature
 from ..data.batches import batches
 from ..data.passes import CALL_WORK
-from ..machine.simd import MAX_LANES
 from ..machine.threads import thread_count
 from ..types import Array
 from . import tuning
@@ -60,12 +59,7 @@ class Diagonal:
 
     def inverse_times(self, gradient: Array) -> Array:
         gradient = gradient.astype(self._means.dtype, copy=False)
-        d, K = gradient.shape
-        step = np.empty_like(gradient)
-        parts = algebra.runs(d, K)
-        couplings = np.zeros((parts.get("n_parts", 1), K + MAX_LANES), gradient.dtype)
-        algebra.solve_diagonal(gradient, d, K, self._means, self._inverse, couplings, step, **parts)
-        coupling = couplings[:, :K].sum(axis=0)
+        step, coupling = algebra.solve_diagonal(gradient, self._means, self._inverse)
         step[-1] -= coupling - coupling.mean()
         return step
 
@@ -174,12 +168,10 @@ class ClassBlocks:
         _factorise_in_place(self._blocks)
 
     def inverse_times(self, gradient: Array) -> Array:
-        count, d, row_stride = self._blocks.shape
-        step = np.zeros((count, row_stride), self._blocks.dtype)
-        step[:, :d] = gradient.T[-count:]
-        n_threads = thread_count(tuning.MEMORY_COST * self._blocks.size)
-        factor.solve_factors(self._blocks, d, row_stride, step, n_parts=count, n_threads=n_threads)
-        return _as_step(step[:, :d], gradient.dtype)
+        step = np.array(gradient.T[-len(self._blocks) :], self._blocks.dtype, order="C")
+        n_threads = min(thread_count(tuning.MEMORY_COST * self._blocks.size), len(step))
+        factor.solve_each(self._blocks, step, n_threads=n_threads)
+        return _as_step(step, gradient.dtype)
 
 
 class WeakTermsAndBlocks(ClassBlocks):
@@ -218,17 +210,14 @@ class Exact:
     def factorise(self, ridge: Array) -> None:
         d = len(ridge)
         n_moving = len(self._moving_classes)
-        blocks = self._factor[0, :, : n_moving * d].reshape(n_moving, d, n_moving, d)
+        blocks = self._factor.reshape(n_moving, d, n_moving, d)
         shares = self._centring[:, self._moving_classes]
         np.einsum("kjcj->kcj", blocks)[:] += shares[:, :, None] * ridge[:, 0]
         _factorise_in_place(self._factor)
 
     def inverse_times(self, gradient: Array) -> Array:
-        _, size, row_stride = self._factor.shape
-        flat = np.zeros((1, row_stride))
-        by_class = flat[0, :size].reshape(len(self._moving_classes), -1)
-        by_class[:] = gradient.T[self._moving_classes]
-        factor.solve_factors(self._factor, size, row_stride, flat)
+        by_class = np.ascontiguousarray(gradient.T[self._moving_classes], float)
+        factor.solve_each(self._factor, by_class.reshape(1, -1))
         return by_class.T @ self._centring
 
 
@@ -268,18 +257,16 @@ def positive(curvature: Array) -> Array:
 
 
 def _diagonals(blocks: Array) -> Array:
-    """Return a view, (terms, blocks), of the diagonals of blocks with padded rows."""
-    return np.einsum("kjj->jk", blocks[:, :, : blocks.shape[1]])
+    """Return a view, (terms, blocks), of the diagonals of some blocks."""
+    return np.einsum("kjj->jk", blocks)
 
 
 def _factorise_in_place(matrices: Array) -> None:
-    count, size, row_stride = matrices.shape
-    n_threads = thread_count(count * cholesky_cost(size)) if count > 1 else 1
-    work = np.zeros((n_threads, factor.PANEL_ROWS * row_stride), matrices.dtype)
-    at_once = n_threads * max(1, CALL_WORK // cholesky_cost(size))
-    for first, stop in batches(count, at_once):
-        some = matrices[first:stop]
-        factor.factorise(some, size, row_stride, work, n_parts=len(some), n_threads=n_threads)
+    count, size, _ = matrices.shape
+    n_threads = min(thread_count(count * cholesky_cost(size)), count)
+    scratch = np.empty((count, size), matrices.dtype)
+    for first, stop in batches(count, n_threads * max(1, CALL_WORK // cholesky_cost(size))):
+        factor.factorise_each(matrices[first:stop], scratch, n_threads=n_threads)
 
 
 def _as_step(by_class: Array, dtype: np.dtype) -> Array:

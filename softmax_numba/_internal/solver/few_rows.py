@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..data.rows import Rows
-from ..data.scoring import PROBABILITIES, predict
 from ..plain.few_rows import MEMORY, FewRows, History, descend_rows
 from ..types import Array
 from .curvature import positive
@@ -57,8 +56,9 @@ def _quadratic(context: BuildContext, is_moving: Array) -> FewRows:
     assert isinstance(rows, Rows)
     K = point.theta.shape[1]
     all_terms = context.objective.basis.terms(rows.X)
-    probabilities = predict(all_terms, point.theta, PROBABILITIES, rows.offset)
-    assert probabilities is not None
+    probabilities = rows.passes(context.objective.basis).probabilities(
+        point.theta, 0, len(all_terms)
+    )
     terms = np.ascontiguousarray(all_terms.T[is_moving])
     p = np.ascontiguousarray(probabilities.T)
     weighted_p = p * rows.weights

@@ -1,7 +1,6 @@
-"""Chooses among the three ways to sum an exact Hessian, by what each would cost."""
+"""Chooses between the two ways to sum an exact Hessian, by what each would cost."""
 
 from collections.abc import Callable
-from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -31,9 +30,6 @@ def plan_hessian(summary: Summary, entries_a_term: Array, n_classes: int) -> Hes
     plans = [plan_dense_hessian(summary, int(entries_a_term.sum()))]
     if summary.is_sparse:
         shares = stored_shares(summary, len(entries_a_term))
-        stored_entries = float(shares @ entries_a_term)
-        by_entries = partial(hessian_sums, by_entries=True)
-        plans.append(HessianPlan(by_entries, tuning.MEMORY_COST * stored_entries**2))
         # By pairs, every term in use has all the classes, wanted or not.
         used_shares = shares[entries_a_term > 0]
         if len(used_shares) * n_classes <= 1.5 * tuning.MAX_FACTOR_SIZE:

@@ -47,7 +47,7 @@ class ReducedHessian(NamedTuple):
     theta: Array
     entries: Entries
     reference_class: int  # the one left out
-    matrix: Array  # with padded rows
+    matrix: Array
 
 
 class _WholeHessian(NamedTuple):
@@ -214,14 +214,12 @@ class Objective:
         return plan_hessian(self.summary, entries_a_term, int(n_classes))
 
     def hessian_on(self, theta: Array, entries: Entries) -> tuple[Array, Array]:
-        """Return the loss Hessian on some entries, with padded rows, and each class's curvature."""
+        """Return the loss Hessian on some entries, and each class's curvature."""
         whole = self._read_ahead
         if whole is None or not np.array_equal(whole.theta, theta):
             return self.data.total(self.hessian_plan(entries).job, self.basis, theta, entries)
         places = entries.classes * len(theta) + entries.terms
-        matrix = np.zeros((len(places), entries.layout.row_stride))
-        matrix[:, : len(places)] = whole.matrix[np.ix_(places, places)]
-        return matrix, whole.class_curvatures
+        return whole.matrix[np.ix_(places, places)], whole.class_curvatures
 
     def reduced_hessian(self, theta: Array, is_chosen: Array | None = None) -> ReducedHessian:
         """Return the Hessian on all terms, or on those chosen. Do not modify its matrix.
@@ -265,7 +263,7 @@ class Objective:
         if n_moving == 1 or not self._has_large_units:
             return reference
         n_terms = len(matrix) // n_moving
-        blocks = matrix[:, : len(matrix)].reshape(n_moving, n_terms, n_moving, n_terms)
+        blocks = matrix.reshape(n_moving, n_terms, n_moving, n_terms)
         by_term = np.einsum("kjcj->kcj", blocks)
         of_others = np.einsum("kkj->kj", by_term)
         curvatures = np.insert(of_others, reference, by_term.sum(axis=(0, 1)), axis=0)
@@ -301,7 +299,7 @@ class Objective:
         """Return the loss Hessian, indexed [class, term, class, term]."""
         d, K = theta.shape
         reduced = self.reduced_hessian(theta)
-        blocks = reduced.matrix[:, : d * (K - 1)].reshape(K - 1, d, K - 1, d)
+        blocks = reduced.matrix.reshape(K - 1, d, K - 1, d)
         for axis in (0, 2):  # each row and column of blocks adds up to zero
             missing = -blocks.sum(axis, keepdims=True)
             blocks = np.insert(blocks, [reduced.reference_class], missing, axis)
@@ -310,6 +308,6 @@ class Objective:
     def gram(self) -> Array:
         """Return the weighted sum of x x^T. Do not modify it."""
         if self._gram is None:
-            is_mostly_zeros = self.summary.n_stored.sum() < self.summary.n_rows * self.shape[0] / 5
-            self._gram = self.data.total(curvature.gram, self.basis, is_mostly_zeros)
+            plan = plan_hessian(self.summary, np.ones(self.shape[0], int), n_classes=1)
+            self._gram = self.data.total(curvature.gram, self.basis, plan.job)
         return self._gram

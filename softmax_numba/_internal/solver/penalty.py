@@ -5,11 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ..core.algebra import add_ridge, runs
+from ..core.algebra import add_ridge
 from ..data.basis import Basis
 from ..plain import penalty as sums
 from ..types import Array
-from . import tuning
 
 
 @dataclass(frozen=True)
@@ -63,13 +62,7 @@ class Penalty:
 
     def add_to(self, gradient: Array, theta: Array) -> float:
         """Add the ridge's gradient, and return the whole penalty's value."""
-        value = 0.0
-        if self.has_ridge and theta.size > tuning.SMALL_MODEL:
-            value = add_ridge(theta, *theta.shape, self.ridge, gradient, **runs(*theta.shape))
-        elif self.has_ridge:  # NumPy is as quick, and spares compiling a kernel
-            ridge_gradient = self.ridge * theta
-            gradient += ridge_gradient
-            value = float(np.vdot(ridge_gradient, theta)) / 2
+        value = add_ridge(theta, self.ridge, gradient) if self.has_ridge else 0.0
         if not self.is_smooth:
             value += sums.lasso_value(theta, self.strengths(theta))
         return value

@@ -10,8 +10,8 @@ and within a pure lasso's thresholds. So Q is P moved linearly along a Newton st
 terms alone, or on all terms if the solver has one at hand. G is trusted to within rounding error,
 and what that error can do to the objective is added to the gap.
 
-The first part and G are summed by `add_dual_gradient` in core/dual.py, and the slack by
-`bound_slack` in plain/penalty.py.
+The first part and G are summed by `add_dual_gradient` in core/dual.py, and the whole by
+`bound_gap` in plain/penalty.py.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Rows
-from ..plain.penalty import NOISE_IN_EPSILONS, Distances, proof_slack
+from ..plain.penalty import EPSILON, Distances, proof_slack, proven_gap
 from ..types import Array
 from . import tuning
 from .active_set import ActiveSet
@@ -30,10 +30,6 @@ from .objective import Objective, Point
 from .support import Support
 
 ROUNDING_GAP = 1e-12  # float64 cannot be relied on to prove less
-EPSILON = 2.0**-53
-# What an intercept's G adds up, over the objective. With hard labels a row's |p - y| add up to at
-# most twice its loss; the rest is a margin for the step.
-_INTERCEPT_SIZE = 10
 
 
 class Proof(NamedTuple):
@@ -84,17 +80,18 @@ def prove_along(
     penalty = objective.penalty
     theta = point.theta
     sums = objective.data.total(Rows.dual_gradient, objective.basis, theta, step, measures_noise)
-    gradient = sums.gradient + penalty.ridge * theta if penalty.has_ridge else sums.gradient
-    distances = Distances(point.loss, sums.divergence, sums.chi_square)
-    # Adding m numbers can be out by m roundings (Higham, 2002), and nearly is if they are alike.
-    relative_noise = (NOISE_IN_EPSILONS + sums.n_additions) * EPSILON
-    if measures_noise:
-        slack, rounding = _slack(point, gradient, relative_noise * sums.sizes, distances)
-    else:
-        noise = relative_noise * _INTERCEPT_SIZE * point.value * penalty.is_free[:, None]
-        slack, _ = _slack(point, gradient, noise, distances)
-        rounding = 0.0  # the intercepts' is left to the `ROUNDING_GAP` that every gap gets
-    gap = sums.divergence + slack + rounding
+    sizes = sums.sizes
+    if not measures_noise:
+        sizes = np.zeros((len(theta), 1))
+        sizes[objective.basis.n_columns :] = sums.sizes.max()
+    gap, rounding = proven_gap(
+        theta.astype(float, copy=False),
+        sums.gradient,
+        sizes,
+        sums.n_additions,
+        penalty.strengths(theta),
+        Distances(point.loss, sums.divergence, sums.chi_square),
+    )
     lower_bound = point.value - gap if gap < point.value else 0.0  # the gap may be NaN
     return Proof(lower_bound, theta, step, rounding)
 
@@ -103,7 +100,9 @@ def forecast(objective: Objective, point: Point, chosen: Array) -> float:
     """Return about the gap that `prove` would find with these terms chosen. It costs no pass."""
     noise = np.where(chosen, np.inf, 0.0)[:, None]  # the Newton step would cancel their slopes
     distances = Distances(point.loss, 0.0, usual_chi_square(objective))
-    slack, _ = _slack(point, point.gradient, noise, distances)
+    theta = point.theta.astype(float, copy=False)
+    gradient = point.gradient.astype(float, copy=False)
+    slack, _ = proof_slack(theta, gradient, noise, point.penalty.strengths(theta), distances)
     return slack
 
 
@@ -160,12 +159,3 @@ def _newton_step(objective: Objective, point: Point, chosen: Array) -> Array:
     step = np.zeros(point.theta.shape)
     step[chosen] = moves
     return step
-
-
-def _slack(
-    point: Point, gradient: Array, noise: Array, distances: Distances
-) -> tuple[float, float]:
-    """Return the slack, and the allowance for rounding. `noise` has a value an entry, or a term."""
-    theta = point.theta.astype(float, copy=False)
-    gradient = gradient.astype(float, copy=False)
-    return proof_slack(theta, gradient, noise, point.penalty.strengths(theta), distances)

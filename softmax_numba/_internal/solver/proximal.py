@@ -192,7 +192,7 @@ class ProximalLBFGS(Directions):
             thresholds=self._thresholds * self._scale,
         )
         # The classes can be solved apart, unless groups join them.
-        starts = self._support.entries.layout.starts.tolist()
+        starts = self._support.entries.starts.tolist()
         runs = list(pairwise(starts if width == 1 else starts[:2]))
 
         def descend(run: tuple[int, int]) -> None:

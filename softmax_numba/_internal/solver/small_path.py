@@ -5,23 +5,28 @@ the same: compiling this route would take seconds to save a millisecond.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from ..core.dense import Dense
+from ..core.dual import FIRST_SIZE
+from ..core.hessian import Grams, Layout
 from ..data.batches import batches
+from ..data.curvature.exact import Entries, new_grams
 from ..data.rows import Rows
 from ..plain import small_path
-from ..plain.penalty import NOISE_IN_EPSILONS, Strengths
-from ..plain.small_pass import SmallRows
-from ..plain.small_path import Candidates, Fits, Intercepts, Iterate, Limits
+from ..plain.penalty import Strengths
+from ..plain.small_path import Candidates, Fits, Iterate, Limits, ProofScratch, SmallRows
 from ..types import Array
 from . import tuning
 from .active_set import new_quadratic
 from .goal import Goal
+from .line_search import rounding_error
 from .minimise import log
 from .objective import Objective
 from .penalty import Penalty
-from .proof import EPSILON, ROUNDING_GAP, usual_chi_square
+from .proof import ROUNDING_GAP, usual_chi_square
 
 _PENALTIES_AT_ONCE = 10  # Python hears Ctrl-C, and a search can stop, only between calls
 
@@ -52,25 +57,24 @@ def follow_small_path(
     loss: Objective, unit: Penalty, goal: Goal, strengths: Array, start: Array | None
 ) -> Iterator[Fits]:
     """Yield the fits at a few strengths at a time, up to the first that this route cannot prove."""
-    rows = _transposed(loss)
     point = _first_point(loss, loss.start() if start is None else start)
     candidates = _room_for_candidates(loss)
-    intercepts = _moving_intercepts(loss, point.reference_class)
+    rows = _in_one_block(loss, candidates)
+    proof = _room_for_proof(loss, point.reference_class)
     limits = Limits(
         gap=goal.gap - ROUNDING_GAP / 2,
         n_steps=min(goal.max_iter, tuning.CRAWL),
         candidate=tuning.CANDIDATE,
         usual_chi_square=usual_chi_square(loss),
-        loss_rounding=NOISE_IN_EPSILONS * EPSILON * loss.summary.weight,
+        rounding=rounding_error(loss),
     )
     unit_strengths = unit.strengths(point.theta)
-    memory = np.zeros(3)
     n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
     for first, stop in batches(n_penalised, _PENALTIES_AT_ONCE):
         count = stop - first
         fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
         n_proven = small_path.follow_path(
-            rows, point, candidates, intercepts, unit_strengths, limits, fits, memory
+            rows, point, candidates, proof, unit_strengths, limits, fits
         )
         log.debug("the compiled path proves %d penalties of %d", n_proven, count)
         if n_proven == 0:
@@ -84,16 +88,25 @@ def follow_small_path(
             return
 
 
-def _transposed(loss: Objective) -> SmallRows:
+def _in_one_block(loss: Objective, candidates: Candidates) -> SmallRows:
     rows = loss.data
     assert isinstance(rows, Rows)
-    indicator = np.array(rows.targets.probabilities().T, order="C")
+    if loss.summary.is_sparse:
+        rows = replace(rows, X=rows.X.toarray())
+    passes = rows.passes(loss.basis)
+    blocks = passes.by_term(passes.n_rows)
+    assert isinstance(blocks.X, Dense)
+    n_terms, K = loss.shape
+    room = len(candidates.terms)
+    # The factor is discarded whenever a Hessian is summed, so it lends its room.
+    between = candidates.quadratic.factor[None] if K > 2 else np.empty((1, room, 0))
     return SmallRows(
-        terms=np.ascontiguousarray(loss.basis.terms(rows.X).T),
-        indicator=indicator,
-        weights=rows.weights.copy(),
-        p=np.empty(indicator.shape),
-        work=np.empty((3, len(rows.weights))),
+        X=blocks.X,
+        task=passes.task(blocks, 0, passes.n_rows, n_grids=3),
+        theta=passes.new_sums(1)[0],
+        sums=passes.new_sums(1)[0],
+        scaled=passes.scratch(1, max(room, K), passes.n_rows)[0],
+        grams=Grams(between, np.empty((1, room, min(room, n_terms))), np.zeros((1, K))),
     )
 
 
@@ -103,13 +116,9 @@ def _first_point(loss: Objective, start: Array) -> Iterate:
     if K == 2:
         theta[:, 1] = (start[:, 1] - start[:, 0]) / 2
         theta[:, 0] = 0.0 - theta[:, 1]
-    # A term's mean square is about one, so its gradient adds up values of about the rows' weight.
-    noise = NOISE_IN_EPSILONS * EPSILON * loss.summary.weight
     return Iterate(
         theta=theta,
         gradient=np.empty(theta.shape),
-        dual_gradient=np.empty(theta.shape),
-        noise=np.full((n_terms, 1), noise),
         penalty=Strengths(np.empty(n_terms), np.empty(n_terms), 1),
         reference_class=0 if K == 2 else int(loss.summary.class_weights.argmax()),
     )
@@ -122,19 +131,25 @@ def _room_for_candidates(loss: Objective) -> Candidates:
     return Candidates(
         terms=np.empty(room, np.intp),
         classes=np.empty(room, np.intp),
+        starts=np.zeros(K + 1, np.intp),
         quadratic=new_quadratic(np.empty((room, room)), n_groups=room),
+        age=np.zeros(1, np.intp),
         step=np.empty(room),
         slope_change=np.empty(room),
-        scaled=np.empty((room, n_rows)),
     )
 
 
-def _moving_intercepts(loss: Objective, reference_class: int) -> Intercepts:
+def _room_for_proof(loss: Objective, reference_class: int) -> ProofScratch:
     n_terms, K = loss.shape
-    return Intercepts(
-        terms=np.full(K - 1, n_terms - 1),
-        classes=np.flatnonzero(np.arange(K) != reference_class),
+    is_moving = np.zeros(loss.shape, bool)
+    is_moving[-1] = np.arange(K) != reference_class
+    intercepts = Entries.of(is_moving)
+    return ProofScratch(
+        intercepts=Layout(intercepts.terms, intercepts.starts),
+        grams=new_grams(1, K - 1, 1, K, np.float64),
         hessian=np.empty((K - 1, K - 1)),
-        step=np.empty(K - 1),
-        scaled=np.empty((K - 1, loss.summary.n_rows)),
+        step=np.empty(K),
+        totals=np.empty(FIRST_SIZE + K),
+        gradient=np.empty(loss.shape),
+        noise=np.zeros((n_terms, 1)),
     )

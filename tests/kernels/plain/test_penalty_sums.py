@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softmax_numba._internal.core.algebra import add_ridge, runs
+from softmax_numba._internal.core.algebra import add_ridge
 from softmax_numba._internal.plain import penalty
 from softmax_numba._internal.plain.penalty import Distances, Strengths
 
@@ -34,9 +34,7 @@ def test_the_ridge(d):
     theta, _, gradient, strengths = make_point(d, 5, 1, ridge=0.5)
     ridge = strengths.ridge[:, None]
     added = gradient.copy()
-    assert_allclose(
-        add_ridge(theta, d, 5, ridge, added, **runs(d, 5)), np.sum(ridge * theta**2) / 2
-    )
+    assert_allclose(add_ridge(theta, ridge, added), np.sum(ridge * theta**2) / 2)
     assert_allclose(added, gradient + ridge * theta)
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from softmax_numba._internal.machine.ordinary import compiled
-from softmax_numba._internal.plain import cholesky, vectors
+from softmax_numba._internal.core import factor, vectors
+from softmax_numba._internal.machine.compile import kernel
+from softmax_numba._internal.plain import cholesky
 from softmax_numba._internal.plain.shrink import shrink
 
-entry = cache(compiled)  # lets Python call a helper's machine code
+entry = cache(kernel)  # lets Python call a helper's machine code
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 70])
@@ -44,7 +45,7 @@ def assert_factor_of(U, A):
 def test_solve(size, run):
     A, U = factorised(size)
     x = A @ np.arange(1.0, size + 1)
-    run(entry(cholesky.solve))(U, size, x)
+    run(entry(factor.solve))(U, size, x)
     assert_allclose(x, np.arange(1, size + 1))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.moments import add_curvature_moments
+from ...core.moments import curvature_moments
 from ...types import Array
 from ..basis import Basis
 from ..batches import batches
@@ -18,10 +18,12 @@ _CURVATURE_VALUES = 1 << 23  # rows x classes held at once
 def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
     """Return the sums of h x and of h x^2, as (2, terms, K). The last is the Hessian's diagonal."""
     passes = rows.passes(basis)
-    sums = passes.new_sums(2 * len(theta) * passes.width)
-    nothing: Array = np.empty(0, basis.precision)
-    passes.run(add_curvature_moments, passes.pad(theta), sums, 0, nothing, nothing)
-    return passes.add_parts(sums, len(theta))
+    n_parts = passes.count_parts(2 * len(theta) * passes.n_scores)
+    sums, squares = passes.new_sums(n_parts), passes.new_sums(n_parts)
+    nothing: Array = np.empty((0, 0), basis.precision)
+    theta = passes.arrange(theta)
+    passes.run(curvature_moments, n_parts, theta, sums, squares, nothing.ravel(), nothing)
+    return np.array([passes.add_parts(sums), passes.add_parts(squares)])
 
 
 class Run(NamedTuple):
@@ -38,17 +40,24 @@ class RowCurvatures:
     def __init__(self, passes: Passes, theta: Array) -> None:
         self._passes = passes
         self._theta = theta
-        self._sums = passes.new_sums(2 * len(theta) * passes.width)
+        n_parts = passes.count_parts(2 * len(theta) * passes.n_scores)
+        self._sums = passes.new_sums(n_parts)
+        self._squares = passes.new_sums(n_parts)
 
     def __iter__(self) -> Iterator[Run]:
         passes = self._passes
-        theta = passes.pad(self._theta)
+        theta = passes.arrange(self._theta)
+        n_parts = len(self._sums)
+        n_threads = min(passes.threads(), n_parts)
         run_length = min(_CURVATURE_VALUES / passes.n_classes, CALL_WORK / passes.row_work)
         for start, stop in batches(passes.n_rows, run_length):
             count = stop - start
             norms: Array = np.empty(count, passes.precision)
             h: Array = np.empty((passes.n_classes, count), passes.precision)
-            passes.run_rows(add_curvature_moments, start, stop, theta, self._sums, count, norms, h)
+            task = passes.task(passes.blocks, start, stop, n_parts, n_threads)
+            curvature_moments(
+                passes.stored, task, theta, self._sums, self._squares, norms, h, n_threads=n_threads
+            )
             yield Run(start, h, norms)
 
     def of_all_rows(self) -> Array:
@@ -57,8 +66,8 @@ class RowCurvatures:
 
     def moments(self) -> Array:
         """Return what `moments` would, once the pass has been made."""
-        return self._passes.add_parts(self._sums, len(self._theta))
+        return np.array([self._passes.add_parts(self._sums), self.diagonal()])
 
     def diagonal(self) -> Array:
         """Return the sums of h x^2, once the pass has been made."""
-        return self.moments()[1]
+        return self._passes.add_parts(self._squares)

@@ -5,16 +5,16 @@ A row's chance is proportional to h |x|^2, the trace of what it would add.
 
 import numpy as np
 
-from ...core.sampling import SAMPLED_ROWS, Sampling, add_sampled_grams
-from ...machine.simd import MAX_LANES
+from ...core.sampling import Sampling, add_sampled_grams
 from ...machine.threads import thread_count
 from ...types import Array
 from ..basis import Basis
 from ..batches import batches
-from ..padding import aligned_zeros
 from ..passes import CALL_WORK, Passes
 from ..rows import Rows
 from .diagonal import RowCurvatures, Run
+
+_ROWS_AT_ONCE = 192  # of a sample, in one Gram matrix
 
 
 def n_blocks(n_classes: int) -> int:
@@ -25,12 +25,12 @@ def n_blocks(n_classes: int) -> int:
 def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
     """Return estimates of the classes' blocks, and their true diagonals as (terms, K).
 
-    Each class samples about `share` of the rows. The estimates are (blocks, terms, padded terms),
+    Each class samples about `share` of the rows. The estimates are (blocks, terms, terms),
     and only their lower halves are complete.
     """
     passes = rows.passes(basis)
     n_terms, K = theta.shape
-    blocks = _new_blocks(passes, n_blocks(K), n_terms)
+    blocks = np.zeros((n_blocks(K), n_terms, n_terms), passes.precision)
     runs = RowCurvatures(passes, theta)
     for run in runs:
         # At these rates, a class's chances would average one.
@@ -44,7 +44,7 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
 def pooled_block(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
     """Return an estimate of the sum of all the classes' blocks, and the true `moments`."""
     passes = rows.passes(basis)
-    blocks = _new_blocks(passes, 1, len(theta))
+    blocks = np.zeros((1, len(theta), len(theta)), passes.precision)
     runs = RowCurvatures(passes, theta)
     for run in runs:
         pooled = run._replace(curvatures=run.curvatures.sum(axis=0, keepdims=True))
@@ -54,8 +54,8 @@ def pooled_block(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
 
 
 def symmetric(block: Array) -> Array:
-    """Return the float64 matrix whose lower half is a padded block's."""
-    lower = np.tril(block[:, : len(block)]).astype(float)
+    """Return the float64 matrix whose lower half is a block's."""
+    lower = np.tril(block).astype(float)
     return lower + np.tril(lower, -1).T
 
 
@@ -64,34 +64,13 @@ def _traces(run: Run) -> Array:
     return np.maximum(run.curvatures @ run.norms, 1e-100, dtype=float)
 
 
-def _new_blocks(passes: Passes, count: int, n_terms: int) -> Array:
-    row_stride = passes.stored.row_stride + MAX_LANES
-    flat = aligned_zeros(count * n_terms, row_stride, passes.precision)
-    return flat.reshape(count, n_terms, row_stride)
-
-
 def _add_grams(passes: Passes, run: Run, rates: Array, share: float, blocks: Array) -> None:
     """Add a sample of the run to each block, with as many blocks to a call as Ctrl-C allows."""
-    count, n_terms, row_stride = blocks.shape
+    count, n_terms, _ = blocks.shape
     n_rows = len(run.norms)
-    block_work = n_rows * (10 + min(share, 1) * n_terms * row_stride / 2)
-    n_threads = thread_count(count * block_work)
-    scratch = aligned_zeros(n_threads, 2 * SAMPLED_ROWS * row_stride, passes.precision)
+    block_work = n_rows * (10 + min(share, 1) * n_terms * n_terms / 2)
+    n_threads = min(thread_count(count * block_work), count)
+    scratch: Array = np.empty((n_threads, min(_ROWS_AT_ONCE, n_rows), n_terms), passes.precision)
     for first, stop in batches(count, n_threads * max(1, CALL_WORK // block_work)):
-        sampling = Sampling(
-            start=run.start,
-            n_rows=n_rows,
-            curvatures=run.curvatures[first:stop],
-            norms=run.norms,
-            rates=rates[first:stop],
-        )
-        add_sampled_grams(
-            passes.stored,
-            sampling,
-            n_terms,
-            row_stride,
-            scratch,
-            blocks[first:stop],
-            n_parts=stop - first,
-            n_threads=n_threads,
-        )
+        sampling = Sampling(run.start, run.curvatures[first:stop], run.norms, rates[first:stop])
+        add_sampled_grams(passes.stored, sampling, scratch, blocks[first:stop], n_threads=n_threads)

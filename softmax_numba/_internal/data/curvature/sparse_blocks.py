@@ -5,10 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from ...core.sparse import Sparse
-from ...machine.threads import for_each
-from ...plain.border import ScaledRows, add_border
+from ...machine.threads import for_each, thread_count
+from ...plain.border import add_borders
 from ...types import Array, Matrix
 from ..basis import Basis
+from ..batches import batches
+from ..passes import CALL_WORK
 from ..rows import Rows
 from .diagonal import RowCurvatures
 from .exact import Entries
@@ -27,7 +29,7 @@ def support_blocks(
     """
     from scipy import sparse
 
-    terms_by_class = np.split(entries.terms, entries.layout.starts[1:-1])
+    terms_by_class = np.split(entries.terms, entries.starts[1:-1])
     if not isinstance(rows.X, np.ndarray):
         return _blocks_of_unsure_rows(rows, basis, theta, terms_by_class)
     whole_blocks, diagonal = class_blocks(rows, basis, theta, share)
@@ -48,6 +50,7 @@ def _blocks_of_unsure_rows(
     runs = RowCurvatures(passes, theta)
     h = runs.of_all_rows()
     K, n_rows = h.shape
+    assert isinstance(passes.stored, Sparse)
     columns = sparse.csr_array((passes.stored.values, rows.X.indices, rows.X.indptr), rows.X.shape)
     ones = sparse.csr_array(np.ones((n_rows, 1), h.dtype))
     terms = sparse.hstack([columns, ones], format="csr")
@@ -85,14 +88,12 @@ def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Arra
     assert isinstance(stored, Sparse)
     runs = RowCurvatures(passes, theta)
     h = runs.of_all_rows()[-n_blocks(passes.n_classes) :]  # of two classes, only the second
-    # Copies, because the user's arrays may be read-only.
-    scaled = ScaledRows(np.array(stored.values, float), stored.indices.copy(), stored.indptr)
     places = np.full(basis.n_columns + 1, -1)
     places[common] = np.arange(len(common))
     result = np.zeros((len(h), len(places), len(common)))
-
-    def add(k: int) -> None:
-        add_border(scaled, h[k].astype(float), places, np.empty(len(common)), result[k])
-
-    for_each(add, range(len(h)), stored.n_values * len(h) * len(common))
+    scratch = np.empty((len(h), len(common) + 16))  # so that threads share no line of the cache
+    work = len(stored.values) * len(common) + 1
+    n_threads = min(thread_count(len(h) * work), len(h))
+    for first, stop in batches(len(h), n_threads * max(1, CALL_WORK // work)):
+        add_borders(stored, h[first:stop], places, scratch, result[first:stop], n_threads=n_threads)
     return result, runs.diagonal()
