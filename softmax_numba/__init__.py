@@ -1,5 +1,6 @@
 """Softmax regression that reaches the optimum, in any units, fast."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from ._internal.api.cv import fit_cv
@@ -9,7 +10,7 @@ from ._internal.api.path import fit_path
 from ._internal.api.precompile import precompile
 from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
-from ._internal.stored.old.names import restore_old_modules
+from ._internal.stored.old.names import OldModules
 from .model import Model, load
 from .paths import CrossValidation, Path
 
@@ -37,8 +38,13 @@ __all__ = [
     "precompile",
 ]
 
-restore_old_modules()
-del restore_old_modules
+# A pickle, a traceback and `help` name a function or class by its module, which must be public.
+for _name in set(__all__) - {"Inference"}:
+    if "._internal." in globals()[_name].__module__:
+        globals()[_name].__module__ = __name__
+
+sys.meta_path.append(OldModules())  # for the private names in the pickles of earlier releases
+del OldModules, sys
 
 
 def __getattr__(name: str) -> type:

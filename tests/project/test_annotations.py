@@ -9,6 +9,10 @@ import pytest
 import softmax_numba as sn
 from softmax_numba import sklearn
 
+PUBLIC = [(module, name) for module in (sn, sklearn) for name in module.__all__]
+# These have only a docstring, and `inspect` seeks a class in its public module, not where it is.
+EXCEPTIONS = {"ConvergenceWarning", "SeparationError", "SeparationWarning"}
+
 
 def functions_of(value):
     """A function, or a class with the methods and properties that we wrote."""
@@ -20,7 +24,7 @@ def functions_of(value):
             yield member
 
 
-@pytest.mark.parametrize("module, name", [(m, n) for m in (sn, sklearn) for n in m.__all__])
+@pytest.mark.parametrize("module, name", PUBLIC)
 def test_annotations_resolve(module, name):
     for function in functions_of(getattr(module, name)):
         hints = typing.get_type_hints(function)
@@ -28,7 +32,7 @@ def test_annotations_resolve(module, name):
             assert hints.keys() == {*inspect.signature(function).parameters, "return"} - {"self"}
 
 
-@pytest.mark.parametrize("module, name", [(m, n) for m in (sn, sklearn) for n in m.__all__])
+@pytest.mark.parametrize("module, name", [case for case in PUBLIC if case[1] not in EXCEPTIONS])
 def test_the_source_can_be_read(module, name):
     assert re.search(rf"^(class|def) {name}\b", inspect.getsource(getattr(module, name)), re.M)
 

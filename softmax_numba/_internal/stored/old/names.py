@@ -1,11 +1,14 @@
-"""The dotted names in the pickles of releases 0.1.0 to 0.3.0, and what each resolves to now.
+"""The private names in the pickles of releases 0.1.0 to 0.4.0, and what each resolves to now.
 
-pickle, joblib and skops all find a class by importing its module. So each module that has gone is
-put back, empty but for these names. No live module may ever take one of their places.
+pickle, joblib and skops all find a name by importing its module. Where that module has gone,
+`OldModules` makes one, empty but for these names. A live module that still has the name of an old
+one is found first, so it must keep them.
 """
 
-import sys
+from collections.abc import Sequence
 from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn, Self
 
@@ -88,6 +91,12 @@ _PUBLIC: dict[str, list[str]] = {
     "_fit": ["fit"],
     "_infer": ["infer"],
     "_inference.result": ["Inference", "Interval", "LikelihoodRatio"],
+    "_internal.api.cv": ["fit_cv"],
+    "_internal.api.fit": ["fit"],
+    "_internal.api.infer": ["infer"],
+    "_internal.api.path": ["fit_path"],
+    "_internal.api.precompile": ["precompile"],
+    "_internal.api.tutorial": _TUTORIAL,
     "_model": ["load"],
     "_model.model": ["Model", "load"],
     "_path": ["Path", "fit_path"],
@@ -109,8 +118,21 @@ class _OldModule(ModuleType):
         return getattr(import_module("softmax_numba"), name)
 
 
-def restore_old_modules() -> None:
-    for old_module in [*_STAND_INS, *_PUBLIC]:
-        package = old_module.partition(".")[0]
-        for name in (f"softmax_numba.{package}", f"softmax_numba.{old_module}"):
-            sys.modules.setdefault(name, _OldModule(name))
+class OldModules:
+    """The last finder of `sys.meta_path`, so it is asked only for a module that does not exist."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for old_module in [*_STAND_INS, *_PUBLIC]:
+            if f"softmax_numba.{old_module}.".startswith(f"{name}."):  # it, or a package above it
+                return ModuleSpec(name, _OldLoader(), is_package=True)
+        return None
+
+
+class _OldLoader(Loader):
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _OldModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """It has no code."""
