@@ -9,7 +9,9 @@ from ..machine.arrays import GivenGrid, GivenVector, RealGrid, RealStack, RealVe
 from ..machine.compile import helper
 
 DOMINANT = 0.75  # only a row's largest probability can reach this; above it, 1 - p loses digits
-N_VECTORS = 6  # the lines of scratch that a block needs whatever its classes
+# A block's scratch is its targets, so many single lines, and so many grids of a line for each class.
+N_VECTORS = 6
+N_GRIDS = 3
 
 
 class Task(NamedTuple):

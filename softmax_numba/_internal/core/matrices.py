@@ -9,7 +9,7 @@ from ..machine.arrays import RealGrid, RealVector
 from ..machine.compile import helper, inlined, summing
 from .vectors import add_multiple, dot
 
-MANY_LINES = 16  # of a product's result, from which BLAS is the quicker
+MANY_LINES = 32  # of a product's result, from which BLAS is the quicker
 _LARGE_GRAM = 80  # the same for a Gram matrix
 
 

@@ -10,7 +10,8 @@ from ..machine.arrays import RealGrid, RealStack, RealVector, Vector
 from ..machine.compile import helper, kernel_in_both_precisions
 from .products import Stored, read_row
 
-_GOLDEN_RATIO = 0.6180339887498949
+_STEPS = 1 << 32  # between zero and one
+_GOLDEN_RATIO = round(0.6180339887498949 * _STEPS)
 
 
 class Sampling(NamedTuple):
@@ -32,20 +33,18 @@ def _add_sampled_gram(
     """
     curvatures, norms, rate = sampling.curvatures[k], sampling.norms, sampling.rates[k]
     n_drawn = 0
-    threshold = 0.5
     for i in range(len(norms)):
         # Thresholds spread evenly over (0, 1) stand in for random numbers.
-        threshold += _GOLDEN_RATIO
-        threshold -= 1.0 if threshold >= 1 else 0.0
+        threshold = (((i + 1) * _GOLDEN_RATIO + _STEPS // 2) % _STEPS) / _STEPS
         chance = rate * curvatures[i] * norms[i]
         if chance > threshold:
             weight = curvatures[i] / (chance if chance < 1 else 1.0)
             read_row(X, sampling.start + i, math.sqrt(weight), drawn[n_drawn])
             n_drawn += 1
-        is_last = i == len(norms) - 1
-        if n_drawn == len(drawn) or (is_last and n_drawn > 0):
-            blas.add_gram_of_columns(out, drawn[:n_drawn])
-            n_drawn = 0
+            if n_drawn == len(drawn):
+                blas.add_gram_of_columns(out, drawn)
+                n_drawn = 0
+    blas.add_gram_of_columns(out, drawn[:n_drawn])
 
 
 @kernel_in_both_precisions

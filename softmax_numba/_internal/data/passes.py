@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import algebra, softmax
-from ..core.blocks import N_VECTORS, Task
+from ..core.blocks import N_GRIDS, N_VECTORS, Task
 from ..core.dense import Dense
 from ..core.matrices import MANY_LINES
 from ..core.products import Stored
@@ -107,10 +107,12 @@ class Passes:
         return _power_of_two_up_to(min(max(in_cache, least), _LONGEST_BLOCK))
 
     def by_term(self, length: int, n_unpacked: int = 0) -> Blocks:
-        """Return blocks in which a term's values lie together, however wide X is."""
-        if isinstance(self.stored, Dense):
-            return Blocks(self.stored._replace(is_by_term=True), length)
-        return Blocks(self.stored, length, n_unpacked)
+        """Return blocks of at least this length in which a term's values lie together, however wide X is."""
+        if isinstance(self.stored, Sparse):
+            return Blocks(self.stored, length, n_unpacked)
+        if self.stored.is_by_term and self.blocks.length >= length:
+            return self.blocks
+        return Blocks(self.stored._replace(is_by_term=True), length)
 
     def loss_gradient(self, theta: Array) -> tuple[float, Array]:
         """Return the loss, summed over the rows, and its gradient."""
@@ -132,8 +134,8 @@ class Passes:
         """Return a (terms, K) array as the products take it."""
         if self.n_scores < theta.shape[1]:
             theta = theta[:, 1:] - theta[:, :1]
-        if not self.is_dense:
-            return np.ascontiguousarray(theta, self.precision)
+        if self._width == self.n_terms:
+            return np.ascontiguousarray(theta.T if self.is_dense else theta, self.precision)
         arranged: Array = np.zeros((self.n_scores, self._width), self.precision)
         arranged[:, : self.n_terms] = theta.T
         return arranged
@@ -189,28 +191,27 @@ class Passes:
         *args: Any,
         more_work: float = 0.0,
         blocks: Blocks | None = None,
-        n_grids: int = 2,
     ) -> None:
         """Call a kernel over all the rows. `args` follow its X and its `Task`."""
         blocks = blocks or self.blocks
         n_threads = 1 if n_parts == 1 else min(self.threads(more_work), n_parts)
         rows_a_call = max(CALL_WORK / (self.row_work + more_work), blocks.length * n_parts)
+        if n_parts == 1 and blocks is self.blocks and rows_a_call >= self.n_rows:
+            # A small pass is quicker than making its task, so that is kept. It is taken out
+            # meanwhile, because threads may share these passes.
+            task = vars(self).pop("_small_task", None) or self.task(blocks, 0, self.n_rows)
+            kernel(blocks.X, task, *args)
+            self._small_task = task
+            return
         for start, stop in batches(self.n_rows, rows_a_call):
-            task = self.task(blocks, start, stop, n_parts, n_threads, n_grids)
+            task = self.task(blocks, start, stop, n_parts, n_threads)
             kernel(blocks.X, task, *args, n_threads=n_threads)
 
     def task(
-        self,
-        blocks: Blocks,
-        start: int,
-        stop: int,
-        n_parts: int = 1,
-        n_threads: int = 1,
-        n_grids: int = 2,
+        self, blocks: Blocks, start: int, stop: int, n_parts: int = 1, n_threads: int = 1
     ) -> Task:
-        """Return a task whose blocks have room for so many grids of classes by rows."""
         n_rows = min(blocks.length, stop - start)
-        n_lines = N_VECTORS + len(self._targets) + n_grids * self.n_classes
+        n_lines = N_VECTORS + len(self._targets) + N_GRIDS * self.n_classes
         return Task(
             start=start,
             stop=stop,
@@ -248,7 +249,7 @@ class Passes:
         stride = (-(-length // a_cache_line) | 1) * a_cache_line
         size = n_threads * n_lines * stride
         flat: Array = np.empty(size + a_cache_line, self.precision)
-        first = -flat.__array_interface__["data"][0] % CACHE_LINE // flat.itemsize
+        first = -flat.ctypes.data % CACHE_LINE // flat.itemsize
         return flat[first : first + size].reshape(n_threads, n_lines, stride)
 
 

@@ -146,7 +146,6 @@ class Rows:
             gradients,
             sizes,
             residuals,
-            n_grids=3,
         )
         total = totals.sum(axis=0)
         return DualSums(
@@ -163,7 +162,7 @@ class Rows:
         n_parts = passes.count_parts(n_powers * basis.n_terms * passes.n_scores)
         sums = passes.new_sums(n_parts)
         squares = passes.new_sums(n_parts if n_powers == 2 else 0)
-        passes.run(weighted_moments, n_parts, given(factors), sums, squares, n_grids=1)
+        passes.run(weighted_moments, n_parts, given(factors), sums, squares)
         if n_powers == 1:
             return passes.add_parts(sums)[None]
         return np.array([passes.add_parts(sums), passes.add_parts(squares)])

@@ -284,7 +284,7 @@ def _solve_one_penalty(
     """Move the point to the optimum, and fill `ending`. Return the loss, or NaN on any trouble."""
     n_terms, K = point.theta.shape
     n_rows = block.n_rows
-    size = candidates.starts[K]
+    size = int(candidates.starts[K])
     value = loss + _add_penalty(point)
     is_stale = size == 0 or point.penalty.ridge[0] > 0  # the Hessian holds the last ridge
     was_near = False

@@ -102,7 +102,7 @@ def _in_one_block(loss: Objective, candidates: Candidates) -> SmallRows:
     between = candidates.quadratic.factor[None] if K > 2 else np.empty((1, room, 0))
     return SmallRows(
         X=blocks.X,
-        task=passes.task(blocks, 0, passes.n_rows, n_grids=3),
+        task=passes.task(blocks, 0, passes.n_rows),
         theta=passes.new_sums(1)[0],
         sums=passes.new_sums(1)[0],
         scaled=passes.scratch(1, max(room, K), passes.n_rows)[0],

@@ -60,7 +60,7 @@ def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> He
         slots[used] = np.arange(n_used)
     blocks = passes.by_term(_BLOCK_LENGTH, n_used)
     n_threads = min(n_parts, passes.threads(more_work))
-    scratch = passes.scratch(n_threads, size, min(_BLOCK_LENGTH, passes.n_rows))
+    scratch = passes.scratch(n_threads, size, min(blocks.length, passes.n_rows))
     layout = hessian.Layout(lines, entries.starts)
     arguments = passes.arrange(theta), slots, layout, scratch, grams
     passes.run(hessian.hessian, n_parts, *arguments, more_work=more_work, blocks=blocks)

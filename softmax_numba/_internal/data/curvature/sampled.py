@@ -30,7 +30,7 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
     """
     passes = rows.passes(basis)
     n_terms, K = theta.shape
-    blocks = np.zeros((n_blocks(K), n_terms, n_terms), passes.precision)
+    blocks: Array = np.zeros((n_blocks(K), n_terms, n_terms), passes.precision)
     runs = RowCurvatures(passes, theta)
     for run in runs:
         # At these rates, a class's chances would average one.
@@ -44,7 +44,7 @@ def class_blocks(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[
 def pooled_block(rows: Rows, basis: Basis, theta: Array, share: float) -> tuple[Array, Array]:
     """Return an estimate of the sum of all the classes' blocks, and the true `moments`."""
     passes = rows.passes(basis)
-    blocks = np.zeros((1, len(theta), len(theta)), passes.precision)
+    blocks: Array = np.zeros((1, len(theta), len(theta)), passes.precision)
     runs = RowCurvatures(passes, theta)
     for run in runs:
         pooled = run._replace(curvatures=run.curvatures.sum(axis=0, keepdims=True))
