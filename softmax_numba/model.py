@@ -8,20 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._internal.errors import RowError, listing, require_memory
-from ._internal.inputs.arguments import (
-    as_floats,
-    choice,
-    is_dask,
-    is_sparse,
-    positions_in,
-    require_same_index,
-)
-from ._internal.inputs.frames import as_frame, is_table
-from ._internal.inputs.gaps import describe_gaps
+from ._internal.inputs.arguments import choice
+from ._internal.inputs.arrays import as_floats, is_dask, is_sparse, positions_in
 from ._internal.inputs.imputation import ImputingSchema
-from ._internal.inputs.naming import take_columns
+from ._internal.inputs.missing import describe_gaps
 from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
+from ._internal.inputs.tables import as_frame, is_table, require_same_index, take_columns
 from ._internal.model.contributions import contributions
 from ._internal.model.editing import EditableState
 from ._internal.model.file import read_state, write_state
@@ -262,7 +255,7 @@ class Model:
         return predict_numbers(state, matrix, output, offset)
 
     def _predict_lazily(self, output: int | None, unseen: Unseen, X: Any, offset: Any) -> Array:
-        from ._internal.inputs.partitions import predict_lazily
+        from ._internal.inputs.dask_partitions import predict_lazily
 
         as_it_is_now = Model(self._editable.snapshot())  # Dask may compute after another edit
         predict = partial(as_it_is_now._predict, output, unseen)

@@ -21,11 +21,11 @@ from ._internal.api.scikit_models import (
     row_weights,
     without_gaps,
 )
-from ._internal.inputs.arguments import choice, refuse_unmade_table
-from ._internal.inputs.arrays import require_finite
-from ._internal.inputs.frames import as_frame, is_table
+from ._internal.inputs.arguments import choice
+from ._internal.inputs.arrays import refuse_unmade_table, require_finite
 from ._internal.inputs.imputation import ImputingSchema
 from ._internal.inputs.schema import Schema
+from ._internal.inputs.tables import as_frame, is_table
 from ._internal.inputs.training import Missing
 from ._internal.stored.versions import Plain, require_known_version, with_version
 from ._internal.types import Array, ClassWeight, Features, Unseen

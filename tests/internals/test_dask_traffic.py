@@ -13,7 +13,7 @@ from distributed import Client
 
 import softmax_numba as sn
 from softmax_numba._internal.inputs import columns
-from softmax_numba._internal.inputs.reading import read_problem
+from softmax_numba._internal.inputs.problem import read_problem
 
 
 @pytest.mark.slow

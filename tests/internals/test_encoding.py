@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from softmax_numba._internal.inputs.reading import read_problem
+from softmax_numba._internal.inputs.problem import read_problem
 from softmax_numba._internal.inputs.schema import read_features
 
 from ..helpers import make_table, run_code

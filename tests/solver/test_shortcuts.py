@@ -11,7 +11,7 @@ from scipy import sparse
 
 import softmax_numba as sn
 from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.inputs.reading import read_problem
+from softmax_numba._internal.inputs.problem import read_problem
 from softmax_numba._internal.solver import few_rows, hessian_plan, tuning
 from softmax_numba._internal.solver.active_set import ActiveSet
 from softmax_numba._internal.solver.directions import BuildContext

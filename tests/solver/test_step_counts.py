@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import softmax_numba as sn
-from softmax_numba._internal.inputs.reading import read_problem
+from softmax_numba._internal.inputs.problem import read_problem
 from softmax_numba._internal.solver import minimise
 from softmax_numba._internal.solver.active_set import ActiveSet
 from softmax_numba._internal.solver.line_search import Move, Step, line_search

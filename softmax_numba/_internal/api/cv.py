@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from ...model import Model
 from ...paths import CrossValidation, Path
 from ..errors import require_memory, warn
-from ..inputs.arguments import choice, is_dask, require_same_index
+from ..inputs.arguments import Options, PenaltyFactor, choice
+from ..inputs.arrays import is_dask
 from ..inputs.folds import Folds, Split, SplitterData, read_folds
-from ..inputs.naming import take_columns
-from ..inputs.options import Options, PenaltyFactor
 from ..inputs.problem import Problem
 from ..inputs.schema import Schema
+from ..inputs.tables import require_same_index, take_columns
 from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
 from ..model.measures import ALWAYS_SCORED, MEASURES, Measure

@@ -10,8 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...model import Model
-from ..inputs.arguments import number
-from ..inputs.options import Options, PenaltyFactor
+from ..inputs.arguments import Options, PenaltyFactor, number
 from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response

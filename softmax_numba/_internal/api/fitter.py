@@ -6,7 +6,7 @@ import numpy as np
 
 from ...model import Model
 from ..errors import SeparationWarning, listing, warn
-from ..inputs.options import Options
+from ..inputs.arguments import Options
 from ..inputs.problem import Problem
 from ..lazy import cached_property
 from ..solver.dependence import BLURRED, dependences_beyond

@@ -12,10 +12,10 @@ from ...model import Model
 from ..data.batches import batches
 from ..data.rows import Rows
 from ..data.summary import Summary
+from ..inputs.arguments import Options
 from ..inputs.arrays import some_columns
 from ..inputs.folds import Split
 from ..inputs.imputation import ImputingSchema
-from ..inputs.options import Options
 from ..inputs.problem import Problem, without_absent_classes
 from ..inputs.schema import Schema
 from ..model.measures import Measure, Truth

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...model import Model
-from ..inputs.arguments import integer, non_negative, number
-from ..inputs.options import Options
+from ..inputs.arguments import Options, integer, number
+from ..inputs.arrays import non_negative
 from ..types import Array
 from .fitter import Fitter
 from .progress import Progress

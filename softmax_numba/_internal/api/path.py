@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ...model import Model
 from ...paths import Path
-from ..inputs.options import Options, PenaltyFactor
+from ..inputs.arguments import Options, PenaltyFactor
 from ..inputs.training import Given, Missing, Training
 from ..machine.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response

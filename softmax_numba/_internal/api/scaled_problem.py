@@ -10,7 +10,7 @@ import numpy as np
 from ...model import Model, aligned_theta
 from ..data.basis import Basis
 from ..data.rows import Rows
-from ..inputs.options import Options, read_penalty_factors
+from ..inputs.arguments import Options, read_penalty_factors
 from ..inputs.problem import Problem
 from ..lazy import cached_property
 from ..model.state import State

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.summary import Summary
-from ..inputs.options import Options
+from ..inputs.arguments import Options
 from ..types import Array
 
 _LAST_LASSO = 1e-3  # of the penalty at which the first feature enters

@@ -20,7 +20,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import delayed
 
 from ..errors import ConvergenceWarning, SeparationWarning, listing
-from ..inputs.arguments import non_negative
+from ..inputs.arrays import non_negative
 from ..inputs.folds import Split, as_splits
 from ..solver.goal import PROOF_ALLOWANCE
 from ..types import Array, Matrix

@@ -11,15 +11,13 @@ from sklearn.utils.validation import _check_sample_weight
 
 from ...model import Model
 from ..errors import listing
-from ..inputs.arguments import NO_INDEX, non_negative
-from ..inputs.categories import factorise_labels
-from ..inputs.classes import class_factors
-from ..inputs.gaps import take_rows
+from ..inputs.arguments import Options
+from ..inputs.arrays import non_negative
 from ..inputs.imputation import ImputingSchema
-from ..inputs.labels import NEGLIGIBLE_WEIGHT, zero_negligible
-from ..inputs.options import Options
+from ..inputs.labels import NEGLIGIBLE_WEIGHT, class_factors, factorise_labels, zero_negligible
+from ..inputs.missing import choose_rows, take_rows
 from ..inputs.schema import Schema, read_features
-from ..inputs.selection import choose_rows
+from ..inputs.tables import NO_INDEX
 from ..inputs.training import Given, Training
 from ..machine.threads import using_threads
 from ..model.state import State

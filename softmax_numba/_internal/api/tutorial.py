@@ -11,16 +11,9 @@ from ..core import softmax
 from ..data.basis import Basis
 from ..data.batches import batches
 from ..data.passes import Labels, Passes, row_work
-from ..inputs.arguments import (
-    as_floats,
-    flag,
-    integer,
-    is_sparse,
-    number,
-    require_length,
-    require_same_index,
-)
-from ..inputs.arrays import as_matrix, require_finite
+from ..inputs.arguments import flag, integer, number
+from ..inputs.arrays import as_floats, as_matrix, is_sparse, require_finite, require_length
+from ..inputs.tables import require_same_index
 from ..types import Array, Matrix
 
 _WORK_BETWEEN_INTERRUPTS = 2e8

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..errors import listing
-from ..inputs.arguments import as_floats
+from ..inputs.arrays import as_floats
 from ..lazy import cached_property
 from ..types import Array
 from .estimate import Estimate

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..inputs.selection import describe_counts
+from ..inputs.missing import describe_counts
 from .estimate import Estimate
 
 _FREQUENCIES = "Weights were read as counts of observations. For a survey's, use sampling_weight."

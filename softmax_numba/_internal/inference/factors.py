@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import listing
-from ..inputs.arguments import positions_in
+from ..inputs.arrays import positions_in
 from ..types import Array, Unseen
 from .factor_code import FactorCode, columns_of, labels_of
 from .packed_columns import PackedColumns

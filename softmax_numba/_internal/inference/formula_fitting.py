@@ -13,9 +13,9 @@ import pandas as pd
 
 from ..inputs.arrays import require_finite
 from ..inputs.columns import NUMBER_KINDS, Column, kind_of, require_unique
-from ..inputs.frames import cells_of
 from ..inputs.remedies import LONGEST_EXACT
 from ..inputs.schema import Schema, read_features
+from ..inputs.tables import cells_of
 from ..types import Array, Matrix
 from .estimated_columns import Term, require_small
 from .expansion import FormulaSchema, Multiplicand, Product, tabulate

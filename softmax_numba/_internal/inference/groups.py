@@ -9,9 +9,9 @@ import pandas as pd
 
 from ..data.rows import Data, Rows
 from ..errors import listing
-from ..inputs.arguments import NO_INDEX, is_pandas
-from ..inputs.categories import as_indexable, is_blank
-from ..inputs.frames import as_frame, is_table
+from ..inputs.arrays import is_blank, is_pandas
+from ..inputs.labels import as_indexable
+from ..inputs.tables import NO_INDEX, as_frame, is_table
 from ..types import Array
 from .variables import Variable
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import RowError, listing
-from ..inputs.categories import factorise_labels
+from ..inputs.labels import factorise_labels
 from ..types import Array, PerRow
 
 

@@ -9,20 +9,11 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..errors import RowError, warn
-from ..inputs.arguments import (
-    is_dask,
-    non_negative,
-    refuse_unmade_table,
-    require_length,
-    require_same_index,
-)
-from ..inputs.frames import as_frame, is_table
-from ..inputs.gaps import DROPPING_ON_DASK, as_the_user_sees, take_rows
-from ..inputs.naming import take_columns
-from ..inputs.problem import Problem
-from ..inputs.reading import read_problem
+from ..inputs.arrays import is_dask, non_negative, refuse_unmade_table, require_length
+from ..inputs.missing import DROPPING_ON_DASK, as_the_user_sees, choose_rows, take_inputs, take_rows
+from ..inputs.problem import Problem, read_problem
 from ..inputs.remedies import BadColumns
-from ..inputs.selection import choose_rows, take_inputs
+from ..inputs.tables import as_frame, is_table, require_same_index, take_columns
 from ..types import Array, Features, Names
 from .groups import GivenRows, spare_columns
 from .sampling import Sampling, read_sampling
@@ -198,7 +189,7 @@ def _parse(formula: str, X: Any, unclaimed: Any) -> Any:
 
 
 def _inputs(X: Any, y: Any, offset: Any) -> dict[str, Any]:
-    """Return the inputs that may have gaps, as inputs/gaps.py takes them."""
+    """Return the inputs that may have gaps, as inputs/missing.py takes them."""
     return {"X": X, "y": y} if offset is None else {"X": X, "y": y, "offset": offset}
 
 

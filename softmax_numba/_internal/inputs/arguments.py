@@ -1,53 +1,23 @@
-"""Checks for single values and for vectors of numbers.
+"""The arguments that are not data: checks for single values, and the options that all fits share.
 
-Each takes the argument's name, for its error, and returns the value in the form that is needed.
+A check takes the argument's name, for its error, and returns the value in the form that is needed.
 """
 
 import math
-import sys
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from operator import attrgetter
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..errors import RowError, listing
+from ..errors import listing
 from ..types import Array
+from .arrays import as_floats, is_pandas, require_length
+from .schema import Schema
 
-NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow table
-
-
-def is_instance(value: Any, package: str, *kinds: str) -> bool:
-    """isinstance, without importing a package for users who have not."""
-    module = sys.modules.get(package)
-    return module is not None and isinstance(value, attrgetter(*kinds)(module))
-
-
-def is_pandas(value: Any, *kinds: str) -> bool:
-    return is_instance(value, "pandas", *kinds)
-
-
-def is_sparse(value: Any) -> bool:
-    return is_instance(value, "scipy.sparse", "sparray", "spmatrix")
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
-
-
-def is_blank(values: Array) -> Array:
-    """Which values are text with nothing but spaces. Arrow and Stata give a gap in text so."""
-    if values.dtype.kind not in "OSU":
-        return np.zeros(len(values), bool)
-    return np.array([isinstance(v, str | bytes) and not v.strip() for v in values.tolist()], bool)
-
-
-def positions_in(known: Iterable[Any], wanted: Iterable[Any]) -> Array:
-    """Where each wanted value is among the known, or -1."""
-    places = {value: place for place, value in enumerate(known)}
-    return np.array([places.get(value, -1) for value in wanted], np.intp)
+PenaltyFactor: TypeAlias = ArrayLike | Mapping[Any, float]
 
 
 def number(name: str, value: Any, high: float = math.inf, *, exclusive: bool = False) -> float:
@@ -82,116 +52,69 @@ def choice(name: str, value: Any, *options: str) -> str:
     return value
 
 
-def refuse_unmade_table(name: str, value: Any) -> None:
-    """Say how to make a table of a query, or of records, which NumPy would take for objects."""
-    if is_instance(value, "polars", "LazyFrame"):
-        raise ValueError(f"{name} is a LazyFrame. Pass `{name}.collect()`.")
-    if isinstance(value, Mapping) and not is_sparse(value):  # SciPy's DOK format is a dict
-        has_columns = any(np.ndim(each) for each in value.values())
-        rows = name if has_columns else f"[{name}]"
-        raise ValueError(f"{name} is a dict. Pass `pandas.DataFrame({rows})`.")
-    is_list = isinstance(value, list | tuple) and len(value) > 0
-    is_structured = isinstance(value, np.ndarray) and value.dtype.names
-    if is_structured or (is_list and isinstance(value[0], Mapping)):
-        raise ValueError(f"{name} holds records. Pass `pandas.DataFrame({name})`.")
+@dataclass
+class Options:
+    l1_ratio: float
+    grouped: bool
+    penalty_factor: PenaltyFactor | None  # checked by `read_penalty_factors`, given the columns
+    standardize: bool
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    n_threads: int | None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a public function, by name."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        self.l1_ratio = number("l1_ratio", self.l1_ratio, 1)
+        self.grouped = flag("grouped", self.grouped)
+        self.standardize = flag("standardize", self.standardize)
+        self.fit_intercept = flag("fit_intercept", self.fit_intercept)
+        self.tol = number("tol", self.tol, 1, exclusive=True)
+        self.max_iter = integer("max_iter", self.max_iter, 1)
+        if self.n_threads is not None:
+            self.n_threads = integer("n_threads", self.n_threads, 1)
 
 
-def as_array(name: str, value: Any) -> Array:
-    """np.asarray, except where that would drop a mask, gather a Dask collection or never end."""
-    array = value if type(value) is np.ndarray else _converted(name, value)
-    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as bfloat16
-        return array.astype(np.float32)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+def read_penalty_factors(factors: Any, schema: Schema) -> Array | float:
+    """Each feature's factor, from a value for each feature or column, or from a dict by column.
 
-
-def _converted(name: str, value: Any) -> Array:
-    """Anything but a plain array as one, or an error that says how to convert it."""
-    if isinstance(value, np.ma.MaskedArray):
-        raise ValueError(
-            f"{name} is a masked array, and its mask would be ignored. "
-            "Drop or fill the masked entries, and pass a plain array."
-        )
-    if is_dask(value):
-        raise ValueError(
-            f"{name} is a Dask collection, which cannot be used here. "
-            f"If it fits in memory, pass {name}.compute()."
-        )
-    refuse_unmade_table(name, value)
-    refusal = f"{name} is of type {type(value).__name__}, which NumPy cannot read"
-    is_readable = hasattr(value, "__array__") or isinstance(value, memoryview)
-    if hasattr(value, "shape") and not is_readable:  # NumPy would take it apart row by row
-        raise ValueError(f"{refusal}. Pass the array that it holds, such as an AnnData's .X.")
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        if not is_readable:
-            raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
-        raise ValueError(
-            f"{refusal} ({error}). Convert it, such as by tensor.detach().float().cpu().numpy()."
-        ) from error
-
-
-def as_floats(name: str, value: Any) -> Array:
-    """A float32 or float64 array, copied only if it is neither."""
-    if is_instance(value, "polars", "Series") and value.dtype.is_integer():
-        value = value.cast(float)  # NumPy has no integers of 128 bits
-    array = as_array(name, value)
-    kind = array.dtype.kind
-    if kind == "O" and "pandas" in sys.modules:
-        array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
-    if kind in "biufO":
-        is_narrow = kind == "f" and array.itemsize <= 4
-        with suppress(TypeError, ValueError):
-            return array.astype(np.float32 if is_narrow else np.float64, copy=False)
-        with suppress(TypeError, ValueError):  # looking for blanks is slow, so it comes second
-            is_gap = is_blank(array.ravel()).reshape(array.shape)
-            return np.where(is_gap, np.nan, array).astype(float)
-    raise ValueError(
-        f"{name} must hold real numbers, not values of type {array.dtype}. Convert them. A table, "
-        "such as a pandas.DataFrame, may hold text; numpy.stack makes a matrix of a column of "
-        "vectors."
-    )
-
-
-def non_negative(name: str, value: Any, first_row: int = 0, nan_is_gap: bool = False) -> Array:
-    """A new float64 array of finite numbers, none negative.
-
-    `nan_is_gap` says that `missing="drop"` would have left out a row with NaN.
+    A gap term that has no value of its own takes its column's.
     """
-    array = np.array(as_floats(name, value), dtype=float, ndmin=1)
-    if array.size and not (array.min() >= 0 and array.max() < np.inf):
-        place = np.argwhere(~((array >= 0) & (array < np.inf)))[0]
-        wrong = array[tuple(place)]
-        remedy = "Every value must be finite and not negative."
-        row = first_row + place[0]
-        is_gap = nan_is_gap and np.isnan(wrong)
-        raise RowError(f"{name} is {wrong} at position", row, "", remedy, is_gap)
-    return array
-
-
-def require_length(name: str, array: Array, length: int, each: str = "row of X") -> None:
-    if array.shape != (length,):
+    if factors is None:
+        return 1.0
+    if is_pandas(factors, "Series") and schema.columns is not None:
+        factors = factors.to_dict()
+    if isinstance(factors, Mapping):
+        return _factors_by_name(factors, schema)[schema.origins]
+    values = np.array(as_floats("penalty_factor", factors), float, ndmin=1)
+    is_valid = values >= 0
+    if not is_valid.all():
+        place = np.argwhere(~is_valid)[0]
         raise ValueError(
-            f"{name} must have one value for each {each} ({length:,}), "
-            f"but its shape is {array.shape}."
+            f"penalty_factor is {values[tuple(place)]} at position {place[0]}. "
+            "Every value must be 0 or more, or infinity to exclude the column."
         )
+    if schema.columns is not None and values.shape == (len(schema.columns),):
+        return values[schema.columns_of(np.arange(schema.n_features))]
+    if values.shape == (schema.n_plain_features,):
+        return values[schema.origins]
+    require_length("penalty_factor", values, schema.n_features, "feature")
+    return values
 
 
-def require_same_index(**values: Any) -> None:
-    """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
-    indexes = {name: value.index for name, value in values.items() if _has_row_labels(value)}
-    if not indexes:
-        return
-    (first, expected), *others = indexes.items()
-    for name, index in others:
-        if len(index) == len(expected) and not index.equals(expected):
+def _factors_by_name(factors: Mapping[Any, Any], schema: Schema) -> Array:
+    """A factor for each plain feature."""
+    spans = {column.name: span for column, span in schema.spans()}
+    values = np.ones(schema.n_plain_features)
+    for name, factor in factors.items():
+        if name not in spans:
             raise ValueError(
-                f"{first} and {name} have different indexes, so their rows may not match. Pass "
-                f"{name}.loc[{first}.index] to pair by label, or {name}.to_numpy() by position."
+                f"penalty_factor names {name!r}, but X's columns are {listing(spans)}."
             )
-
-
-def _has_row_labels(value: Any) -> bool:
-    if not hasattr(value, "iloc"):  # a quick answer for arrays
-        return False
-    return is_pandas(value, "Series", "DataFrame") and value.index.name != NO_INDEX
+        is_excluded = isinstance(factor, float | np.floating) and factor == np.inf
+        values[spans[name]] = factor if is_excluded else number(f"penalty_factor[{name!r}]", factor)
+    return values

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..errors import listing, warn
-from .arguments import is_blank, is_pandas
-from .categories import blank_cells
-from .frames import cells_of
+from .arrays import blank_cells, is_blank, is_pandas
 from .remedies import bad_columns, fault_of_levels, fault_of_text, fault_of_type
+from .tables import cells_of
 
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _MOST_GATHERED = 100_000  # with more levels a partition is judged alone, to spare the driver

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array, PerRow
-from .arguments import as_array, integer, require_length
-from .categories import as_indexable, factorise_labels
-from .gaps import as_the_user_sees, find_gaps, take_rows
+from .arguments import integer
+from .arrays import as_array, require_length
+from .labels import as_indexable, factorise_labels
+from .missing import as_the_user_sees, find_gaps, take_rows
 from .stratify import deal_groups, deal_rows
 from .training import Training
 

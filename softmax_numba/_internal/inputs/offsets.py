@@ -6,12 +6,8 @@ import numpy as np
 
 from ..errors import RowError, listing
 from ..types import Array
-from .arguments import (
-    as_floats,
-    is_pandas,
-    positions_in,
-)
-from .frames import as_frame
+from .arrays import as_floats, is_pandas, positions_in
+from .tables import as_frame
 
 
 def read_offset(

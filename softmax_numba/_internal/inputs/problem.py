@@ -1,4 +1,4 @@
-"""Rows that are ready to fit, and what their columns and classes are called."""
+"""Rows that are ready to fit, with what their columns and classes are called, and their reader."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,10 +9,11 @@ from ..data.rows import Data, Rows
 from ..data.summary import Summary, merge, summarise
 from ..errors import require_memory
 from ..lazy import cached_property
-from ..types import Array
-from .arrays import require_finite
-from .labels import Labels
-from .schema import Schema
+from ..types import Array, ClassWeight, Features, Names, Offset, PerRow, Response
+from .arrays import is_dask, require_finite
+from .labels import Labels, choose_classes, read_labels
+from .offsets import read_offset
+from .schema import Schema, read_features, read_names
 
 BYTES_PER_PARAMETER = 200  # theta, gradients, history and curvature together
 _WIDE = 4096  # columns; among fewer, the empty ones cost less than looking for them
@@ -65,6 +66,36 @@ class Problem:
             return self
         features = np.flatnonzero(is_kept)
         return replace(self, data=self.data.columns(features), features=features)
+
+
+def read_problem(
+    X: Features,
+    y: Response,
+    sample_weight: PerRow | None,
+    class_weight: ClassWeight | str | None = None,
+    offset: Offset | None = None,
+    feature_names: Names | None = None,
+    keeps_gaps: bool = False,
+) -> Problem:
+    """Read data that has been through `take_columns` and, in memory, `require_same_index`.
+
+    With `keeps_gaps`, a gap in a factor becomes NaN, as one in a number does, to be filled.
+    """
+    names = read_names(feature_names, X)
+    if is_dask(X):
+        from .dask_partitions import read_partitions
+
+        data, schema, classes = read_partitions(X, class_weight, y, sample_weight, offset)
+        return Problem(data, schema.named(names), classes)
+    schema, matrix = read_features(X, keeps_gaps)
+    n_rows = matrix.shape[0]
+    labels = read_labels(y, sample_weight, n_rows)
+    classes, class_factors = choose_classes(
+        labels.classes, labels.totals(), n_rows, class_weight, labels.targets.is_soft
+    )
+    targets, weights = labels.encode(classes, class_factors)
+    offsets = None if offset is None else read_offset(offset, n_rows, classes, labels.classes)
+    return Problem(Rows(matrix, targets, weights, offset=offsets), schema.named(names), classes)
 
 
 def without_absent_classes(rows: Rows) -> tuple[Rows, Array]:

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from ..errors import listing
-from .arguments import NO_INDEX
 
 LONGEST_EXACT = 2.0**53  # floats hold every integer below this
 ON_DASK = "On Dask, run the remedies in a function that you give to X.map_partitions."
@@ -75,13 +74,6 @@ def bad_columns(faults: Mapping[Any, str], preface: str) -> BadColumns:
     if preface and any("`" in line for line in lines):
         lines.append(preface)
     return BadColumns("\n".join(lines))
-
-
-def how_to_run(table: Any) -> str:
-    """Return what a user must know to run the remedies, if this table was not theirs in pandas."""
-    if table.index.name != NO_INDEX:
-        return ""
-    return "The remedies are for pandas, so start with `X = X.to_pandas()`."
 
 
 def fault_of_text(name: Any, levels: Sequence[str]) -> str:

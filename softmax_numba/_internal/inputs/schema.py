@@ -10,12 +10,10 @@ import numpy as np
 from ..errors import listing
 from ..lazy import cached_property
 from ..types import Array, Matrix, Unseen
-from .arguments import is_pandas, positions_in, refuse_unmade_table, require_length
-from .arrays import as_matrix
+from .arrays import as_matrix, is_pandas, positions_in, refuse_unmade_table, require_length
 from .columns import Column, require_unique, settle_columns, survey_table
 from .encoding import Rules, TableEncoder
-from .frames import as_frame, is_table
-from .remedies import how_to_run
+from .tables import as_frame, how_to_run, is_table
 
 
 @dataclass(frozen=True)

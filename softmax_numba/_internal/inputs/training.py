@@ -10,16 +10,22 @@ import numpy as np
 from ..data.rows import Rows
 from ..errors import RowError
 from ..types import Array
-from .arguments import choice, is_dask, is_sparse, non_negative, require_same_index
-from .arrays import as_matrix, find_not_finite
-from .gaps import DROPPING_ON_DASK, as_the_user_sees, find_gaps, take_rows
+from .arguments import choice
+from .arrays import as_matrix, find_not_finite, is_dask, is_sparse, non_negative
 from .imputation import ImputingSchema
-from .naming import take_columns
-from .problem import Problem
-from .reading import read_problem
+from .missing import (
+    DROPPING_ON_DASK,
+    ZERO_WEIGHT,
+    as_the_user_sees,
+    choose_rows,
+    find_gaps,
+    take_inputs,
+    take_rows,
+)
+from .problem import Problem, read_problem
 from .remedies import BadColumns
 from .schema import read_names
-from .selection import ZERO_WEIGHT, choose_rows, take_inputs
+from .tables import require_same_index, take_columns
 
 Missing: TypeAlias = Literal["error", "drop", "impute"]
 
@@ -66,7 +72,7 @@ class Given:
         X, taken = take_columns(
             self.X, y=self.y, sample_weight=self.sample_weight, offset=self.offset
         )
-        return replace(self, X=X, **taken)
+        return self if X is self.X else replace(self, X=X, **taken)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -144,6 +150,9 @@ class Training:
         if weights is not None:  # a gap in a weight is an error in any row
             weights = non_negative("sample_weight", weights)
         drops_gaps = data.missing == "drop"
+        has_labels = getattr(data.y, "ndim", None) == 1  # a row of counts may weigh nothing
+        if has_labels and weights is None and not drops_gaps:
+            return data
         kept, left_out = choose_rows(data.inputs, None, weights, drops_gaps, data.feature_names)
         if kept is None or (left_out.keys() == {ZERO_WEIGHT} and _is_plain_matrix(data)):
             return data

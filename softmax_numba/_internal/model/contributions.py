@@ -13,9 +13,8 @@ import numpy as np
 
 from ..data.batches import batches
 from ..errors import require_memory
-from ..inputs.arguments import is_dask, is_pandas
-from ..inputs.arrays import require_finite, some_columns
-from ..inputs.frames import is_table
+from ..inputs.arrays import is_dask, is_pandas, require_finite, some_columns
+from ..inputs.tables import is_table
 from ..types import Array, DataFrame, Matrix, Unseen
 from .state import State
 

@@ -1,4 +1,4 @@
-"""Tables of any library as pandas, so that one reader serves them all.
+"""Tables of any library as pandas, so that one reader serves them all, and their named columns.
 
 `needs_levels` says whether a categorical column must keep its declared levels. A fit needs them.
 A prediction does not, and for a few rows it would spend most of its time converting them.
@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import NO_INDEX, is_dask, is_instance, is_pandas
+from ..errors import listing
+from .arrays import is_dask, is_instance, is_pandas, refuse_unmade_table
 
 _FEW_ROWS = 1000  # a factor's values then cost less than its levels may
+NO_INDEX = "rows without labels"  # names the index given to a Polars or Arrow table
 
 
 def is_table(value: Any) -> bool:
@@ -32,6 +34,142 @@ def column_names(table: Any) -> list[Any]:
     if _is_arrow(table):  # pandas stores an unnamed index so
         return [name for name in table.column_names if not name.startswith("__index_level_")]
     return list(table.columns) if isinstance(table.columns, list) else table.columns.tolist()
+
+
+def take_columns(X: Any, **per_row: Any) -> tuple[Any, dict[str, Any]]:
+    """Return X without the columns that arguments name, and the arguments with those in place.
+
+    A Polars or Arrow X comes back as pandas, if any column is named.
+    """
+    refuse_unmade_table("X", X)
+    named = {
+        key: names for key, value in per_row.items() if (names := named_columns(key, value, X))
+    }
+    if not named:
+        return X, per_row
+    X = as_frame(X)
+    for key, names in named.items():
+        _require_columns(X, key, names)
+    if is_dask(X):
+        X = _pinned(X)
+    for key, names in named.items():
+        per_row[key] = X[names] if len(names) > 1 else X[names[0]]
+    taken = {name for names in named.values() for name in names}
+    if is_dask(X):
+        return X.drop(columns=list(taken)), per_row
+    others = [j for j, name in enumerate(X.columns.tolist()) if name not in taken]
+    return X.take(others, axis=1), per_row
+
+
+def _require_columns(X: Any, key: str, names: list[str]) -> None:
+    """X must have exactly one column of each name that the argument `key` gives."""
+    if not has_names(X):
+        raise ValueError(
+            f"{key} is {listing(names)}, but X is not a table with named columns: it is of "
+            f"type {type(X).__name__}. Pass a DataFrame, or {key}'s value for each row."
+        )
+    present = X.columns.tolist()
+    for name in names:
+        if present.count(name) != 1:
+            raise ValueError(
+                f"{key} names {name!r}, which must be exactly one of X's columns: "
+                f"{listing(present)}."
+            )
+
+
+def named_columns(key: str, value: Any, X: Any) -> list[str]:
+    """Return the columns of X that the argument `key` names, if any.
+
+    Any argument may name one. An offset, and y as counts, may list one for each class.
+    """
+    if isinstance(value, str):
+        return [value]
+    if key == "offset" and _is_list(value):
+        return _as_names(value)
+    if key == "y" and has_names(X) and _is_list(value) and len(value) <= len(X.columns):
+        names = _as_names(value)
+        return [] if _are_labels(names, X) else names
+    return []
+
+
+def _is_list(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    return isinstance(value, list | tuple) or is_pandas(value, "Index")
+
+
+def _as_names(values: Any) -> list[str]:
+    """The values if they are all text, and otherwise none."""
+    is_text = all(isinstance(value, str) for value in values)
+    return [str(value) for value in values] if is_text else []
+
+
+def _are_labels(texts: list[str], X: Any) -> bool:
+    """Tell a short list of labels from a list of X's columns, some of which may be misspelt."""
+    if len(set(texts)) < len(texts):  # labels repeat
+        return True
+    n_known = len(set(texts) & set(column_names(X)))
+    if n_known == len(texts):
+        return False
+    has_one_for_each_row = not is_dask(X) and len(texts) == len(X)
+    return n_known == 0 or has_one_for_each_row
+
+
+def _pinned(table: Any) -> Any:
+    """The table, such that every choice of its columns comes from the same partition tasks.
+
+    Otherwise Dask plans a join or a shuffle anew for each choice, and their rows come out in
+    different orders.
+    """
+    import dask
+    import dask.dataframe as dd
+
+    parts = [
+        dask.delayed(in_declared_order)(part, table.columns, i)
+        for i, part in enumerate(table.to_delayed())
+    ]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, table._meta, verify_meta=False)
+
+
+def in_declared_order(part: Any, names: Any, number: int) -> Any:
+    """A partition with its columns in the order that the Dask DataFrame declares."""
+    if names is None or part.columns.equals(names):
+        return part
+    odd = names.symmetric_difference(part.columns, sort=False)
+    if len(odd) and len(part):
+        raise ValueError(
+            f"Partition {number} of X {'lacks' if odd[0] in names else 'has an undeclared'} "
+            f"column {listing(odd[:1])}. Give every partition the same columns."
+        )
+    return part.reindex(columns=names)
+
+
+def require_same_index(**values: Any) -> None:
+    """Rows are paired by position, which is a mistake if pandas would pair them otherwise."""
+    indexes = {name: value.index for name, value in values.items() if _has_row_labels(value)}
+    if not indexes:
+        return
+    (first, expected), *others = indexes.items()
+    for name, index in others:
+        if len(index) == len(expected) and not index.equals(expected):
+            raise ValueError(
+                f"{first} and {name} have different indexes, so their rows may not match. Pass "
+                f"{name}.loc[{first}.index] to pair by label, or {name}.to_numpy() by position."
+            )
+
+
+def _has_row_labels(value: Any) -> bool:
+    if not hasattr(value, "iloc"):  # a quick answer for arrays
+        return False
+    return is_pandas(value, "Series", "DataFrame") and value.index.name != NO_INDEX
+
+
+def how_to_run(table: Any) -> str:
+    """Return what a user must know to run the remedies, if this table was not theirs in pandas."""
+    if table.index.name != NO_INDEX:
+        return ""
+    return "The remedies are for pandas, so start with `X = X.to_pandas()`."
 
 
 def as_frame(value: Any, wanted: Iterable[Any] | None = None, needs_levels: bool = True) -> Any:
