@@ -12,13 +12,18 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from ._internal.api.progress import Progress
-from ._internal.inference import averages, coefficients, hypotheses
+from ._internal.inference import coefficients, hypotheses
 from ._internal.inference.display import printout
+from ._internal.inference.effects import averages
+from ._internal.inference.effects.intervals import probability_intervals
+from ._internal.inference.effects.margins import FormulaMargins, Margins
+from ._internal.inference.effects.probability_plot import (
+    choose_classes,
+    plot_grid,
+    plot_probabilities,
+)
 from ._internal.inference.estimate import Estimate
-from ._internal.inference.groups import rows_used
-from ._internal.inference.intervals import probability_intervals
-from ._internal.inference.margins import FormulaMargins, Margins
-from ._internal.inference.plot import choose_classes, plot_grid, plot_probabilities
+from ._internal.inference.given_rows import rows_used
 from ._internal.inputs.arguments import choice, number
 from ._internal.lazy import cached_property
 from ._internal.machine.threads import using_threads

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from softmax_numba._internal.inference.formula_fitting import fit_formula
-from softmax_numba._internal.inference.parsing import ParsedFormula
+from softmax_numba._internal.inference.formula.new_expansion import fit_formula
+from softmax_numba._internal.inference.formula.parsing import ParsedFormula
 
 from ..election import make_people
 

@@ -38,8 +38,8 @@ def figures(y, options):
 def test_few_rows_at_a_time(options, rows_at_once, monkeypatch):
     expected = figures(PARTY, OPTIONS[options])
     monkeypatch.setattr("softmax_numba._internal.data.rows._SLAB_VALUES", 2000)
-    monkeypatch.setattr(f"{INFERENCE}.row_variance._VALUES_AT_ONCE", 0)
-    monkeypatch.setattr(f"{INFERENCE}.row_variance._LEAST_ROWS", rows_at_once)
+    monkeypatch.setattr(f"{INFERENCE}.effects.row_variance._VALUES_AT_ONCE", 0)
+    monkeypatch.setattr(f"{INFERENCE}.effects.row_variance._LEAST_ROWS", rows_at_once)
     for found, table in zip(figures(PARTY, OPTIONS[options]), expected, strict=True):
         assert_allclose(found, table, rtol=1e-6, atol=1e-12)
 
@@ -54,7 +54,7 @@ def test_counts_and_nearly_collinear_columns_a_few_rows_at_a_time(monkeypatch):
 
 def test_an_inverse_in_several_parts():
     X, y = make_data(300, 6, 4)
-    with mock.patch(f"{INFERENCE}.covariance._COLUMNS_AT_ONCE", 4):
+    with mock.patch(f"{INFERENCE}.variance.covariance._COLUMNS_AT_ONCE", 4):
         parts = sn.infer(X, y).covariance
     assert_allclose(parts, sn.infer(X, y).covariance, atol=1e-12)
 
@@ -69,9 +69,9 @@ def test_effects_of_large_factors(formula, monkeypatch):
     result = sn.infer(table, "y", formula=formula, sample_weight=1 + rows % 3)
     assert sparse.issparse(result._estimate.data.X)
     whole = result.marginal_effects()
-    monkeypatch.setattr(f"{INFERENCE}.effects._VALUES_AT_ONCE", 4000)
-    monkeypatch.setattr(f"{INFERENCE}.margins._VALUES_AT_ONCE", 0)
-    monkeypatch.setattr(f"{INFERENCE}.covariance._QUICK", 0)
+    monkeypatch.setattr(f"{INFERENCE}.effects.scored_rows._VALUES_AT_ONCE", 4000)
+    monkeypatch.setattr(f"{INFERENCE}.effects.margins._VALUES_AT_ONCE", 0)
+    monkeypatch.setattr(f"{INFERENCE}.variance.covariance._QUICK", 0)
     assert_allclose(result.marginal_effects(), whole, rtol=1e-8)
 
 
@@ -79,7 +79,7 @@ def test_a_formulas_sparse_columns_equal_its_dense_ones():
     table = ELECTION[["party", "age", "school"]].assign(rich=ELECTION["income"] > 18)
     at = {"rich": [True, False], "school": "b"}
     plain = sn.infer(table, "party")
-    with mock.patch(f"{INFERENCE}.packed_columns._MOST_DENSE", 0):
+    with mock.patch(f"{INFERENCE}.formula.packed_columns._MOST_DENSE", 0):
         result = sn.infer(table, "party", formula=".")
         effects = result.marginal_effects(at=at)
     pd.testing.assert_frame_equal(result.table(), plain.table())

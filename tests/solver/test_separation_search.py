@@ -15,7 +15,7 @@ from ..separated import forbid, separated_by_a_difference, sites
 
 @pytest.mark.parametrize("level", [0, 599])  # the first is the reference
 def test_a_level_that_lacks_a_class_is_named_without_a_fit(level, monkeypatch):
-    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
+    forbid(monkeypatch, "softmax_numba._internal.inference.fit_study.maximise")
     table = sites(600)
     is_kept = (table["site"] != level) | (table["y"] != 1)
     with pytest.raises(sn.SeparationError, match=rf"Class 1 is .* by 'site\[{level}\]', so"):
@@ -37,7 +37,7 @@ def test_a_threshold_is_named_without_a_fit_unless_the_last_row_breaks_it(sign, 
     X[:, 4] = sign * (X[:, 4] + (y == 2))
     X[-1, 4] = sign * 0.5
     assert sn.infer(X, y).model.converged
-    forbid(monkeypatch, "softmax_numba._internal.inference.fitting.maximise")
+    forbid(monkeypatch, "softmax_numba._internal.inference.fit_study.maximise")
     with pytest.raises(sn.SeparationError, match=r"Class 2 is .* by 'x4', so"):
         sn.infer(X[:-1], y[:-1])
 

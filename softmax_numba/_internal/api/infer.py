@@ -70,7 +70,7 @@ def infer(
     with setting_up:  # these load pandas and much of SciPy
         from ...inference import Inference
         from ..inference.coefficients import class_position
-        from ..inference.fitting import fit_study
+        from ..inference.fit_study import fit_study
         from ..inference.study import RowArguments, read_study
 
     robust = choice("cov", cov, "model", "robust") == "robust"

@@ -12,9 +12,8 @@ from ..inputs.arrays import as_floats
 from ..lazy import cached_property
 from ..types import Array
 from .estimate import Estimate
-from .indexes import axes_of, product_index
 from .profile import profile_limits
-from .wald import critical_value, wald_table
+from .result_tables import axes_of, critical_value, product_index, wald_table
 
 
 class Coefficients:

@@ -12,21 +12,21 @@ from ..machine.threads import interruptibly
 from ..model.state import State
 from ..solver.objective import Objective
 from ..types import Array
-from .blind_spots import BlindSpots, find_blind_spots
-from .conditioning import Conditioned, condition, unpenalised_loss
-from .covariance import invert, multiply
 from .estimated_columns import EstimatedColumns
-from .groups import GivenRows
-from .sampling import Sampling
-from .shares import Shares
+from .given_rows import GivenRows
+from .likelihood import Conditioned, condition, unpenalised_loss
 from .variables import VariableTable
+from .variance.blind_spots import BlindSpots, find_blind_spots
+from .variance.covariance import invert, multiply
+from .variance.sampling_design import Sampling
+from .variance.shares import Shares
 
 Errors: TypeAlias = Literal["model-based", "robust (HC0)", "cluster-robust", "design-based"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimate:
-    """The maximum of the likelihood, or of Firth's. fitting.py makes it.
+    """The maximum of the likelihood, or of Firth's. fit_study.py makes it.
 
     There are three sets of terms, each with the intercept last:
 

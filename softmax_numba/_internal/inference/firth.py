@@ -11,8 +11,8 @@ from ..data.rows import Rows, Slab
 from ..data.targets import Targets
 from ..solver.objective import Objective, Point
 from ..types import Array
-from .covariance import independent_meat, invert, score_covariances
-from .shares import Shares, observations
+from .variance.covariance import independent_meat, invert, score_covariances
+from .variance.shares import Shares, observations
 
 
 @dataclass(kw_only=True)

@@ -15,10 +15,9 @@ from ..errors import SeparationError, warn
 from ..machine.threads import interruptibly
 from ..types import Array
 from .coefficients import Coefficients, as_list, class_position, find_name
-from .conditioning import condition
 from .estimate import Estimate
 from .firth import FirthObjective
-from .maximum import maximise
+from .likelihood import condition, maximise
 
 _SINGULAR = 1e-12  # a covariance's least eigenvalue over its greatest, if it is only rounding error
 

@@ -15,9 +15,9 @@ import numpy as np
 from ..errors import ConvergenceWarning, warn
 from ..solver.objective import Objective, Point
 from ..types import Array
-from .covariance import invert
 from .estimate import Estimate
 from .firth import FirthObjective
+from .variance.covariance import invert
 
 _TOL = 1e-11  # of the objective, which is in units of log-likelihood
 _NEGLIGIBLE = 1e-4  # a gain that no limit or p would show

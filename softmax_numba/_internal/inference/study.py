@@ -15,10 +15,10 @@ from ..inputs.problem import Problem, read_problem
 from ..inputs.remedies import BadColumns
 from ..inputs.tables import as_frame, is_table, require_same_index, take_columns
 from ..types import Array, Features, Names
-from .groups import GivenRows, spare_columns
-from .sampling import Sampling, read_sampling
-from .shares import NEARLY_ONE
+from .given_rows import GivenRows, spare_columns
 from .variables import VariableTable
+from .variance.sampling_design import Sampling, read_sampling
+from .variance.shares import NEARLY_ONE
 
 _GAP_ADVICE = "Fill them in, or pass missing='drop' to leave out rows with gaps."
 
@@ -183,7 +183,7 @@ def _read_weights(arguments: RowArguments, X: Any) -> Array | None:
 def _parse(formula: str, X: Any, unclaimed: Any) -> Any:
     if not find_spec("formulaic"):
         raise ImportError("Formulas need formulaic: install softmax-numba's 'formula' extra.")
-    from .parsing import ParsedFormula
+    from .formula.parsing import ParsedFormula
 
     return ParsedFormula(formula, list(X.columns), list(unclaimed.columns))
 
@@ -201,7 +201,7 @@ def _read_used_rows(
     offset = inputs.get("offset")
     if parsed is None or not len(inputs["X"]):  # a table with no rows is refused by the reader
         return read_problem(inputs["X"], y, weights, None, offset, names), None
-    from .formula_fitting import fit_formula
+    from .formula.new_expansion import fit_formula
 
     formula = fit_formula(parsed, inputs["X"])
     problem = read_problem(formula.matrix, y, weights, None, offset, None)

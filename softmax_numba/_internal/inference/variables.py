@@ -10,7 +10,6 @@ import numpy as np
 
 from ..inputs.columns import Column
 from ..types import Array, Matrix
-from .effects import MatrixPart
 
 # Each variable's number in every row. An array of one number stands for every row.
 VariableTable: TypeAlias = dict[Any, Array]
@@ -51,6 +50,22 @@ class Variable(NamedTuple):
         if is_plain_boolean or not self.levels:
             return [str(self.column.name)]
         return [f"{self.column.name}[{level}]" for level in self.other_levels]
+
+
+class MatrixPart(NamedTuple):
+    """Some columns of the model matrix. `values` has one row if all its rows would be alike."""
+
+    columns: Array
+    values: Matrix
+
+    def dense(self) -> Array:
+        return self.values if isinstance(self.values, np.ndarray) else self.values.toarray()
+
+    def scores(self, coef: Array) -> Array:
+        """Return what these columns add to the scores, (K, rows)."""
+        if isinstance(self.values, np.ndarray):
+            return np.dot(coef[self.columns].T, self.values.T)
+        return (self.values @ coef[self.columns]).T
 
 
 class ModelMatrix(Protocol):

@@ -12,9 +12,9 @@ from ..data.targets import Targets
 from ..errors import warn
 from ..inference.estimate import Estimate
 from ..inference.estimated_columns import EstimatedColumns
-from ..inference.groups import GivenRows
-from ..inference.sampling import Sampling
-from ..inference.shares import Shares
+from ..inference.given_rows import GivenRows
+from ..inference.variance.sampling_design import Sampling
+from ..inference.variance.shares import Shares
 from ..types import Matrix
 from .model import restore_schema, store_schema
 from .versions import Plain

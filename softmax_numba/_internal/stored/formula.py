@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from ..inference.estimated_columns import Term
-from ..inference.expansion import FormulaSchema, Multiplicand, Product
-from ..inference.factor_code import FactorCode, Input
-from ..inference.factors import Contrast, Factor
-from ..inference.packed_columns import PackedColumns
+from ..inference.formula.expansion import FormulaSchema, Multiplicand, Product
+from ..inference.formula.factor_code import FactorCode, Input
+from ..inference.formula.factors import Contrast, Factor
+from ..inference.formula.packed_columns import PackedColumns
 from ..inputs.columns import Column
 from .model import restore_schema, store_schema
 from .versions import Plain

@@ -22,13 +22,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..data.basis import Basis
-from ..data.batches import batches
-from ..data.rows import Rows
-from ..types import Array
-from .covariance import row_gradients
-from .sampling import Sampling
-from .shares import Shares, observations
+from ...data.basis import Basis
+from ...data.batches import batches
+from ...data.rows import Rows
+from ...types import Array
+from ..variance.covariance import row_gradients
+from ..variance.sampling_design import Sampling
+from ..variance.shares import Shares, observations
 
 _VALUES_AT_ONCE = 1 << 20
 _LEAST_ROWS = 200

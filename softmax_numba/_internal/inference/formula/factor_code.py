@@ -10,9 +10,9 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.cast import as_columns
 
-from ..types import Array
+from ...types import Array
+from ..variables import VariableTable
 from .arithmetic import HELPERS
-from .variables import VariableTable
 
 INTEGERS = "integers"  # the `meanings` of a variable that X held as integers
 STATES = "__transform_states__"  # where the code finds each transform's knots or means

@@ -9,18 +9,18 @@ from ..solver.minimise import Report
 from ..solver.objective import Objective
 from ..solver.separation import find_separating_columns
 from ..types import Array
-from .blind_spots import find_blind_spots
-from .collinearity import condition_or_refuse
-from .covariance import independent_meat, invert, sampled_meat
 from .estimate import Errors, Estimate
 from .estimated_columns import choose_columns
 from .firth import FirthObjective, added_meat
 from .hypotheses import likelihood_ratio
-from .maximum import maximise, separation_of
-from .sampling import Sampling
-from .separation_message import separation_error
-from .shares import ONE_A_ROW, Shares, read_shares
+from .likelihood import maximise, separation_of
+from .refusals.collinear import condition_or_refuse
+from .refusals.separated import separation_error
 from .study import Study
+from .variance.blind_spots import find_blind_spots
+from .variance.covariance import independent_meat, invert, sampled_meat
+from .variance.sampling_design import Sampling
+from .variance.shares import ONE_A_ROW, Shares, read_shares
 
 _NEARLY_SEPARATED = "The classes are so nearly separated that rounding error hides the errors."
 _SMALL_PART = 0.2  # Firth adds half an observation to a cell, which is more than this of two

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from ..data.batches import batches
-from ..types import Array, Matrix
-from .covariance import score_covariances
-from .estimate import Estimate
-from .wald import critical_value
+from ...data.batches import batches
+from ...types import Array, Matrix
+from ..estimate import Estimate
+from ..result_tables import critical_value
+from ..variance.covariance import score_covariances
 
 _VALUES_AT_ONCE = 1e6
 

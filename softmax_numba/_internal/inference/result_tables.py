@@ -1,9 +1,13 @@
-"""The row indexes of the result's tables."""
+"""What the result's tables share: their row indexes, and tests and limits from a standard error.
+
+Those use Student's t on `df` degrees of freedom, which is the normal if df is infinite.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from ..types import Array
 
@@ -39,3 +43,26 @@ def product_index(axes: list[list[IndexLevel]]) -> pd.MultiIndex:
         codes=[level.codes for level in levels],
         names=[level.name for level in levels],
     )
+
+
+def critical_value(level: float, df: float) -> float:
+    """Return how many standard errors the limits lie from the estimate."""
+    return float(stdtrit(df, (1 + level) / 2))
+
+
+def wald_table(
+    name: str, values: Any, se: Array, level: float, df: float, index: Any
+) -> pd.DataFrame:
+    """Return the values under `name`, with se, z, p, lower and upper."""
+    with np.errstate(divide="ignore", invalid="ignore"):  # an effect can be zero by design
+        z = values / se
+    reach = critical_value(level, df) * se
+    columns = {
+        name: values,
+        "se": se,
+        "z": z,
+        "p": 2 * stdtr(df, -np.abs(z)),
+        "lower": values - reach,
+        "upper": values + reach,
+    }
+    return pd.DataFrame(columns, index)

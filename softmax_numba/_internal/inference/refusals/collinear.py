@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import listing
-from ..solver.dependence import BLURRED, Dependences, find_dependences
-from ..solver.objective import Objective
-from ..types import Array
+from ...errors import listing
+from ...solver.dependence import BLURRED, Dependences, find_dependences
+from ...solver.objective import Objective
+from ...types import Array
+from ..estimated_columns import EstimatedColumns, Term
+from ..likelihood import Conditioned, condition
+from ..variables import VariableTable
 from .cells import DiscreteTerm, discrete_terms
-from .conditioning import Conditioned, condition
-from .estimated_columns import EstimatedColumns, Term
-from .variables import VariableTable
 
 _LEAST_SHARE = 1e-4  # in a dependence of length one; dropping a term with less would barely help
 _MOST_LISTED = 20

@@ -14,12 +14,12 @@ from scipy import sparse
 from scipy.linalg import cho_solve, khatri_rao
 from scipy.special import softmax
 
-from ..data.basis import Basis
-from ..data.batches import batches
-from ..data.rows import Rows, Slab
-from ..machine.threads import interruptibly
-from ..types import Array
-from .sampling import Sampling
+from ...data.basis import Basis
+from ...data.batches import batches
+from ...data.rows import Rows, Slab
+from ...machine.threads import interruptibly
+from ...types import Array
+from .sampling_design import Sampling
 from .shares import Shares, observations
 
 _COLUMNS_AT_ONCE = 256  # of an inverse: SciPy holds the GIL, so Ctrl-C waits for each call

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import RowError, listing
-from ..inputs.labels import factorise_labels
-from ..types import Array, PerRow
+from ...errors import RowError, listing
+from ...inputs.labels import factorise_labels
+from ...types import Array, PerRow
 
 
 class Sampling(NamedTuple):

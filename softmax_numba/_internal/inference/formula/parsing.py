@@ -1,8 +1,7 @@
 """A formula's text, read into terms and into code for each factor.
 
 formulaic supplies the grammar, the functions and the contrasts. The columns are built by
-formula_fitting.py, so that a level or a knot is fixed, and the size known, before any memory is
-taken.
+new_expansion.py, so that a level or a knot is fixed, and the size known, before any memory is taken.
 """
 
 import ast
@@ -20,7 +19,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import types
 from formulaic.parser.algos import tokenize
 
-from ..errors import listing, warn
+from ...errors import listing, warn
 from .arithmetic import SafeArithmetic
 from .factor_code import FUNCTIONS, STATES, FactorCode, Input
 

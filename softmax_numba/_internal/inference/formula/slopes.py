@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..types import Array
-from .variables import VariableTable
+from ...types import Array
+from ..variables import VariableTable
 
 # The secants' ends, in steps, and their weights.
 _CENTRAL, _FORWARD, _BACKWARD = range(3)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.rows import Data, Rows
-from ..model.plots import AT_RIGHT, LINE_STYLES, N_COLOURS, PLAIN_TEXT, add_legend, new_figure
-from ..types import Array, Axes
-from .coefficients import as_list, class_position
-from .display import clip
+from ...data.rows import Data, Rows
+from ...model.plots import AT_RIGHT, LINE_STYLES, N_COLOURS, PLAIN_TEXT, add_legend, new_figure
+from ...types import Array, Axes
+from ..coefficients import as_list, class_position
+from ..display import clip
 from .margins import Grid, Margins
 
 _MOST_CURVES = 12  # for each class, where `by` is a number

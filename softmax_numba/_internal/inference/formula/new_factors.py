@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-from ..errors import listing
-from ..inputs.columns import NUMBER_KINDS
-from ..inputs.remedies import LONGEST_EXACT
-from ..types import Array
-from .estimated_columns import require_small
+from ...errors import listing
+from ...inputs.columns import NUMBER_KINDS
+from ...inputs.remedies import LONGEST_EXACT
+from ...types import Array
+from ..estimated_columns import require_small
+from ..variables import VariableTable
 from .factor_code import Categories, FactorCode, columns_of, labels_of
 from .factors import Contrast, Factor, rows_of_table
 from .packed_columns import PackedColumns
-from .variables import VariableTable
 
 _MOST_PROBED = 8  # columns or levels of a factor, whose extreme rows are evaluated alone
 _SAME = 1e-9  # a relative difference between two evaluations that is only rounding

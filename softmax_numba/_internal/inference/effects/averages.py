@@ -12,17 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ..data.rows import Rows
-from ..types import Array
-from .blind_spots import BlindSpots, unit_numbers
-from .covariance import multiply
-from .estimate import Estimate
-from .groups import has_weight
-from .indexes import axes_of, product_index
+from ...data.rows import Rows
+from ...types import Array
+from ..estimate import Estimate
+from ..given_rows import has_weight
+from ..result_tables import axes_of, critical_value, product_index, wald_table
+from ..variance.blind_spots import BlindSpots, unit_numbers
+from ..variance.covariance import multiply
+from ..variance.sampling_design import Sampling
 from .margins import Averages
 from .row_variance import Influence, References, RowMoments, independent_moments, sampled_moments
-from .sampling import Sampling
-from .wald import critical_value, wald_table
 
 
 class _Comparison(NamedTuple):

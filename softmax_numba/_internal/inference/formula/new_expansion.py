@@ -11,19 +11,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..inputs.arrays import require_finite
-from ..inputs.columns import NUMBER_KINDS, Column, kind_of, require_unique
-from ..inputs.remedies import LONGEST_EXACT
-from ..inputs.schema import Schema, read_features
-from ..inputs.tables import cells_of
-from ..types import Array, Matrix
-from .estimated_columns import Term, require_small
+from ...inputs.arrays import require_finite
+from ...inputs.columns import NUMBER_KINDS, Column, kind_of, require_unique
+from ...inputs.remedies import LONGEST_EXACT
+from ...inputs.schema import Schema, read_features
+from ...inputs.tables import cells_of
+from ...types import Array, Matrix
+from ..estimated_columns import Term, require_small
+from ..variables import VariableTable
 from .expansion import FormulaSchema, Multiplicand, Product, tabulate
 from .factor_code import INTEGERS
 from .factors import Factor
 from .new_factors import NewFactor, as_integers_if_whole, lost_digits, make_factor
 from .parsing import ParsedFormula
-from .variables import VariableTable
 
 Piece: TypeAlias = list[Multiplicand]  # what one `Product` multiplies
 
@@ -146,7 +146,7 @@ def _holds_integers(values: pd.Series) -> bool:
 
 
 def _lay_out(parsed: ParsedFormula, factors: dict[str, NewFactor]) -> _ModelColumns:
-    """A term may get no columns, if a factor has one level. collinearity.py refuses that."""
+    """A term may get no columns, if a factor has one level. refusals/collinear.py refuses that."""
     by_factor = {new.factor: new for new in factors.values()}
     spanned: set[frozenset[Multiplicand]] = {frozenset()}  # the empty product is the intercept
     columns = _ModelColumns([], [], [])

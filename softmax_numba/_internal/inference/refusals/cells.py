@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data.batches import batches
-from ..data.rows import Data, Rows
-from ..inputs.schema import Schema
-from ..types import Array, Matrix
-from .variables import VariableTable
+from ...data.batches import batches
+from ...data.rows import Data, Rows
+from ...inputs.schema import Schema
+from ...types import Array, Matrix
+from ..variables import VariableTable
 
 _VALUES_AT_ONCE = 1 << 20
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ..types import Array
-from .effects import MatrixPart
+from ...types import Array
+from ..variables import MatrixPart
 
 _MOST_DENSE = 64  # columns; more, if mostly zeros, come from a factor with many levels
 

@@ -16,13 +16,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from ..data.batches import batches
-from ..data.rows import Rows
-from ..errors import warn
-from ..solver.objective import Objective
-from ..types import Array
-from .conditioning import unpenalised_loss
-from .sampling import Sampling
+from ...data.batches import batches
+from ...data.rows import Rows
+from ...errors import warn
+from ...solver.objective import Objective
+from ...types import Array
+from ..likelihood import unpenalised_loss
+from .sampling_design import Sampling
 from .shares import Shares, observations
 
 _ALL = 0.99  # of a direction's information: the sandwich would see 1% of its variance

@@ -7,34 +7,19 @@ by the coefficients, which the delta method needs.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
-from ..data.batches import batches
-from ..types import Array, Matrix
+from ...data.batches import batches
+from ...types import Array, Matrix
+from ..variables import MatrixPart
 
 _FEW_COLUMNS = 16  # so few cost less dense, even if they are mostly zeros
 _VALUES_AT_ONCE = 1 << 20  # in a temporary array
 _LEAST_ROWS = 256  # in a matrix product
 _SAFE_SHIFT = 100  # between scores: the square of its exponential is far from overflow
-
-
-class MatrixPart(NamedTuple):
-    """Some columns of the model matrix. `values` has one row if all its rows would be alike."""
-
-    columns: Array
-    values: Matrix
-
-    def dense(self) -> Array:
-        return self.values if isinstance(self.values, np.ndarray) else self.values.toarray()
-
-    def scores(self, coef: Array) -> Array:
-        """Return what these columns add to the scores, (K, rows)."""
-        if isinstance(self.values, np.ndarray):
-            return np.dot(coef[self.columns].T, self.values.T)
-        return (self.values @ coef[self.columns]).T
 
 
 _NO_CHANGE = MatrixPart(np.arange(0), np.empty((1, 0)))

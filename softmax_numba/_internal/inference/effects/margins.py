@@ -13,17 +13,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..data.batches import batches
-from ..data.rows import Data, Rows
-from ..errors import listing, require_memory, warn
-from ..types import Array
-from .coefficients import as_list
-from .effects import ScoredRows, SeparateRows, SummedRows
-from .estimate import Estimate
-from .groups import MOST_GROUPS, Grouping, GroupSources
-from .indexes import IndexLevel
+from ...data.batches import batches
+from ...data.rows import Data, Rows
+from ...errors import listing, require_memory, warn
+from ...types import Array
+from ..coefficients import as_list
+from ..estimate import Estimate
+from ..given_rows import MOST_GROUPS
+from ..result_tables import IndexLevel
+from ..variables import ColumnMatrix, ModelMatrix, Setting, Variable
+from .groups import Grouping, GroupSources
 from .row_variance import RowValues
-from .variables import ColumnMatrix, ModelMatrix, Setting, Variable
+from .scored_rows import ScoredRows, SeparateRows, SummedRows
 
 Grid: TypeAlias = dict[Any, list[Any]]  # the values that `at` gives some variables
 GroupKey: TypeAlias = tuple[float, ...]  # a group's number in each grouping

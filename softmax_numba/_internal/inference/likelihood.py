@@ -1,7 +1,8 @@
-"""Well-conditioned terms for the same model, whose columns are known to be independent.
+"""The unpenalised likelihood: on well-conditioned terms, and maximised as closely as tests need.
 
-A covariance would lose most of its digits on year, year^2 and year^3. So a column that others
-nearly explain is replaced by its residual, scaled up, until none is left.
+A covariance would lose most of its digits on year, year^2 and year^3. So, of columns that are known
+to be independent, one that others nearly explain is replaced by its residual, scaled up, until
+none is left.
 """
 
 from dataclasses import replace
@@ -14,11 +15,17 @@ from ..data.basis import Basis
 from ..data.rows import Data, Rows
 from ..data.summary import merge, summarise
 from ..solver.dependence import regress_weak_terms
+from ..solver.driver import Outcome, maximise_likelihood
+from ..solver.minimise import Report
 from ..solver.objective import Objective
+from ..solver.separation import Separation
 from ..types import Array
 
 _WEAK = 1e-3  # a term with a smaller residual would cost the covariance over six digits
 _MOST_ROUNDS = 8  # each scales residuals up a thousand times, or more
+_TOL = 1e-11
+_MAX_ITER = 1000
+_ADVICE = "Do not rely on the results. Drop near-duplicate columns or extreme rows."
 
 
 class Conditioned(NamedTuple):
@@ -73,3 +80,16 @@ def _replace_columns(rows: Rows, basis: Basis, columns: Array, combinations: Arr
     if isinstance(rows.X, np.ndarray):
         return replace(rows, X=np.hstack([rows.X, new_columns])).columns(order)
     return replace(rows, X=sparse.hstack([rows.X, new_columns], "csr")[:, order].sorted_indices())
+
+
+def maximise(loss: Objective, start: Array, report: Report = lambda _: None) -> Outcome:
+    """Minimise the loss. Warn if that stops short, unless the classes are separated."""
+    outcome = maximise_likelihood(loss, start, _TOL, _MAX_ITER, report)
+    if not outcome.separation:
+        outcome.warn_if_short(_ADVICE)
+    return outcome
+
+
+def separation_of(loss: Objective) -> Separation | None:
+    """Fit only to find out whether the classes are separated, and how."""
+    return maximise_likelihood(loss, loss.start(), _TOL, _MAX_ITER).separation

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.rows import Data, Rows
-from ..inputs.arrays import is_dask
-from ..types import Array
+from ...data.rows import Data, Rows
+from ...inputs.arrays import is_dask
+from ...types import Array
 
 NEARLY_ONE = 0.05  # rounded shares add up to within this of one
 _WHOLE = 1e-9  # of a row's total: a count that was computed is this near a whole number

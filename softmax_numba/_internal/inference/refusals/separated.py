@@ -1,17 +1,22 @@
 """The refusal of separated classes. It looks for the usual causes, and gives the ways out.
 
 The causes are a column that gives y away, a level that lacks a class, and a class with few rows.
+The terms to drop are found by fitting without them.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.rows import Data
-from ..errors import SeparationError, listing
-from ..inputs.problem import Problem
-from ..solver.objective import Objective
-from ..types import Array
+from ...data.rows import Data
+from ...errors import SeparationError, listing
+from ...inputs.problem import Problem
+from ...solver.objective import Objective
+from ...types import Array
+from ..estimated_columns import EstimatedColumns, Term
+from ..likelihood import condition, separation_of
+from ..study import Study
+from ..variables import VariableTable
 from .cells import (
     CellCounts,
     ColumnRanges,
@@ -21,16 +26,17 @@ from .cells import (
     levels_of_columns,
     levels_of_formula,
 )
-from .estimated_columns import EstimatedColumns
-from .separating_terms import terms_to_drop
-from .study import Study
-from .variables import VariableTable
 
 _SMALL_CLASS = 10  # rows; so is a class with fewer rows than the model has terms
 _TINY_SHARE = 0.1  # of the largest class's rows
 _MOST_DESCRIBED = 5  # levels with empty cells, or small classes
 _MOST_LEFT_OUT = 30  # levels; with more, it is simpler to drop their columns
 _MOST_ROUNDS = 10  # of leaving out rows, each of which can empty further cells
+# A refusal should be quick. A fit costs about rows x parameters^2, and its linear programme as
+# much as 10 more rows for each parameter.
+_MOST_WORK = 2e9
+_ROWS_PER_PARAMETER = 10
+_MOST_FITS = 30
 
 
 class _Exclusion(NamedTuple):
@@ -194,3 +200,31 @@ def _rows(count: int) -> str:
 
 def _classes(labels: Array, most: int = 8) -> str:
     return f"{'class' if len(labels) == 1 else 'classes'} {listing(labels, most)}"
+
+
+def terms_to_drop(loss: Objective, terms: list[Term], suspects: list[Term]) -> list[Term] | None:
+    """Return the suspects, and any further terms that must go for a maximum to exist.
+
+    Return None if finding out would take long.
+    """
+    if not loss.data.is_in_memory:
+        return None
+    dropped = list(suspects)
+    work = 0
+    for _ in range(_MOST_FITS):
+        # Left in, an interaction would take over the columns of a term that it contains.
+        dropped = [term for term in terms if term in dropped or any(map(term.contains, dropped))]
+        kept = np.delete(np.arange(loss.shape[0]), [j for term in dropped for j in term.positions])
+        n_parameters = len(kept) * loss.shape[1]
+        work += (loss.summary.n_rows + _ROWS_PER_PARAMETER * n_parameters) * n_parameters**2
+        if work > _MOST_WORK:
+            return None
+        smaller, mixing = condition(loss.restricted(kept))
+        separation = separation_of(smaller)
+        if separation is None:
+            return dropped or None
+        # The next to go is the term that does most of the separating.
+        shares = np.zeros(loss.shape[0])
+        shares[kept] = np.ptp(mixing @ separation.direction, axis=1)
+        dropped.append(max(terms, key=lambda term: shares[term.positions].max()))
+    return None

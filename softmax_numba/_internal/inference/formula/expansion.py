@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import RowError
-from ..inputs.arrays import find_not_finite, require_finite
-from ..inputs.schema import Schema
-from ..types import Array, Features, Matrix, Unseen
-from .effects import MatrixPart
-from .estimated_columns import Term
+from ...errors import RowError
+from ...inputs.arrays import find_not_finite, require_finite
+from ...inputs.schema import Schema
+from ...types import Array, Features, Matrix, Unseen
+from ..estimated_columns import Term
+from ..variables import MatrixPart, VariableTable
 from .factors import Factor, NewLevels
 from .packed_columns import PackedColumns, side_by_side
-from .variables import VariableTable
 
 
 class Multiplicand(NamedTuple):

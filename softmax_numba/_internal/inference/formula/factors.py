@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import listing
-from ..inputs.arrays import positions_in
-from ..types import Array, Unseen
+from ...errors import listing
+from ...inputs.arrays import positions_in
+from ...types import Array, Unseen
+from ..variables import VariableTable
 from .factor_code import FactorCode, columns_of, labels_of
 from .packed_columns import PackedColumns
 from .slopes import differentiate
-from .variables import VariableTable
 
 # What to do with a new level. "refuse" is an error too, where the user has no `unseen` argument.
 NewLevels = Unseen | Literal["refuse"]
