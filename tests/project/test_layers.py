@@ -96,11 +96,16 @@ def test_private_numba_names_are_in_one_file():
     assert users == ["linking.py"]
 
 
-def test_inference_has_no_import_cycle():
+@pytest.mark.parametrize("layer", ["inference", "inputs"])
+def test_no_import_cycle(layer):
     needs = {}
-    for file in (INTERNAL / "inference").glob("*.py"):
-        nodes = ast.walk(ast.parse(file.read_text("utf-8")))
-        siblings = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.level == 1]
-        needs[file.stem] = [node.module or node.names[0].name for node in siblings]
-    order = list(TopologicalSorter(needs).static_order())  # raises CycleError
-    assert order.index("estimate") < order.index("fitting")
+    for file in (INTERNAL / layer).rglob("*.py"):
+        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        needs[module] = set()
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                package = module.rpartition(".")[0]
+                source = resolve_name("." * node.level + (node.module or ""), package)
+                needs[module] |= {source, *(f"{source}.{alias.name}" for alias in node.names)}
+    assert any(needed & needs.keys() for needed in needs.values())
+    TopologicalSorter(needs).prepare()  # raises CycleError

@@ -1,7 +1,7 @@
 """A formula's text, read into terms and into code for each factor.
 
 formulaic supplies the grammar, the functions and the contrasts. The columns are built by
-new_expansion.py, so that a level or a knot is fixed, and the size known, before any memory is taken.
+new_expansion.py, so that a level or a knot is fixed, and the size known, before memory is taken.
 """
 
 import ast
