@@ -85,6 +85,15 @@ def test_the_progress_bar_ends_at_its_total(capsys):
     assert 50 < int(done) == int(total)
 
 
+def test_a_dip_that_noise_makes_between_two_surveyed_penalties():
+    assert_as_good_as_the_whole_grid(*make_data(60, 100, 2, seed=31), l1_ratio=1)
+
+
+def test_a_least_error_far_from_the_surveys():
+    X, y = make_data(1000, 12, seed=6, signal=1.5)
+    assert_as_good_as_the_whole_grid(X, y, measure="error", l1_ratio=1)
+
+
 def test_one_split_has_no_standard_error():
     rows = np.arange(200)
     assert len(assert_as_good_as_the_whole_grid(X, Y, [(rows < 130, rows >= 130)]).scores) < 30
