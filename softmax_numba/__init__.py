@@ -10,7 +10,7 @@ from ._internal.api.path import fit_path
 from ._internal.api.precompile import precompile
 from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
-from ._internal.stored.old.names import OldModules
+from ._internal.results.stored.old.names import OldModules
 from .model import Model, load
 from .paths import CrossValidation, Path
 

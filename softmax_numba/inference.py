@@ -27,9 +27,9 @@ from ._internal.inference.given_rows import rows_used
 from ._internal.inputs.arguments import choice, number
 from ._internal.lazy import cached_property
 from ._internal.machine.threads import using_threads
-from ._internal.stored.estimate import restore_estimate, store_estimate
-from ._internal.stored.versions import Plain, require_known_version, up_to_date, with_version
-from ._internal.types import Array, Axes, Features, Offset, Unseen
+from ._internal.results.stored.pickles import require_known_version, up_to_date, with_version
+from ._internal.results.stored.plain_estimate import restore_estimate, store_estimate
+from ._internal.types import Array, Axes, Features, Offset, Plain, Unseen
 from .model import Model, term_names
 
 Over: TypeAlias = Hashable | ArrayLike | Sequence[Hashable | ArrayLike]

@@ -15,20 +15,20 @@ from ._internal.inputs.missing import describe_gaps
 from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
 from ._internal.inputs.tables import as_frame, is_table, require_same_index, take_columns
-from ._internal.model.contributions import contributions
-from ._internal.model.editing import EditableState
-from ._internal.model.file import read_state, write_state
-from ._internal.model.predictions import (
+from ._internal.results.contributions import contributions
+from ._internal.results.editing import EditableState
+from ._internal.results.predict import (
     LOG_PROBABILITIES,
     PROBABILITIES,
     SCORES,
     predict_classes,
     predict_numbers,
 )
-from ._internal.model.state import State
-from ._internal.stored.model import restore_state, store_state
-from ._internal.stored.versions import Plain, up_to_date, with_version
-from ._internal.types import Array, DataFrame, Features, Offset, PathOrFile, Unseen
+from ._internal.results.state import State
+from ._internal.results.stored.model_file import read_state, write_state
+from ._internal.results.stored.pickles import up_to_date, with_version
+from ._internal.results.stored.plain_model import restore_state, store_state
+from ._internal.types import Array, DataFrame, Features, Offset, PathOrFile, Plain, Unseen
 
 __all__ = ["Model", "load"]
 

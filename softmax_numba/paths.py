@@ -5,11 +5,10 @@ from __future__ import annotations  # so that help() shows the types by name
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ._internal.model.measures import ALWAYS_SCORED, MEASURES
-from ._internal.model.plots import mark_choices, plot_path, plot_scores
-from ._internal.stored.tables import restore_table, store_table
-from ._internal.stored.versions import Plain, up_to_date, with_version
-from ._internal.types import Array, Axes, DataFrame
+from ._internal.results.measures import ALWAYS_SCORED, MEASURES
+from ._internal.results.plots import mark_choices, plot_path, plot_scores
+from ._internal.results.stored.pickles import restore_table, store_table, up_to_date, with_version
+from ._internal.types import Array, Axes, DataFrame, Plain
 from .model import Model
 
 

@@ -27,8 +27,8 @@ from ._internal.inputs.imputation import ImputingSchema
 from ._internal.inputs.schema import Schema
 from ._internal.inputs.tables import as_frame, is_table
 from ._internal.inputs.training import Missing
-from ._internal.stored.versions import Plain, require_known_version, with_version
-from ._internal.types import Array, ClassWeight, Features, Unseen
+from ._internal.results.stored.pickles import require_known_version, with_version
+from ._internal.types import Array, ClassWeight, Features, Plain, Unseen
 
 __all__ = ["LogisticRegression", "LogisticRegressionCV", "SoftmaxClassifier"]
 

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 Array: TypeAlias = NDArray[Any]
 # A contiguous float32 or float64 array, or a CSR array of those types without duplicates.
 Matrix: TypeAlias = Any
+# What a pickle or a file holds: builtins, arrays, the user's labels and our public classes.
+Plain: TypeAlias = dict[str, Any]
 
 
 class Table(Protocol):

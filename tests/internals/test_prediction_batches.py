@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from softmax_numba._internal.model import predictions
+from softmax_numba._internal.results import predict as predictions
 
 from ..results.models import thin_model
 

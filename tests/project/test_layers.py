@@ -7,6 +7,8 @@ from importlib.util import resolve_name
 
 import pytest
 
+import softmax_numba as sn
+
 from ..helpers import ROOT, run_code
 
 PACKAGE = ROOT / "softmax_numba"
@@ -15,9 +17,9 @@ PUBLIC = ""  # the modules outside `_internal`, whose classes `api` makes
 LAYERS = [
     "api",
     PUBLIC,
-    "stored",
+    "results.stored",
     "inference",
-    "model",
+    "results",
     "inputs",
     "solver",
     "data",
@@ -28,50 +30,50 @@ LAYERS = [
 SHARED = ["errors", "lazy", "types"]
 
 
-def layers_imported_by(source, package):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [alias.name for alias in node.names]
-            if isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                names = [f"{module}.{name}" for name in names]
-            for parts in (name.split(".") for name in names):
-                if parts[0] == PACKAGE.name:
-                    yield parts[2] if parts[1:2] == [INTERNAL.name] else PUBLIC
+def module_name(file):
+    return ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(file): file for file in PACKAGE.rglob("*.py")}
+
+
+def imports_of(file):
+    """Our modules that the file imports, also inside a function or only for annotations."""
+    package = ".".join(file.parent.relative_to(ROOT).parts)
+    found = set()
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                submodule = f"{source}.{alias.name}"
+                found.add(submodule if submodule in MODULES else source)
+    return found & MODULES.keys()
+
+
+def layer_of(module):
+    path = module.partition(f".{INTERNAL.name}.")[2].split(".")
+    subfolder = ".".join(path[:2])
+    return subfolder if subfolder in LAYERS else path[0]
 
 
 def layers_used_in(file):
-    package = ".".join(file.parent.relative_to(ROOT).parts)
-    return set(layers_imported_by(file.read_text("utf-8"), package))
-
-
-@pytest.mark.parametrize(
-    "source, layer",
-    [
-        ("import os, softmax_numba._internal.api.fit as f", "api"),
-        ("def f():\n import softmax_numba", PUBLIC),
-        ("from ...model import Model", PUBLIC),
-        ("from softmax_numba._internal.api import fit", "api"),
-        ("from .. import api", "api"),
-        ("from ..api.fit import fit", "api"),
-        ("from .dense import Dense", "core"),
-    ],
-)
-def test_every_way_to_import_is_seen(source, layer):
-    assert list(layers_imported_by(source, "softmax_numba._internal.core")) == [layer]
+    return {layer_of(module) for module in imports_of(file)}
 
 
 def test_every_folder_is_a_layer():
     assert {file.parent.name for file in PACKAGE.glob("*/*.py")} == {INTERNAL.name}
-    assert {file.parent.name for file in INTERNAL.glob("*/*.py")} == set(LAYERS) - {PUBLIC}
+    assert {layer_of(module) for module in MODULES} == {*LAYERS, *SHARED}
     assert {file.stem for file in INTERNAL.glob("*.py")} == {"__init__", *SHARED}
 
 
 @pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer != PUBLIC])
 def test_no_import_runs_upward(layer):
     allowed = {*LAYERS[LAYERS.index(layer) :], *SHARED}
-    for file in (INTERNAL / layer).rglob("*.py"):
-        assert layers_used_in(file) <= allowed, file
+    for module, file in MODULES.items():
+        if layer_of(module) == layer:
+            assert layers_used_in(file) <= allowed, module
 
 
 def test_the_shared_modules_need_no_layer():
@@ -96,16 +98,9 @@ def test_private_numba_names_are_in_one_file():
     assert users == ["linking.py"]
 
 
-@pytest.mark.parametrize("layer", ["inference", "inputs"])
-def test_no_import_cycle(layer):
-    needs = {}
-    for file in (INTERNAL / layer).rglob("*.py"):
-        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
-        needs[module] = set()
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                package = module.rpartition(".")[0]
-                source = resolve_name("." * node.level + (node.module or ""), package)
-                needs[module] |= {source, *(f"{source}.{alias.name}" for alias in node.names)}
-    assert any(needed & needs.keys() for needed in needs.values())
-    TopologicalSorter(needs).prepare()  # raises CycleError
+def test_there_is_no_import_cycle():
+    needs = {module: imports_of(file) for module, file in MODULES.items()}
+    # `infer` names its result as an attribute of the package, which loads it only when asked.
+    needs[sn.infer.__globals__["__name__"]].remove(PACKAGE.name)
+    order = list(TopologicalSorter(needs).static_order())  # raises CycleError, with the cycle
+    assert order.index("softmax_numba.model") < order.index("softmax_numba.paths")

@@ -18,8 +18,8 @@ from ..inputs.folds import Split
 from ..inputs.imputation import ImputingSchema
 from ..inputs.problem import Problem, without_absent_classes
 from ..inputs.schema import Schema
-from ..model.measures import Measure, Truth
-from ..model.state import State
+from ..results.measures import Measure, Truth
+from ..results.state import State
 from ..solver.goal import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .fitter import Fitter

@@ -10,7 +10,7 @@ import numpy as np
 from ..inputs.folds import Split
 from ..inputs.problem import BYTES_PER_PARAMETER
 from ..machine.threads import for_each
-from ..model.measures import Measure
+from ..results.measures import Measure
 from ..types import Array
 from .fold import Fold, Keeps, Plan
 

@@ -13,8 +13,8 @@ from ..data.rows import Rows
 from ..inputs.arguments import Options, read_penalty_factors
 from ..inputs.problem import Problem
 from ..lazy import cached_property
-from ..model.state import State
 from ..plain.small_path import Fits
+from ..results.state import State
 from ..solver.dependence import Dependences, dependences_beyond, is_unheld, with_constants_settled
 from ..solver.driver import Outcome
 from ..solver.goal import Goal

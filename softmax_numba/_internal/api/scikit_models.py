@@ -20,7 +20,7 @@ from ..inputs.schema import Schema, read_features
 from ..inputs.tables import NO_INDEX
 from ..inputs.training import Given, Training
 from ..machine.threads import using_threads
-from ..model.state import State
+from ..results.state import State
 from ..types import Array, ClassWeight, Matrix
 from .fit import fit, fitter_for
 from .progress import Progress

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from ..inputs.training import Training
-from ..model.measures import MEASURES, Measure
+from ..results.measures import MEASURES, Measure
 from ..types import Array
 from .held_out import Curve, HeldOut
 

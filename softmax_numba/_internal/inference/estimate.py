@@ -9,7 +9,7 @@ from ..data.basis import Basis
 from ..data.rows import Data
 from ..lazy import cached_property
 from ..machine.threads import interruptibly
-from ..model.state import State
+from ..results.state import State
 from ..solver.objective import Objective
 from ..types import Array
 from .estimated_columns import EstimatedColumns

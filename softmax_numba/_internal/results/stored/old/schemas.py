@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from ..versions import Plain
+from ....types import Plain
 
 # formulaic's exp10, which those releases called, raised x to the power of 10.
 _OLD_EXP10 = "lambda x: np.power(x, 10)"

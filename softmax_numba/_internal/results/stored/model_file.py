@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..inputs.columns import Column, require_unique
-from ..inputs.imputation import ImputingSchema
-from ..inputs.schema import Schema
-from ..types import Array, PathOrFile
+from ...inputs.columns import Column, require_unique
+from ...inputs.imputation import ImputingSchema
+from ...inputs.schema import Schema
+from ...types import Array, PathOrFile
+from ..state import State
 from .archive import Archive, open_to_read, require, write_archive
 from .json_labels import decode_label, encode_label
-from .state import State
 
 Header: TypeAlias = dict[str, Any]
 

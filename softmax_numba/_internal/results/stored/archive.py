@@ -11,7 +11,7 @@ from zipfile import ZIP_STORED, ZipFile
 
 import numpy as np
 
-from ..types import Array, PathOrFile
+from ...types import Array, PathOrFile
 
 
 def write_archive(arrays: dict[str, Any], target: PathOrFile) -> None:

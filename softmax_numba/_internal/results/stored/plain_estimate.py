@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..data.basis import Basis
-from ..data.rows import Rows
-from ..data.targets import Targets
-from ..errors import warn
-from ..inference.estimate import Estimate
-from ..inference.estimated_columns import EstimatedColumns
-from ..inference.given_rows import GivenRows
-from ..inference.variance.sampling_design import Sampling
-from ..inference.variance.shares import Shares
-from ..types import Matrix
-from .model import restore_schema, store_schema
-from .versions import Plain
+from ...data.basis import Basis
+from ...data.rows import Rows
+from ...data.targets import Targets
+from ...errors import warn
+from ...inference.estimate import Estimate
+from ...inference.estimated_columns import EstimatedColumns
+from ...inference.given_rows import GivenRows
+from ...inference.variance.sampling_design import Sampling
+from ...inference.variance.shares import Shares
+from ...types import Matrix, Plain
+from .plain_model import restore_schema, store_schema
 
 _CHECKED_ROWS = 100
 

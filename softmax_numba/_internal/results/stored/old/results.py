@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..versions import Plain
+from ....types import Plain
 from .schemas import convert_schema
 
 

@@ -1,12 +1,10 @@
-"""The version that every pickle carries.
+"""What every pickle shares: its version, the steps from earlier ones, and its form of a table.
 
 To change what is stored, raise `VERSION`, and add a step to `up_to_date` that turns the previous
 version's dict into the new one's.
 """
 
-from typing import Any, TypeAlias
-
-Plain: TypeAlias = dict[str, Any]  # of builtins, arrays, the user's labels and our public classes
+from ...types import DataFrame, Plain
 
 VERSION = 1
 
@@ -34,3 +32,19 @@ def up_to_date(stored: Plain, class_name: str) -> Plain:
 
         stored = TO_VERSION_1[class_name](stored)
     return stored
+
+
+def store_table(table: DataFrame) -> Plain:
+    """A DataFrame's own pickle may need pyarrow to open, if only for the names of its columns."""
+    return {
+        "index": table.index.to_numpy(),
+        "index_name": table.index.name,
+        "columns": {name: column.to_numpy() for name, column in table.items()},
+    }
+
+
+def restore_table(stored: Plain) -> DataFrame:
+    import pandas as pd
+
+    index = pd.Index(stored["index"], name=stored["index_name"])
+    return pd.DataFrame(stored["columns"], index)

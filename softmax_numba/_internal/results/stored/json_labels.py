@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arrays import is_pandas
+from ...inputs.arrays import is_pandas
 
 
 def encode_label(value: Any) -> Any:

@@ -1,10 +1,10 @@
-"""A model's state and its columns, to and from plain data."""
+"""A model's state and its columns, to and from the plain data of its pickle and its file."""
 
-from ..inputs.columns import Column
-from ..inputs.imputation import ImputingSchema
-from ..inputs.schema import Schema
-from ..model.state import State
-from .versions import Plain
+from ...inputs.columns import Column
+from ...inputs.imputation import ImputingSchema
+from ...inputs.schema import Schema
+from ...types import Plain
+from ..state import State
 
 
 def store_state(state: State) -> Plain:
@@ -39,9 +39,10 @@ def store_schema(schema: Schema) -> Plain:
     if isinstance(schema, ImputingSchema):
         return store_schema(schema.plain) | {"fills": schema.fills, "flagged": schema.flagged}
     if schema.has_formula:
-        from .formula import store_formula  # it loads pandas and formulaic
+        from .plain_formula import store_formula  # it loads pandas and formulaic
 
-        return {"formula": store_formula(schema)}
+        variables = store_schema(schema.variables)  # type: ignore[attr-defined]
+        return {"formula": store_formula(schema, variables)}
     columns = None
     if schema.columns is not None:
         columns = [_store_column(column) for column in schema.columns]
@@ -50,9 +51,10 @@ def store_schema(schema: Schema) -> Plain:
 
 def restore_schema(stored: Plain) -> Schema:
     if "formula" in stored:
-        from .formula import restore_formula  # it loads pandas and formulaic
+        from .plain_formula import restore_formula  # it loads pandas and formulaic
 
-        return restore_formula(stored["formula"])
+        variables = restore_schema(stored["formula"]["variables"])
+        return restore_formula(stored["formula"], variables)
     columns = None
     if stored["columns"] is not None:
         columns = tuple(_restore_column(column) for column in stored["columns"])

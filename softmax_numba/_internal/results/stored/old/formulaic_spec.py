@@ -14,7 +14,7 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from formulaic.utils.code import sanitize_variable_names
 
-from ..versions import Plain
+from ....types import Plain
 
 # What formulaic's `hashed` computes, since a formula can no longer call it.
 _HASHED = (

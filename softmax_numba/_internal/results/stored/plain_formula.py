@@ -9,17 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference.estimated_columns import Term
-from ..inference.formula.expansion import FormulaSchema, Multiplicand, Product
-from ..inference.formula.factor_code import FactorCode, Input
-from ..inference.formula.factors import Contrast, Factor
-from ..inference.formula.packed_columns import PackedColumns
-from ..inputs.columns import Column
-from .model import restore_schema, store_schema
-from .versions import Plain
+from ...inference.estimated_columns import Term
+from ...inference.formula.expansion import FormulaSchema, Multiplicand, Product
+from ...inference.formula.factor_code import FactorCode, Input
+from ...inference.formula.factors import Contrast, Factor
+from ...inference.formula.packed_columns import PackedColumns
+from ...inputs.columns import Column
+from ...inputs.schema import Schema
+from ...types import Plain
 
 
-def store_formula(schema: Any) -> Plain:
+def store_formula(schema: Any, variables: Plain) -> Plain:
+    """`variables` is the stored schema of the columns that the formula reads."""
     # Several products may share a factor, so they refer to it by its position in one list.
     positions: dict[Factor, int] = {}
     for product in schema.products:
@@ -27,7 +28,7 @@ def store_formula(schema: Any) -> Plain:
             positions.setdefault(factor, len(positions))
     return {
         "feature_names": schema.feature_names,
-        "variables": store_schema(schema.variables),
+        "variables": variables,
         "references": schema.references,
         "levels": schema.levels,
         "factors": [_store_factor(factor) for factor in positions],
@@ -36,12 +37,12 @@ def store_formula(schema: Any) -> Plain:
     }
 
 
-def restore_formula(stored: Plain) -> FormulaSchema:
+def restore_formula(stored: Plain, variables: Schema) -> FormulaSchema:
     factors = [_restore_factor(factor) for factor in stored["factors"]]
     return FormulaSchema(
         n_features=len(stored["feature_names"]),
         columns=tuple(Column(name) for name in stored["feature_names"]),
-        variables=restore_schema(stored["variables"]),
+        variables=variables,
         references=stored["references"],
         levels=stored["levels"],
         products=[_restore_product(product, factors) for product in stored["products"]],

@@ -1,1 +1,0 @@
-"""What a model consists of, its predictions, its file, and plots."""
