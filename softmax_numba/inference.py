@@ -25,8 +25,7 @@ from ._internal.inference.effects.probability_plot import (
 from ._internal.inference.estimate import Estimate
 from ._internal.inference.given_rows import rows_used
 from ._internal.inputs.arguments import choice, number
-from ._internal.lazy import cached_property
-from ._internal.machine.threads import using_threads
+from ._internal.jit.threads import cached_property, using_threads
 from ._internal.results.stored.pickles import require_known_version, up_to_date, with_version
 from ._internal.results.stored.plain_estimate import restore_estimate, store_estimate
 from ._internal.types import Array, Axes, Features, Offset, Plain, Unseen

@@ -43,7 +43,7 @@ def full_cache(tmp_path_factory):
     code = f"""
         import shutil
         import softmax_numba as sn
-        from softmax_numba._internal.machine import linking
+        from softmax_numba._internal.jit import linking
 
         sn.precompile()
         for name in linking._loaded:
@@ -73,7 +73,7 @@ def copy_of_the_package(folder):
 
 
 def cache_beside(folder):
-    return folder / "softmax_numba" / "_internal" / "machine" / "__pycache__"
+    return folder / "softmax_numba" / "_internal" / "jit" / "__pycache__"
 
 
 def at_home(home):
@@ -105,7 +105,7 @@ def test_a_read_only_cache_is_used_in_a_moved_copy_with_other_times(full_cache, 
 def test_the_users_own_folder_is_read_too(full_cache, tmp_path):
     use_the_copy = copy_of_the_package(tmp_path)
     environment = at_home(tmp_path / "home")
-    code = "from softmax_numba._internal.machine import linking; print(linking.disk.folders[-1])"
+    code = "from softmax_numba._internal.jit import linking; print(linking.disk.folders[-1])"
     own_folder = Path(run_code(code, **environment).strip())
     if not own_folder.is_relative_to(tmp_path):
         pytest.skip("the environment does not say where this system's user cache is")
@@ -163,7 +163,7 @@ def key(prelude="", host="one", triple="x86_64-unknown-linux-gnu", **environment
         {prelude}
         from llvmlite import binding
         binding.get_host_cpu_features = lambda: binding.FeatureMap({{"avx": {host == "one"}}})
-        from softmax_numba._internal.machine import cache, linking
+        from softmax_numba._internal.jit import cache, linking
         linking.cpu_target.target_context.codegen()._llvm_module.triple = {triple!r}
         print(linking._machine(), cache.software(cache.__name__))
     """

@@ -31,7 +31,7 @@ def test_a_numba_that_lacks_a_private_name_compiles_in_its_own_way(tmp_path):
         from numba.core.compiler import CompileResult
         del CompileResult._rebuild
         import reference, softmax_numba as sn
-        from softmax_numba._internal.machine import compile, threads
+        from softmax_numba._internal.jit import compile, threads
 
         assert compile.linking is None
         X, y = map(np.array, reference.load_iris())
@@ -60,9 +60,9 @@ def test_each_kind_of_missing_name_turns_the_accelerator_off(module, name, monke
         class_name, name = name.split(".")
         owner = next(base for base in getattr(owner, class_name).mro() if name in vars(base))
     monkeypatch.delattr(owner, name)
-    monkeypatch.delitem(sys.modules, "softmax_numba._internal.machine.linking")
+    monkeypatch.delitem(sys.modules, "softmax_numba._internal.jit.linking")
     with pytest.raises(ImportError, match=name):
-        import_module("softmax_numba._internal.machine.linking")
+        import_module("softmax_numba._internal.jit.linking")
 
 
 def test_a_pass_on_a_cpu_without_fused_multiply_add():

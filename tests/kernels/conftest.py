@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 
-from softmax_numba._internal.data import pairs, passes
-from softmax_numba._internal.data.curvature import diagonal, sampled
-from softmax_numba._internal.machine import threads
+from softmax_numba._internal.jit import threads
+from softmax_numba._internal.rows import pairs, partial_hessian, passes
 
 
 @pytest.fixture(params=[np.inf, 0], ids=["serial", "parallel"])
 def several_calls(request, monkeypatch):
     """Split even a small pass into several calls, on one thread and then on all."""
     monkeypatch.setattr(threads, "PARALLEL_WORK", request.param)
-    for module in (passes, diagonal, sampled):
+    for module in (passes, partial_hessian):
         monkeypatch.setattr(module, "CALL_WORK", 1e6)
     monkeypatch.setattr(pairs, "_ROWS_A_PART", 700)
     monkeypatch.setattr(pairs, "_VALUES_AT_ONCE", 1)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 import reference
 import softmax_numba as sn
 from softmax_numba._internal.core import algebra
-from softmax_numba._internal.data import curvature, pairs
-from softmax_numba._internal.machine.compile import Kernel, kernels
+from softmax_numba._internal.jit.compile import Kernel, kernels
+from softmax_numba._internal.rows import exact_hessian, pairs, partial_hessian
 
 from ..helpers import make_data
 from ..solver.steering import only_method
@@ -29,8 +29,8 @@ def every_kernel():
             problem = make_rows(shape, storage)
             assert_first_order_sums(problem, 1e-10)
             assert_dual_sums(problem, problem.theta / 2)
-            assert_exact(curvature.hessian_sums, problem, 1e-10)
-            block, _ = curvature.pooled_block(*problem[:3], 1.0)
+            assert_exact(exact_hessian.hessian_sums, problem, 1e-10)
+            block, _ = partial_hessian.pooled_block(*problem[:3], 1.0)
             assert_allclose(block, problem.Z.T * problem.h.sum(axis=1) @ problem.Z, atol=1e-10)
         assert_exact(pairs.hessian_by_pairs, problem, 1e-10)
         assert_borders(problem, [0, shape[1]], 1e-10)

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from softmax_numba._internal.data.basis import Basis
-from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.data.targets import Targets
+from softmax_numba._internal.rows.basis import Basis
+from softmax_numba._internal.rows.rows import Rows, Targets
 
 # Rows, columns and classes: either side of a vector, a block and a part; narrow and wide; and with
 # few classes or enough for BLAS.

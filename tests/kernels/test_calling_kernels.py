@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from softmax_numba._internal.machine import threads
-from softmax_numba._internal.plain.penalty import Strengths, lasso_value
+from softmax_numba._internal.jit import threads
+from softmax_numba._internal.solver.penalty import Strengths, lasso_value
 
 from .problems import make_rows
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from softmax_numba._internal.core import factor
-from softmax_numba._internal.machine import threads
+from softmax_numba._internal.jit import threads
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softmax_numba._internal.data import curvature, pairs
-from softmax_numba._internal.data.curvature import Entries, sparse_blocks
+from softmax_numba._internal.rows import exact_hessian, pairs, partial_hessian, sparse_blocks
+from softmax_numba._internal.rows.exact_hessian import Entries
 
 from .problems import PRECISIONS, SHAPES, STORAGES, TWO_CLASS_SHAPES, make_rows
 
@@ -32,10 +32,10 @@ def assert_exact(sum_hessian, problem, atol):
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("shape", ALL_SHAPES)
 def test_the_hessian_by_gram_matrices(shape, storage, precision, atol, several_calls):
-    assert_exact(curvature.hessian_sums, make_rows(shape, storage, precision), atol)
+    assert_exact(exact_hessian.hessian_sums, make_rows(shape, storage, precision), atol)
 
 
-@pytest.mark.parametrize("sum_hessian", [curvature.hessian_sums, pairs.hessian_by_pairs])
+@pytest.mark.parametrize("sum_hessian", [exact_hessian.hessian_sums, pairs.hessian_by_pairs])
 @pytest.mark.parametrize("precision, atol", PRECISIONS)
 @pytest.mark.parametrize("shape", ALL_SHAPES)
 def test_the_hessians_of_sparse_rows(shape, precision, atol, sum_hessian, several_calls):
@@ -43,7 +43,7 @@ def test_the_hessians_of_sparse_rows(shape, precision, atol, sum_hessian, severa
         assert_exact(sum_hessian, make_rows(shape, "sparse", precision, intercept=intercept), atol)
 
 
-@pytest.mark.parametrize("sum_hessian", [curvature.hessian_sums, pairs.hessian_by_pairs])
+@pytest.mark.parametrize("sum_hessian", [exact_hessian.hessian_sums, pairs.hessian_by_pairs])
 @pytest.mark.parametrize("K", [2, 3])
 def test_a_nearly_certain_class_keeps_the_digits_of_its_curvature(K, sum_hessian):
     rows, basis, theta, *_ = make_rows((30, 2, K), "sparse", offset=False)
@@ -68,14 +68,14 @@ def test_the_classes_blocks(shape, storage, precision, atol, several_calls, monk
     rows, basis, theta, Z, _ = problem
     K = theta.shape[1]
     h = problem.h
-    first_distinct = K - curvature.n_blocks(K)
+    first_distinct = K - exact_hessian.n_blocks(K)
 
-    blocks, diagonal = curvature.class_blocks(rows, basis, theta, 1.0)
+    blocks, diagonal = partial_hessian.class_blocks(rows, basis, theta, 1.0)
     expected = (Z.T * h.T[:, None] @ Z)[first_distinct:]
     assert_allclose(np.tril(blocks), np.tril(expected), atol=atol)
     assert_allclose(diagonal, (Z * Z).T @ h, atol=atol)
 
-    block, moments = curvature.pooled_block(rows, basis, theta, 1.0)
+    block, moments = partial_hessian.pooled_block(rows, basis, theta, 1.0)
     assert_allclose(block, Z.T * h.sum(axis=1) @ Z, atol=atol)
     assert_allclose(moments, [Z.T @ h, diagonal], atol=atol)
 
@@ -83,7 +83,7 @@ def test_the_classes_blocks(shape, storage, precision, atol, several_calls, monk
     is_chosen = theta >= np.quantile(theta[:, first_distinct:], 0.6)
     is_chosen[:, :first_distinct] = False
     some = Entries.of(is_chosen)
-    matrix, _ = curvature.support_blocks(rows, basis, theta, some, 1.0)
+    matrix, _ = sparse_blocks.support_blocks(rows, basis, theta, some, 1.0)
     within = Z[:, some.terms].T * h[:, some.classes].T @ Z[:, some.terms]
     assert_allclose(matrix.toarray(), within * (some.classes == some.classes[:, None]), atol=atol)
     assert matrix.has_sorted_indices
@@ -91,8 +91,8 @@ def test_the_classes_blocks(shape, storage, precision, atol, several_calls, monk
 
 def assert_borders(problem, common, atol):
     rows, basis, theta, Z, _ = problem
-    borders, diagonal = curvature.borders(rows, basis, theta, np.array(common))
-    expected = (Z.T * problem.h.T[:, None] @ Z)[-curvature.n_blocks(theta.shape[1]) :]
+    borders, diagonal = sparse_blocks.borders(rows, basis, theta, np.array(common))
+    expected = (Z.T * problem.h.T[:, None] @ Z)[-exact_hessian.n_blocks(theta.shape[1]) :]
     assert_allclose(borders[:, : len(theta)], expected[:, :, common], atol=atol)
     assert_allclose(diagonal, (Z * Z).T @ problem.h, atol=atol)
 
@@ -113,7 +113,7 @@ def test_the_border_runs_as_python(monkeypatch):
 
 def test_the_gradient_and_hessian_together():
     problem = make_rows((50, 3, 3), "dense")
-    loss, gradient, matrix, _ = curvature.gradient_and_hessian(*problem[:3])
+    loss, gradient, matrix, _ = exact_hessian.gradient_and_hessian(*problem[:3])
     assert loss == problem.rows.loss_gradient(problem.basis, problem.theta)[0]
     assert_allclose(gradient, problem.Z.T @ (problem.w * (problem.P - problem.Y)), atol=1e-10)
     assert_allclose(matrix, problem.hessian().reshape(12, 12), atol=1e-10)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from softmax_numba._internal.core import algebra
 from softmax_numba._internal.core.algebra import RUN
-from softmax_numba._internal.machine.threads import using_threads
+from softmax_numba._internal.jit.threads import using_threads
 
 SHAPES = [(1, 2), (7, 3), (5 * RUN // 2, 2), (2 * RUN + 1, 3), (9001, 19), (2, 3 * RUN + 5)]
 pytestmark = pytest.mark.parametrize("dtype, tol", [(np.float32, 1e-4), (np.float64, 1e-12)])

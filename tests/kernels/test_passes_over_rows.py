@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 from softmax_numba._internal.core import sparse
-from softmax_numba._internal.data import curvature
-from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.data.summary import merge, summarise
-from softmax_numba._internal.data.targets import Targets
-from softmax_numba._internal.machine.threads import using_threads
+from softmax_numba._internal.jit.threads import using_threads
+from softmax_numba._internal.rows import exact_hessian, partial_hessian
+from softmax_numba._internal.rows.rows import Rows, Targets
+from softmax_numba._internal.rows.summary import merge, summarise
 
 from ..helpers import make_data
 from .problems import PRECISIONS, SHAPES, STORAGES, TWO_CLASS_SHAPES, make_rows
@@ -22,7 +21,7 @@ def assert_first_order_sums(problem, atol):
     assert_allclose(loss, -np.sum(problem.w * problem.Y * log_softmax(scores, axis=1)), atol=atol)
     assert_allclose(gradient, Z.T @ (problem.w * (problem.P - problem.Y)), atol=atol)
     expected = [Z.T @ problem.h, (Z * Z).T @ problem.h]
-    assert_allclose(curvature.moments(rows, basis, theta), expected, atol=atol)
+    assert_allclose(partial_hessian.moments(rows, basis, theta), expected, atol=atol)
     first = len(Z) // 3
     probabilities = rows.passes(basis).probabilities(theta, first, len(Z))
     assert_allclose(probabilities, problem.P[first:], atol=atol)
@@ -59,7 +58,9 @@ def test_sums_that_are_always_in_float64(shape, storage, several_calls):
     problem = make_rows(shape, storage)
     rows, basis, theta, Z, _ = problem
     assert_allclose(
-        curvature.gram(rows, basis, curvature.hessian_sums), Z.T @ (problem.w * Z), atol=1e-10
+        exact_hessian.gram(rows, basis, exact_hessian.hessian_sums),
+        Z.T @ (problem.w * Z),
+        atol=1e-10,
     )
     for factors in (problem.P, problem.w):
         expected = [Z.T @ factors, (Z * Z).T @ factors]

@@ -12,7 +12,7 @@ from scipy import sparse
 import reference
 import softmax_numba as sn
 from softmax_numba._internal.api import tutorial
-from softmax_numba._internal.machine import threads
+from softmax_numba._internal.jit import threads
 
 from ..tutorial.test_agreement_with_reference import (
     EDGES,

@@ -22,12 +22,11 @@ LAYERS = [
     "results",
     "inputs",
     "solver",
-    "data",
-    "plain",
+    "rows",
     "core",
-    "machine",
+    "jit",
 ]
-SHARED = ["errors", "lazy", "types"]
+SHARED = ["errors", "types"]
 
 
 def module_name(file):
@@ -89,7 +88,7 @@ def test_every_kernel_is_imported_with_the_package():
         for file in PACKAGE.rglob("*.py")
         if compiling.search(file.read_text("utf-8"))
     }
-    code = "from softmax_numba._internal.machine import cache; print(*cache._watched)"
+    code = "from softmax_numba._internal.jit import cache; print(*cache._watched)"
     assert modules and modules <= set(run_code(code).split())
 
 

@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import softmax
 
 import softmax_numba as sn
-from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.plain import small_path
+from softmax_numba._internal.rows.rows import Rows
 from softmax_numba._internal.solver.policy import SolverState
+from softmax_numba._internal.solver.small_path import follow
 
 from ..helpers import ROOT, make_data, make_factor_table, near_duplicates
 from .steering import spying
@@ -94,20 +94,20 @@ def count_passes(name):
     """Count one for each gradient, proof and new curvature, and each step of a compiled path."""
     data, job = name.split(": ")
     function, options = JOBS[job]
-    follow_path = small_path.follow_path
+    follow_path = follow.follow_path
     compiled_steps = []
 
     def counting_steps(*args):
         n_proven = follow_path(*args)
-        fits = next(arg for arg in args if isinstance(arg, small_path.Fits))
-        compiled_steps.extend(fits.endings[:n_proven, small_path.N_STEPS])
+        fits = next(arg for arg in args if isinstance(arg, follow.Fits))
+        compiled_steps.extend(fits.endings[:n_proven, follow.N_STEPS])
         return n_proven
 
     with (
         spying(Rows, "loss_gradient") as gradients,
         spying(Rows, "dual_gradient") as proofs,
         spying(SolverState, "record_build") as builds,
-        mock.patch.object(small_path, "follow_path", counting_steps),
+        mock.patch.object(follow, "follow_path", counting_steps),
     ):
         function(*DATA[data](), **options, n_threads=1, progress=False)
     return gradients.call_count + proofs.call_count + builds.call_count + int(sum(compiled_steps))

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest import mock
 
-from softmax_numba._internal.solver import minimise, policy, tuning
+from softmax_numba._internal.solver import loop, policy, tuning
 
 
 def general_solver():
@@ -26,7 +26,7 @@ def only_method(name):
     with (
         general_solver(),
         mock.patch.object(policy, "choose", choose),
-        mock.patch.object(minimise, "choose", choose),
+        mock.patch.object(loop, "choose", choose),
     ):
         yield
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import softmax_numba as sn
-from softmax_numba._internal.solver.driver import Outcome
+from softmax_numba._internal.solver.routes import Outcome
 from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, SoftmaxClassifier
 
 from ..helpers import make_data

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.plain import small_path as plain_path
-from softmax_numba._internal.solver import small_path, tuning
+from softmax_numba._internal.solver import tuning
+from softmax_numba._internal.solver.small_path import follow, prepare
 from softmax_numba.sklearn import LogisticRegressionCV
 
 from ..helpers import as_sparse, compiled_fits, make_data, make_factor_table, solver_log
@@ -137,7 +137,7 @@ def test_penalties_in_any_order_and_an_excluded_column(l1_ratio):
 @pytest.mark.parametrize("K", [2, 4])
 def test_it_hands_over_when_there_are_too_many_candidates(K):
     X, y = make_data(150, 12, K, signal=2)
-    with mock.patch.object(small_path, "_most_candidates", return_value=5 * (K - 1)):
+    with mock.patch.object(prepare, "_most_candidates", return_value=5 * (K - 1)):
         path, n_compiled = path_and_count(X, y, np.geomspace(100, 0.4, 12), l1_ratio=1)
     assert 0 < n_compiled < 12
     assert_same_as_general_solver(path, X, y, l1_ratio=1)
@@ -166,9 +166,9 @@ def test_it_hands_over_a_fit_that_it_cannot_prove(n_easy, l1_ratio):
 
 
 def test_it_does_not_resume_after_a_fit_that_it_gave_up():
-    follow_path = plain_path.follow_path
+    follow_path = follow.follow_path
     X, y = make_data(150, 5, 3, signal=2)
-    with mock.patch.object(plain_path, "follow_path", lambda *args: min(follow_path(*args), 3)):
+    with mock.patch.object(follow, "follow_path", lambda *args: min(follow_path(*args), 3)):
         path, n_compiled = path_and_count(X, y, l1_ratio=1)
     assert n_compiled == 3
     assert_same_as_general_solver(path, X, y, l1_ratio=1)

@@ -5,13 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from softmax_numba._internal.data import curvature
-from softmax_numba._internal.data.rows import Rows
-from softmax_numba._internal.data.summary import summarise
-from softmax_numba._internal.data.targets import Targets
-from softmax_numba._internal.solver.curvature import Diagonal, restore_missed
+from softmax_numba._internal.rows import exact_hessian, partial_hessian
+from softmax_numba._internal.rows.rows import Rows, Targets
+from softmax_numba._internal.rows.summary import summarise
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
+from softmax_numba._internal.solver.ridge.curvature import Diagonal, restore_missed
 
 from ..helpers import make_data
 from ..kernels.problems import PRECISIONS, SHAPES, STORAGES, make_rows
@@ -27,7 +26,7 @@ def test_the_objectives_hessian(shape, storage, precision, atol):
     expected = problem.hessian()
     objective = Objective(rows, summarise(rows, K), basis, Penalty.of(np.ones((len(theta), 1))))
     assert_allclose(objective.hessian(theta), expected, atol=atol)
-    some = curvature.Entries.of(theta >= min(0.2 / np.sqrt(d), theta.max()))
+    some = exact_hessian.Entries.of(theta >= min(0.2 / np.sqrt(d), theta.max()))
     matrix, class_curvatures = objective.hessian_on(theta, some)
     part = expected[some.classes, some.terms][:, some.classes, some.terms]
     assert_allclose(matrix[:, : len(part)], part, atol=atol)
@@ -56,10 +55,10 @@ def test_sampled_blocks_are_close_despite_outliers():
     rows = Rows(X, Targets.of_labels(y, 3), np.ones(len(y)))
     objective = Objective.unpenalised(rows, summarise(rows, 3), True)
     arguments = rows, objective.basis, objective.start(), 0.05
-    sampled = curvature.class_blocks(*arguments)[0][:, :, : X.shape[1] + 1]
+    sampled = partial_hessian.class_blocks(*arguments)[0][:, :, : X.shape[1] + 1]
     exact = np.einsum("kjkl->kjl", objective.hessian(objective.start()))
     assert_allclose(np.tril(sampled), np.tril(exact), atol=0.15 * exact.max())
-    pooled = curvature.pooled_block(*arguments)[0]
+    pooled = partial_hessian.pooled_block(*arguments)[0]
     assert_allclose(pooled, exact.sum(axis=0), atol=0.15 * exact.sum(axis=0).max())
 
 
@@ -71,7 +70,7 @@ def test_a_column_that_the_sample_misses_keeps_its_curvature():
     objective = Objective.unpenalised(rows, summarise(rows, 3), True)
     theta = objective.start()
     theta[1, 0] = 14 / objective.basis.scale[1]
-    missed, diagonal = curvature.class_blocks(rows, objective.basis, theta, 0.05)
+    missed, diagonal = partial_hessian.class_blocks(rows, objective.basis, theta, 0.05)
     assert (missed[:, 1, 1] < diagonal[1] / 4).all()
     restore_missed(np.einsum("kjj->jk", missed[:, :, : len(theta)]), diagonal)
     assert_allclose(missed[:, 1, 1], diagonal[1])

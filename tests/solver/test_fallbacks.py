@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import softmax_numba as sn
-from softmax_numba._internal.solver import fallbacks, minimise, tuning
-from softmax_numba._internal.solver.active_set import ActiveSet
-from softmax_numba._internal.solver.lbfgs import LBFGS
-from softmax_numba._internal.solver.proximal import ProximalLBFGS
-from softmax_numba._internal.solver.square_root import SquareRootNewton
+from softmax_numba._internal.solver import fallbacks, loop, tuning
+from softmax_numba._internal.solver.lasso.active_set import ActiveSet
+from softmax_numba._internal.solver.lasso.proximal import ProximalLBFGS
+from softmax_numba._internal.solver.lasso.square_root import SquareRootNewton
+from softmax_numba._internal.solver.ridge.lbfgs import LBFGS
 
 from ..helpers import make_data, near_duplicates, optimum
 from ..optimality import true_gap
@@ -114,7 +114,7 @@ def test_mere_candidates_do_not_rule_out_the_exact_hessian():
 
 
 def test_a_lassos_proof_steps_on_a_column_whose_threshold_is_far_the_least():
-    with spying(minimise, "prove") as proofs, only_method("class blocks"):
+    with spying(loop, "prove") as proofs, only_method("class blocks"):
         model = sn.fit(*deliveries(), l1_ratio=1, penalty=0.1)
     objective, _, chosen = proofs.call_args.args
     assert model.converged

@@ -10,18 +10,20 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.data.rows import Rows
 from softmax_numba._internal.inputs.problem import read_problem
-from softmax_numba._internal.solver import few_rows, hessian_plan, tuning
-from softmax_numba._internal.solver.active_set import ActiveSet
+from softmax_numba._internal.rows.rows import Rows
+from softmax_numba._internal.solver import objective as objective_module
+from softmax_numba._internal.solver import tuning
 from softmax_numba._internal.solver.directions import BuildContext
-from softmax_numba._internal.solver.few_rows import FewRowsNewton
+from softmax_numba._internal.solver.lasso import few_rows
+from softmax_numba._internal.solver.lasso.active_set import ActiveSet
+from softmax_numba._internal.solver.lasso.few_rows import FewRowsNewton
+from softmax_numba._internal.solver.lasso.proximal import ProximalLBFGS
+from softmax_numba._internal.solver.lasso.support import Support
+from softmax_numba._internal.solver.lasso.working_set import Screening
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
-from softmax_numba._internal.solver.proximal import ProximalLBFGS
-from softmax_numba._internal.solver.row_span import RowSpan
-from softmax_numba._internal.solver.support import Support
-from softmax_numba._internal.solver.working_set import Screening
+from softmax_numba._internal.solver.ridge.row_span import RowSpan
 
 from ..helpers import make_data, objective, optimum
 from .steering import general_solver, only_method, spying
@@ -222,7 +224,7 @@ def test_a_ridge_on_a_large_factor_keeps_a_block_for_the_other_columns(caplog):
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"l1_ratio": 1, "grouped": True}])
 def test_the_hessian_of_a_large_factor_is_summed_from_its_stored_values(options):
     table, y = shops(2000, 100, 3)
-    with spying(hessian_plan, "hessian_by_pairs") as pairs:
+    with spying(objective_module, "hessian_by_pairs") as pairs:
         model = sn.fit(table, y, penalty=0.01, **options)
     expected = sn.fit(pd.get_dummies(table).to_numpy(float), y, penalty=0.01, **options)
     assert pairs.called

@@ -8,12 +8,12 @@ import pytest
 
 import softmax_numba as sn
 from softmax_numba._internal.inputs.problem import read_problem
-from softmax_numba._internal.solver import minimise
-from softmax_numba._internal.solver.active_set import ActiveSet
+from softmax_numba._internal.solver import loop
+from softmax_numba._internal.solver.lasso.active_set import ActiveSet
 from softmax_numba._internal.solver.line_search import Move, Step, line_search
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
-from softmax_numba._internal.solver.predictor import Predictor
+from softmax_numba._internal.solver.ridge.lbfgs import Predictor
 
 from ..helpers import make_data
 from .steering import general_solver, only_method
@@ -58,7 +58,7 @@ def test_an_earlier_penaltys_curvature_is_rebuilt_if_its_first_step_fails(ratio)
         refused.append(move)
         return Step(None, 0.0, 1)
 
-    with general_solver(), mock.patch.object(minimise, "line_search", search):
+    with general_solver(), mock.patch.object(loop, "line_search", search):
         path = sn.fit_path(*make_data(600, 30, 4), penalties=[10, 1], l1_ratio=ratio)
     assert refused
     assert path.models[1].converged

@@ -19,7 +19,7 @@ from ..inputs.problem import Problem
 from ..inputs.schema import Schema
 from ..inputs.tables import require_same_index, take_columns
 from ..inputs.training import Given, Missing, Training
-from ..machine.threads import using_threads
+from ..jit.threads import using_threads
 from ..results.measures import ALWAYS_SCORED, MEASURES, Measure
 from ..types import Array, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
 from .fit import completed_from, fitter_for

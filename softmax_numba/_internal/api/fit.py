@@ -12,7 +12,7 @@ import numpy as np
 from ...model import Model
 from ..inputs.arguments import Options, PenaltyFactor, number
 from ..inputs.training import Given, Missing, Training
-from ..machine.threads import using_threads
+from ..jit.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .fitter import Fitter
 from .progress import Progress

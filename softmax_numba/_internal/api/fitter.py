@@ -8,13 +8,13 @@ from ...model import Model
 from ..errors import SeparationWarning, listing, warn
 from ..inputs.arguments import Options
 from ..inputs.problem import Problem
-from ..lazy import cached_property
+from ..jit.threads import cached_property
 from ..solver.dependence import BLURRED, dependences_beyond
-from ..solver.driver import Outcome, PathSolver, maximise_likelihood
-from ..solver.goal import Goal
 from ..solver.objective import Point
-from ..solver.row_span import RowSpan, span_cost
-from ..solver.small_path import follow_small_path, is_small
+from ..solver.proof import Goal
+from ..solver.ridge.row_span import RowSpan
+from ..solver.routes import Outcome, PathSolver, maximise_likelihood, span_cost
+from ..solver.small_path.prepare import follow_small_path, is_small
 from ..types import Array
 from .progress import Progress
 from .scaled_problem import ScaledProblem

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model import Model
-from ..data.batches import batches
-from ..data.rows import Rows
-from ..data.summary import Summary
 from ..inputs.arguments import Options
 from ..inputs.arrays import some_columns
 from ..inputs.folds import Split
 from ..inputs.imputation import ImputingSchema
 from ..inputs.problem import Problem, without_absent_classes
 from ..inputs.schema import Schema
+from ..jit.threads import batches
 from ..results.measures import Measure, Truth
 from ..results.state import State
-from ..solver.goal import PROOF_ALLOWANCE
+from ..rows.rows import Rows
+from ..rows.summary import Summary
+from ..solver.proof import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .fitter import Fitter
 from .grid import fit_among

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..inputs.folds import Split
 from ..inputs.problem import BYTES_PER_PARAMETER
-from ..machine.threads import for_each
+from ..jit.threads import for_each
 from ..results.measures import Measure
 from ..types import Array
 from .fold import Fold, Keeps, Plan

@@ -8,7 +8,7 @@ from typing import Literal
 import softmax_numba
 
 from ..inputs.arguments import choice, flag, integer
-from ..machine.threads import setting_up, using_threads
+from ..jit.threads import setting_up, using_threads
 from ..types import Features, Names, Offset, PerRow, Response
 from .progress import Progress
 

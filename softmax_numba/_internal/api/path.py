@@ -8,7 +8,7 @@ from ...model import Model
 from ...paths import Path
 from ..inputs.arguments import Options, PenaltyFactor
 from ..inputs.training import Given, Missing, Training
-from ..machine.threads import using_threads
+from ..jit.threads import using_threads
 from ..types import ClassWeight, Features, Names, Offset, PerRow, Response
 from .fit import completed_from, fit, fitter_for
 from .grid import Grid, fit_in_order

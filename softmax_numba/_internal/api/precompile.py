@@ -1,7 +1,7 @@
 """Compiles everything ahead of its first use."""
 
 from ..inputs.arguments import flag
-from ..machine.compile import kernels, require_saved
+from ..jit.compile import kernels, require_saved
 
 
 def precompile(*, progress: bool = True) -> None:

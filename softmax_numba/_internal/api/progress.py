@@ -7,7 +7,7 @@ import time
 from typing import Any, Self
 
 from ..inputs.arguments import flag
-from ..machine.threads import stop_if_abandoned, while_compiling
+from ..jit.threads import stop_if_abandoned, while_compiling
 
 _DELAY = 2.0  # seconds
 

@@ -8,19 +8,18 @@ from itertools import groupby
 import numpy as np
 
 from ...model import Model, aligned_theta
-from ..data.basis import Basis
-from ..data.rows import Rows
 from ..inputs.arguments import Options, read_penalty_factors
 from ..inputs.problem import Problem
-from ..lazy import cached_property
-from ..plain.small_path import Fits
+from ..jit.threads import cached_property
 from ..results.state import State
+from ..rows.basis import Basis
+from ..rows.rows import Rows
 from ..solver.dependence import Dependences, dependences_beyond, is_unheld, with_constants_settled
-from ..solver.driver import Outcome
-from ..solver.goal import Goal
 from ..solver.objective import Objective
 from ..solver.penalty import Penalty
-from ..solver.proof import EPSILON
+from ..solver.proof import EPSILON, Goal
+from ..solver.routes import Outcome
+from ..solver.small_path.follow import Fits
 from ..types import Array
 
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.summary import Summary
 from ..inputs.arguments import Options
+from ..rows.summary import Summary
 from ..types import Array
 
 _LAST_LASSO = 1e-3  # of the penalty at which the first feature enters

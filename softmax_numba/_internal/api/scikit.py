@@ -22,7 +22,7 @@ from sklearn.utils.parallel import delayed
 from ..errors import ConvergenceWarning, SeparationWarning, listing
 from ..inputs.arrays import non_negative
 from ..inputs.folds import Split, as_splits
-from ..solver.goal import PROOF_ALLOWANCE
+from ..solver.proof import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .scikit_models import Request, check_labels, class_weights, fit_models, row_weights
 

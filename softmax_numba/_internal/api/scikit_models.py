@@ -19,7 +19,7 @@ from ..inputs.missing import choose_rows, take_rows
 from ..inputs.schema import Schema, read_features
 from ..inputs.tables import NO_INDEX
 from ..inputs.training import Given, Training
-from ..machine.threads import using_threads
+from ..jit.threads import using_threads
 from ..results.state import State
 from ..types import Array, ClassWeight, Matrix
 from .fit import fit, fitter_for

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import softmax
-from ..data.basis import Basis
-from ..data.batches import batches
-from ..data.passes import Labels, Passes, row_work
 from ..inputs.arguments import flag, integer, number
 from ..inputs.arrays import as_floats, as_matrix, is_sparse, require_finite, require_length
 from ..inputs.tables import require_same_index
+from ..jit.threads import batches
+from ..rows.basis import Basis
+from ..rows.passes import Labels, Passes, row_work
 from ..types import Array, Matrix
 
 _WORK_BETWEEN_INTERRUPTS = 2e8

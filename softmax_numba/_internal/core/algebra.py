@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from ..machine.arrays import Grid, RealGrid, RealVector, Vector
-from ..machine.compile import helper, kernel_in_both_precisions, summing
-from ..machine.threads import thread_count
+from ..jit.compile import helper, kernel_in_both_precisions, summing
+from ..jit.signatures import Grid, RealGrid, RealVector, Vector
+from ..jit.threads import thread_count
 from ..types import Array
 from .vectors import add_multiple, dot, fill
 

@@ -5,11 +5,11 @@ The rows are split into parts, each with its own sums, and each thread takes som
 
 from typing import NamedTuple
 
-from ..machine.arrays import GivenGrid, GivenVector, RealGrid, RealStack, RealVector
-from ..machine.compile import helper
+from ..jit.compile import helper
+from ..jit.signatures import GivenGrid, GivenVector, RealGrid, RealStack, RealVector
 
 DOMINANT = 0.75  # only a row's largest probability can reach this; above it, 1 - p loses digits
-# A block's scratch is its targets, so many single lines, and so many grids of a line for each class.
+# A block's scratch is its targets, so many single lines, and so many grids of a line a class.
 N_VECTORS = 6
 N_GRIDS = 3
 

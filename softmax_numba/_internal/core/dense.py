@@ -7,9 +7,9 @@ and one of wide X row by row. The same two products serve both, with their roles
 
 from typing import NamedTuple
 
-from ..machine.arrays import GivenGrid, GivenShortGrid, Positions, RealGrid, RealVector
-from ..machine.compile import helper
-from ..machine.prefetch import prefetch
+from ..jit.compile import helper
+from ..jit.prefetch import prefetch
+from ..jit.signatures import GivenGrid, GivenShortGrid, Positions, RealGrid, RealVector
 from .blocks import Block
 from .matrices import add_combinations, add_dots
 from .vectors import dot, fill

@@ -10,8 +10,8 @@ give a true bound, so that can only make a proof fail, and never make one wrong.
 
 from numba import njit, prange
 
-from ..machine.arrays import Grid, Stack, Vector
-from ..machine.compile import helper, kernel, summing
+from ..jit.compile import helper, kernel, summing
+from ..jit.signatures import Grid, Stack, Vector
 from .blocks import DOMINANT, Block, Task, block_starts, open_block
 from .products import Stored, add_scores, add_sums, add_sums_of_powers, read_block
 from .softmax import cost_and_errors, one_less, phi, score

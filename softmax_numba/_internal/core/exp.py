@@ -12,8 +12,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from ..machine import cache
-from ..machine.compile import INLINED_OPTIONS
+from ..jit import cache
+from ..jit.compile import INLINED_OPTIONS
 
 cache.watch(__name__)
 

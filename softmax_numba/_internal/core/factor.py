@@ -2,9 +2,9 @@
 
 from numba import njit, prange
 
-from ..machine import blas
-from ..machine.arrays import RealGrid, RealStack, RealVector
-from ..machine.compile import helper, kernel_in_both_precisions
+from ..jit import blas
+from ..jit.compile import helper, kernel_in_both_precisions
+from ..jit.signatures import RealGrid, RealStack, RealVector
 
 LEAST_PIVOT = 4e-15  # as a share of its diagonal entry; a smaller one is only rounding error
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from numba import njit, prange
 
-from ..machine.arrays import Grid, Positions, RealGrid, RealStack, RealVector
-from ..machine.compile import helper, kernel_in_both_precisions
+from ..jit.compile import helper, kernel_in_both_precisions
+from ..jit.signatures import Grid, Positions, RealGrid, RealStack, RealVector
 from .blocks import Block, Task, block_starts, open_block
 from .matrices import add_gram
 from .products import Stored, read_block, unpack_terms

@@ -4,9 +4,9 @@ The loops take two lines of one matrix by four of the other, which share their l
 may be larger than the part that is used.
 """
 
-from ..machine import blas
-from ..machine.arrays import RealGrid, RealVector
-from ..machine.compile import helper, inlined, summing
+from ..jit import blas
+from ..jit.compile import helper, inlined, summing
+from ..jit.signatures import RealGrid, RealVector
 from .vectors import add_multiple, dot
 
 MANY_LINES = 32  # of a product's result, from which BLAS is the quicker

@@ -2,8 +2,8 @@
 
 from numba import njit, prange
 
-from ..machine.arrays import GivenGrid, RealGrid, RealStack, RealVector
-from ..machine.compile import helper, kernel, kernel_in_both_precisions
+from ..jit.compile import helper, kernel, kernel_in_both_precisions
+from ..jit.signatures import GivenGrid, RealGrid, RealStack, RealVector
 from .blocks import Block, Task, block_starts, open_block
 from .products import Stored, add_sums, add_sums_of_powers, read_block, squared_norms
 from .softmax import one_less, phi, score

@@ -6,7 +6,7 @@ is one score for two classes, it is the second's.
 
 from typing import TypeAlias
 
-from ..machine.compile import by_first_argument
+from ..jit.compile import by_first_argument
 from . import dense, sparse
 
 Stored: TypeAlias = dense.Dense | sparse.Sparse

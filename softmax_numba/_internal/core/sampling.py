@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from numba import njit, prange
 
-from ..machine import blas
-from ..machine.arrays import RealGrid, RealStack, RealVector, Vector
-from ..machine.compile import helper, kernel_in_both_precisions
+from ..jit import blas
+from ..jit.compile import helper, kernel_in_both_precisions
+from ..jit.signatures import RealGrid, RealStack, RealVector, Vector
 from .products import Stored, read_row
 
 _STEPS = 1 << 32  # between zero and one

@@ -12,8 +12,8 @@ loop over rows innermost so that the compiler does several at once, and return w
 import numpy as np
 from numba import njit, prange
 
-from ..machine.arrays import Grid, RealGrid, RealStack, Vector
-from ..machine.compile import helper, inlined, kernel, kernel_in_both_precisions
+from ..jit.compile import helper, inlined, kernel, kernel_in_both_precisions
+from ..jit.signatures import Grid, RealGrid, RealStack, Vector
 from .blocks import DOMINANT, Block, Task, block_starts, open_block
 from .dense import Dense
 from .exp import exp, log1p

@@ -5,9 +5,9 @@
 
 from typing import NamedTuple
 
-from ..machine.arrays import GivenIndices, GivenRealVector, Indices, Positions, RealGrid, RealVector
-from ..machine.compile import helper, inlined
-from ..machine.prefetch import prefetch
+from ..jit.compile import helper, inlined
+from ..jit.prefetch import prefetch
+from ..jit.signatures import GivenIndices, GivenRealVector, Indices, Positions, RealGrid, RealVector
 from .blocks import Block
 from .vectors import fill
 

@@ -4,8 +4,8 @@ Arithmetic on float32 with one of Python's numbers would widen to float64, at ha
 compiled code makes its numbers with `dtype.type`.
 """
 
-from ..machine.arrays import RealVector
-from ..machine.compile import helper, summing
+from ..jit.compile import helper, summing
+from ..jit.signatures import RealVector
 
 
 @summing

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from ..errors import listing
 from ..inputs.arrays import as_floats
-from ..lazy import cached_property
+from ..jit.threads import cached_property
 from ..types import Array
 from .estimate import Estimate
 from .profile import profile_limits

@@ -5,11 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..data.basis import Basis
-from ..data.rows import Data
-from ..lazy import cached_property
-from ..machine.threads import interruptibly
+from ..jit.threads import cached_property, interruptibly
 from ..results.state import State
+from ..rows.basis import Basis
+from ..rows.rows import Data
 from ..solver.objective import Objective
 from ..types import Array
 from .estimated_columns import EstimatedColumns

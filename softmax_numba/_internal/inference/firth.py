@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from ..data.basis import Basis
-from ..data.rows import Rows, Slab
-from ..data.targets import Targets
+from ..rows.basis import Basis
+from ..rows.rows import Rows, Slab, Targets
 from ..solver.objective import Objective, Point
 from ..types import Array
 from .variance.covariance import independent_meat, invert, score_covariances

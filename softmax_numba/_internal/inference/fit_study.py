@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..errors import warn
-from ..machine.threads import interruptibly
-from ..solver.driver import Outcome
-from ..solver.minimise import Report
+from ..jit.threads import interruptibly
+from ..solver.loop import Report
 from ..solver.objective import Objective
+from ..solver.routes import Outcome
 from ..solver.separation import find_separating_columns
 from ..types import Array
 from .estimate import Errors, Estimate

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..data.rows import Data, Rows
 from ..inputs.arrays import is_pandas
 from ..inputs.labels import as_indexable
 from ..inputs.tables import NO_INDEX
+from ..rows.rows import Data, Rows
 from ..types import Array
 
 MOST_GROUPS = 1000

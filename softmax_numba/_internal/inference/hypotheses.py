@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from ..errors import SeparationError, warn
-from ..machine.threads import interruptibly
+from ..jit.threads import interruptibly
 from ..types import Array
 from .coefficients import Coefficients, as_list, class_position, find_name
 from .estimate import Estimate

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data.basis import Basis
-from ..data.rows import Data, Rows
-from ..data.summary import merge, summarise
+from ..rows.basis import Basis
+from ..rows.rows import Data, Rows
+from ..rows.summary import merge, summarise
 from ..solver.dependence import regress_weak_terms
-from ..solver.driver import Outcome, maximise_likelihood
-from ..solver.minimise import Report
+from ..solver.loop import Report
 from ..solver.objective import Objective
+from ..solver.routes import Outcome, maximise_likelihood
 from ..solver.separation import Separation
 from ..types import Array
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.rows import Rows
 from ..errors import RowError, warn
 from ..inputs.arrays import is_dask, non_negative, refuse_unmade_table, require_length
 from ..inputs.missing import DROPPING_ON_DASK, as_the_user_sees, choose_rows, take_inputs, take_rows
 from ..inputs.problem import Problem, read_problem
 from ..inputs.remedies import BadColumns
 from ..inputs.tables import as_frame, is_table, require_same_index, take_columns
+from ..rows.rows import Rows
 from ..types import Array, Features, Names
 from .given_rows import GivenRows, spare_columns
 from .variables import VariableTable

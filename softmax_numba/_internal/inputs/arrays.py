@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batches import batches
 from ..errors import DROP_OR_FILL, RowError, listing
+from ..jit.threads import batches
 from ..types import Array, Matrix
 
 _VALUES_AT_ONCE = 1 << 20

@@ -15,8 +15,8 @@ import pandas as pd
 from dask import delayed
 from scipy import sparse
 
-from ..data.cluster import UNSTEADY, OpaqueJob, PartitionedRows
-from ..data.rows import Rows
+from ..rows.cluster import UNSTEADY, OpaqueJob, PartitionedRows
+from ..rows.rows import Rows
 from ..types import Array
 from .arrays import as_array, is_categorical, is_dask, is_pandas, is_sparse
 from .columns import Survey, settle_columns, survey_table

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import DROP_OR_FILL, RowError, listing
-from ..lazy import cached_property
+from ..jit.threads import cached_property
 from ..types import Array, Matrix, Unseen
 from .arrays import as_matrix, blank_cells, is_blank, is_categorical, is_pandas
 from .columns import NUMBER_KINDS, Column, kind_of

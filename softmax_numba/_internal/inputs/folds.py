@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.rows import Rows
 from ..errors import RowError
+from ..rows.rows import Rows
 from ..types import Array, PerRow
 from .arguments import integer
 from .arrays import as_array, require_length

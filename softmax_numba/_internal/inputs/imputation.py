@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data.batches import batches
+from ..jit.threads import batches
 from ..types import Array, Matrix
 from .arrays import rows_of_entries, some_columns
 from .encoding import Rules

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.targets import Targets
 from ..errors import DROP_OR_FILL, RowError, listing, warn
+from ..rows.rows import Targets
 from ..types import Array
 from .arguments import number
 from .arrays import (

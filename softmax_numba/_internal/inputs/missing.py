@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.batches import batches
 from ..errors import RowError, listing
+from ..jit.threads import batches
 from ..types import Array
 from .arrays import (
     as_floats,

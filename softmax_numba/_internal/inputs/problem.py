@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.rows import Data, Rows
-from ..data.summary import Summary, merge, summarise
 from ..errors import require_memory
-from ..lazy import cached_property
+from ..jit.threads import cached_property
+from ..rows.rows import Data, Rows
+from ..rows.summary import Summary, merge, summarise
 from ..types import Array, ClassWeight, Features, Names, Offset, PerRow, Response
 from .arrays import is_dask, require_finite
 from .labels import Labels, choose_classes, read_labels

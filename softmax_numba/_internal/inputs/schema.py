@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..errors import listing
-from ..lazy import cached_property
+from ..jit.threads import cached_property
 from ..types import Array, Matrix, Unseen
 from .arrays import as_matrix, is_pandas, positions_in, refuse_unmade_table, require_length
 from .columns import Column, require_unique, settle_columns, survey_table

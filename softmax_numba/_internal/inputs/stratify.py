@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.targets import Targets
+from ..rows.rows import Targets
 from ..types import Array
 
 # Placing a group takes a step of Python. Past this many, each is too small to unbalance a fold.

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from ..data.rows import Rows
 from ..errors import RowError
+from ..rows.rows import Rows
 from ..types import Array
 from .arguments import choice
 from .arrays import as_matrix, find_not_finite, is_dask, is_sparse, non_negative

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batches import batches
 from ..errors import require_memory
 from ..inputs.arrays import is_dask, is_pandas, require_finite, some_columns
 from ..inputs.tables import is_table
+from ..jit.threads import batches
 from ..types import Array, DataFrame, Matrix, Unseen
 from .state import State
 

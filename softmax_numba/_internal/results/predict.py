@@ -6,9 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..data.batches import batches
 from ..inputs.arrays import find_not_finite, require_finite, some_columns
-from ..machine.threads import for_each, one_blas_thread
+from ..jit.threads import batches, for_each, one_blas_thread
 from ..types import Array, Matrix
 from .state import State
 

@@ -1,1 +1,1 @@
-"""Minimisation of an objective, with a proof. Start at `driver.py`, and then `minimise.py`."""
+"""Minimisation of an objective, with a proof. Start at `routes.py`, and then `loop.py`."""

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.basis import Basis
-from ..data.batches import batches
-from ..data.rows import Data, Rows
-from ..data.summary import Summary
+from ..jit.threads import batches
+from ..rows.basis import Basis
+from ..rows.rows import Data, Rows
+from ..rows.summary import Summary
 from ..types import Array, Matrix
 from . import tuning
 from .objective import Objective

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ..types import Array
+from .lasso.support import Support
 from .objective import Objective, Point
-from .support import Support
 
 
 class BuildContext(NamedTuple):

@@ -12,11 +12,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data.curvature import n_blocks
-from ..lazy import cached_property
+from ..jit.threads import cached_property
+from ..rows.exact_hessian import n_blocks
 from . import tuning
-from .active_set import ActiveSet
-from .curvature import (
+from .directions import BuildContext, Directions
+from .lasso.active_set import ActiveSet
+from .lasso.few_rows import FewRowsNewton
+from .lasso.proximal import ProximalLBFGS
+from .lasso.support import Support
+from .objective import Objective, plan_dense_hessian, plan_hessian
+from .ridge.curvature import (
     Bordered,
     ClassBlocks,
     Diagonal,
@@ -27,13 +32,7 @@ from .curvature import (
     common_terms,
     sample_size,
 )
-from .directions import BuildContext, Directions
-from .few_rows import FewRowsNewton
-from .hessian_plan import plan_dense_hessian, plan_hessian
-from .lbfgs import LBFGS
-from .objective import Objective
-from .proximal import ProximalLBFGS
-from .support import Support
+from .ridge.lbfgs import LBFGS
 
 
 @dataclass
@@ -175,6 +174,10 @@ def _lbfgs(curvature: type, context: BuildContext) -> Directions:
     return LBFGS(curvature(context.objective, context.point.theta), context)
 
 
+def _newton(context: BuildContext) -> Directions:
+    return LBFGS(Exact(context.objective.reduced_hessian(context.point.theta)), context)
+
+
 def _has_weak_terms(shape: Shape) -> bool:
     has_room_for_several = 2 * shape.n_classes <= tuning.SMALL_MODEL
     if not has_room_for_several or has_factor(shape):
@@ -219,7 +222,7 @@ def _border_work(shape: Shape) -> float:
 
 EXACT_HESSIAN = Method(
     name="exact Hessian",
-    build=partial(_lbfgs, Exact),
+    build=_newton,
     applies=has_factor,
     build_work=exact_work,
     direction_work=_factor_work,

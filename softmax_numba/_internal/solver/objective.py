@@ -1,28 +1,69 @@
 """Loss plus penalty, over centred and scaled terms: its value, gradient and exact Hessian."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data import curvature
-from ..data.basis import Basis
-from ..data.curvature import Entries
-from ..data.rows import Data, Rows
-from ..data.summary import Summary
-from ..lazy import cached_property
+from ..jit.threads import cached_property
+from ..rows import exact_hessian, partial_hessian
+from ..rows.basis import Basis
+from ..rows.exact_hessian import Entries, hessian_sums
+from ..rows.pairs import hessian_by_pairs, n_pairs
+from ..rows.rows import Data, Rows
+from ..rows.summary import Summary
 from ..types import Array
 from . import tuning
-from .hessian_plan import HessianPlan, plan_dense_hessian, plan_hessian
 from .penalty import Penalty
 
-_FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
-_FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
 _LEAST_REFERENCE_CURVATURE = 1e-2  # as a share of the most that any class has
 _LEAST_TERM_CURVATURE = 1e-8  # the same on any one term, where the penalty is negligible
 _LARGE_UNITS = 1e-13  # a term's ridge, over the rows' weight
 _SOFTMAX_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
+
+
+class HessianPlan(NamedTuple):
+    job: Callable[..., tuple[Array, Array]]  # of (rows, basis, theta, entries)
+    row_work: float  # for each row
+
+
+def plan_dense_hessian(summary: Summary, size: int) -> HessianPlan:
+    """Plan the Hessian on so many entries as a matrix product, which suits any rows."""
+    # Half the matrix, the classes' own blocks once more, and three copies of the entries.
+    work = size * (size * (1 + 1 / len(summary.class_weights)) / 2 + 3 * tuning.MEMORY_COST)
+    return HessianPlan(hessian_sums, work)
+
+
+def plan_hessian(summary: Summary, entries_a_term: Array, n_classes: int) -> HessianPlan:
+    """Plan the Hessian on some entries of theta, which lie in `n_classes` of the classes."""
+    plans = [plan_dense_hessian(summary, int(entries_a_term.sum()))]
+    if summary.is_sparse:
+        shares = stored_shares(summary, len(entries_a_term))
+        # By pairs, every term in use has all the classes, wanted or not.
+        used_shares = shares[entries_a_term > 0]
+        if len(used_shares) * n_classes <= 1.5 * tuning.MAX_FACTOR_SIZE:
+            plans.append(HessianPlan(hessian_by_pairs, _pairs_work(used_shares, n_classes)))
+    return min(plans, key=attrgetter("row_work"))
+
+
+def stored_shares(summary: Summary, n_terms: int) -> Array:
+    """Return the share of the rows that store each term. They all store any intercept."""
+    return np.append(summary.n_stored / summary.n_rows, 1.0)[:n_terms]
+
+
+def _pairs_work(shares: Array, n_classes: int) -> float:
+    """Pairs of terms that every row stores are a matrix product. Each other pair is a call."""
+    run = n_pairs(n_classes)
+    full_pairs = n_pairs(int(np.count_nonzero(shares == 1)))
+    other_pairs = n_pairs(shares.sum()) - full_pairs
+    return full_pairs * (2 * run + 20) + other_pairs * (5 * run + 100) + 30 * run + 500
+
+
+_FLOAT32_SHIFT = 100  # in standard deviations: subtracting more would leave few digits
+_FLOAT32_RANGE = 1e12  # weights and units within it cannot overflow or vanish
 
 
 class Point(NamedTuple):
@@ -177,7 +218,7 @@ class Objective:
         is_narrow = theta.size > tuning.LARGE_MODEL and self.is_float32 and self.penalty.is_smooth
         theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
         if self.reads_hessian_ahead:
-            sums = self.data.total(curvature.gradient_and_hessian, self.basis, theta)
+            sums = self.data.total(exact_hessian.gradient_and_hessian, self.basis, theta)
             loss, gradient, matrix, class_curvatures = sums
             self._read_ahead = _WholeHessian(theta.copy(), matrix, class_curvatures)
         else:
@@ -204,7 +245,7 @@ class Objective:
 
     def moments(self, theta: Array) -> Array:
         """Return the loss Hessian's entries (term, intercept) and (term, term), for each class."""
-        return self.data.total(curvature.moments, self.basis, theta)
+        return self.data.total(partial_hessian.moments, self.basis, theta)
 
     def hessian_plan(self, entries: Entries) -> HessianPlan:
         if not self.summary.is_sparse:
@@ -309,5 +350,5 @@ class Objective:
         """Return the weighted sum of x x^T. Do not modify it."""
         if self._gram is None:
             plan = plan_hessian(self.summary, np.ones(self.shape[0], int), n_classes=1)
-            self._gram = self.data.total(curvature.gram, self.basis, plan.job)
+            self._gram = self.data.total(exact_hessian.gram, self.basis, plan.job)
         return self._gram

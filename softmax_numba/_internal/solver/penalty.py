@@ -1,14 +1,81 @@
 """The elastic-net penalty on theta, whose rows are terms and whose columns are classes."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..core.algebra import add_ridge
-from ..data.basis import Basis
-from ..plain import penalty as sums
+from ..jit.compile import inlined, kernel
+from ..jit.signatures import Grid, Vector
+from ..rows.basis import Basis
 from ..types import Array
+
+
+class Strengths(NamedTuple):
+    """A `Penalty`, as compiled code takes it. A group is `width` neighbouring values of a row."""
+
+    ridge: Vector  # for each term
+    lasso: Vector
+    width: int
+
+
+@inlined
+def group_size(values: Grid, j: int, first: int, width: int) -> float:
+    """Return the 2-norm of values[j, first : first + width]."""
+    if width == 1:
+        return abs(values[j, first])
+    square = 0.0
+    for k in range(first, first + width):
+        square += values[j, k] * values[j, k]
+    return math.sqrt(square)
+
+
+@kernel
+def lasso_value(theta: Grid, penalty: Strengths) -> float:
+    """Return sum_j lasso_j sum_g |theta_jg|."""
+    value = 0.0
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], penalty.width):
+            value += penalty.lasso[j] * group_size(theta, j, first, penalty.width)
+    return value
+
+
+@kernel
+def lasso_change(theta: Grid, step: Grid, penalty: Strengths) -> float:
+    """Return the lasso's change from theta to theta + step.
+
+    |a| - |b| = (a - b) . (a + b) / (|a| + |b|) keeps the digits of a tiny step.
+    """
+    change = 0.0
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], penalty.width):
+            square_after = 0.0
+            growth = 0.0
+            for k in range(first, first + penalty.width):
+                square_after += (theta[j, k] + step[j, k]) * (theta[j, k] + step[j, k])
+                growth += step[j, k] * (2 * theta[j, k] + step[j, k])
+            if growth != 0:
+                both_norms = group_size(theta, j, first, penalty.width) + math.sqrt(square_after)
+                change += penalty.lasso[j] * growth / both_norms
+    return change
+
+
+@kernel
+def find_kkt_ratios(theta: Grid, gradient: Grid, penalty: Strengths, ratios: Grid) -> None:
+    """Give each entry its group's slope over its threshold, or infinity if it is nonzero or free.
+
+    A zero group is optimal where that ratio is at most one.
+    """
+    width = penalty.width
+    for j in range(len(theta)):
+        for first in range(0, theta.shape[1], width):
+            ratio = math.inf
+            if penalty.lasso[j] > 0 and group_size(theta, j, first, width) == 0:
+                ratio = group_size(gradient, j, first, width) / penalty.lasso[j]
+            for k in range(first, first + width):
+                ratios[j, k] = ratio
 
 
 @dataclass(frozen=True)
@@ -55,21 +122,21 @@ class Penalty:
             return np.sqrt(np.einsum("jk,jk->j", values, values))[:, None]
         return np.abs(values)
 
-    def strengths(self, theta: Array) -> sums.Strengths:
+    def strengths(self, theta: Array) -> Strengths:
         """Return the penalty as compiled code takes it."""
         width = theta.shape[1] if self.grouped else 1
-        return sums.Strengths(self.ridge.ravel(), self.lasso.ravel(), width)
+        return Strengths(self.ridge.ravel(), self.lasso.ravel(), width)
 
     def add_to(self, gradient: Array, theta: Array) -> float:
         """Add the ridge's gradient, and return the whole penalty's value."""
         value = add_ridge(theta, self.ridge, gradient) if self.has_ridge else 0.0
         if not self.is_smooth:
-            value += sums.lasso_value(theta, self.strengths(theta))
+            value += lasso_value(theta, self.strengths(theta))
         return value
 
     def lasso_change(self, theta: Array, step: Array) -> float:
         """Return the change in the lasso's value from theta to theta + step."""
-        return 0.0 if self.is_smooth else sums.lasso_change(theta, step, self.strengths(theta))
+        return 0.0 if self.is_smooth else lasso_change(theta, step, self.strengths(theta))
 
     def recentre(self, theta: Array) -> Array:
         """Shift each term by the same amount in every class, to where its penalty is least.

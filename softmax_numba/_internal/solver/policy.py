@@ -10,8 +10,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from . import tuning
-from .goal import PROOF_ALLOWANCE
 from .methods import Method, Prices
+from .proof import PROOF_ALLOWANCE
 
 _NEWTON_PROOF = 3  # a proof from a Newton step finds a gap of a little over twice the estimate
 _PROOF_ITERATIONS = 2  # what a proof costs

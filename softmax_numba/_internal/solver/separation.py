@@ -16,16 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.basis import Basis
-from ..data.batches import batches
-from ..data.rows import Rows
 from ..errors import listing
-from ..machine.threads import interruptibly
+from ..jit.threads import batches, interruptibly
+from ..rows.basis import Basis
+from ..rows.rows import Rows
 from ..types import Array
-from .goal import Goal
+from .loop import Solver
 from .methods import EXACT_HESSIAN, Method
-from .minimise import Solver
 from .objective import Objective, Point
+from .proof import Goal
 from .tuning import CRAWL, MAX_FACTOR_SIZE
 
 _RULED_OUT = -100.0  # an offset that leaves a class no probability, and so no curvature

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ...data.rows import Rows
+from ...rows.rows import Rows
 from ...types import Array
 from ..estimate import Estimate
 from ..given_rows import has_weight

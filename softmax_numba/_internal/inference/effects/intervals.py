@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from ...data.batches import batches
+from ...jit.threads import batches
 from ...types import Array, Matrix
 from ..estimate import Estimate
 from ..result_tables import critical_value

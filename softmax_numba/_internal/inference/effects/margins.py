@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ...data.batches import batches
-from ...data.rows import Data, Rows
 from ...errors import listing, require_memory, warn
+from ...jit.threads import batches
+from ...rows.rows import Data, Rows
 from ...types import Array
 from ..coefficients import as_list
 from ..estimate import Estimate

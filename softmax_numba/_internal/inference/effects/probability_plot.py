@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...data.rows import Data, Rows
 from ...results.plots import AT_RIGHT, LINE_STYLES, N_COLOURS, PLAIN_TEXT, add_legend, new_figure
+from ...rows.rows import Data, Rows
 from ...types import Array, Axes
 from ..coefficients import as_list, class_position
 from ..display import clip

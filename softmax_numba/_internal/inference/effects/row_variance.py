@@ -22,9 +22,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from ...data.basis import Basis
-from ...data.batches import batches
-from ...data.rows import Rows
+from ...jit.threads import batches
+from ...rows.basis import Basis
+from ...rows.rows import Rows
 from ...types import Array
 from ..variance.covariance import row_gradients
 from ..variance.sampling_design import Sampling

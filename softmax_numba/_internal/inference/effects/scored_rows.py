@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from ...data.batches import batches
+from ...jit.threads import batches
 from ...types import Array, Matrix
 from ..variables import MatrixPart
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...data.batches import batches
-from ...data.rows import Data, Rows
 from ...inputs.schema import Schema
+from ...jit.threads import batches
+from ...rows.rows import Data, Rows
 from ...types import Array, Matrix
 from ..variables import VariableTable
 

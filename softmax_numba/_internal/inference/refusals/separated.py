@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.rows import Data
 from ...errors import SeparationError, listing
 from ...inputs.problem import Problem
+from ...rows.rows import Data
 from ...solver.objective import Objective
 from ...types import Array
 from ..estimated_columns import EstimatedColumns, Term

@@ -16,9 +16,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from ...data.batches import batches
-from ...data.rows import Rows
 from ...errors import warn
+from ...jit.threads import batches
+from ...rows.rows import Rows
 from ...solver.objective import Objective
 from ...types import Array
 from ..likelihood import unpenalised_loss

@@ -14,10 +14,9 @@ from scipy import sparse
 from scipy.linalg import cho_solve, khatri_rao
 from scipy.special import softmax
 
-from ...data.basis import Basis
-from ...data.batches import batches
-from ...data.rows import Rows, Slab
-from ...machine.threads import interruptibly
+from ...jit.threads import batches, interruptibly
+from ...rows.basis import Basis
+from ...rows.rows import Rows, Slab
 from ...types import Array
 from .sampling_design import Sampling
 from .shares import Shares, observations

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.rows import Data, Rows
 from ...inputs.arrays import is_dask
+from ...rows.rows import Data, Rows
 from ...types import Array
 
 NEARLY_ONE = 0.05  # rounded shares add up to within this of one

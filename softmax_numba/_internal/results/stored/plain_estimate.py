@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...data.basis import Basis
-from ...data.rows import Rows
-from ...data.targets import Targets
 from ...errors import warn
 from ...inference.estimate import Estimate
 from ...inference.estimated_columns import EstimatedColumns
 from ...inference.given_rows import GivenRows
 from ...inference.variance.sampling_design import Sampling
 from ...inference.variance.shares import Shares
+from ...rows.basis import Basis
+from ...rows.rows import Rows, Targets
 from ...types import Matrix, Plain
 from .plain_model import restore_schema, store_schema
 

@@ -1,0 +1,1 @@
+"""Directions for a lasso or an elastic net, each with its compiled loops, and the working set."""

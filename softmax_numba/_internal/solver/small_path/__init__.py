@@ -1,0 +1,1 @@
+"""A small problem's whole path, in compiled code."""

@@ -1,0 +1,151 @@
+"""Sets up `follow.py`, which solves a small problem's path without Python between steps.
+
+On a small table the general solver's time is nearly all Python's. A single fit stays with it all
+the same: compiling this route would take seconds to save a millisecond.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.dense import Dense
+from ...core.dual import FIRST_SIZE
+from ...core.hessian import Grams, Layout
+from ...jit.threads import batches
+from ...rows.exact_hessian import Entries, new_grams
+from ...rows.rows import Rows
+from ...types import Array
+from .. import tuning
+from ..lasso.active_set import new_quadratic
+from ..line_search import rounding_error
+from ..loop import log
+from ..objective import Objective
+from ..penalty import Penalty, Strengths
+from ..proof import ROUNDING_GAP, Goal, usual_chi_square
+from . import follow
+from .follow import Candidates, Fits, Iterate, Limits, ProofScratch, SmallRows
+
+_PENALTIES_AT_ONCE = 10  # Python hears Ctrl-C, and a search can stop, only between calls
+
+
+def is_small(loss: Objective, unit: Penalty) -> bool:
+    """Return whether the compiled route applies, and is likely to be the quicker."""
+    n_terms, K = loss.shape
+    n_rows = loss.summary.n_rows
+    is_plain = (
+        isinstance(loss.data, Rows)
+        and loss.basis.has_intercept
+        and not loss.summary.has_offset
+        and not unit.grouped
+        and not unit.has_free_columns(loss.basis)
+        and n_terms > 1
+    )
+    n_entries = n_terms * (1 if K == 2 else K)
+    # A ridge moves every entry, and builds their Hessian at each penalty. A lasso moves few.
+    most_entries = _most_candidates(n_rows) * (0.14 if unit.is_smooth else 4)
+    return is_plain and n_entries <= most_entries and n_rows * n_terms * K <= tuning.SMALL_PASS
+
+
+def _most_candidates(n_rows: int) -> int:
+    return int((tuning.SMALL_HESSIAN / (n_rows + 200)) ** 0.5)
+
+
+def follow_small_path(
+    loss: Objective, unit: Penalty, goal: Goal, strengths: Array, start: Array | None
+) -> Iterator[Fits]:
+    """Yield the fits at a few strengths at a time, up to the first that this route cannot prove."""
+    point = _first_point(loss, loss.start() if start is None else start)
+    candidates = _room_for_candidates(loss)
+    rows = _in_one_block(loss, candidates)
+    proof = _room_for_proof(loss, point.reference_class)
+    limits = Limits(
+        gap=goal.gap - ROUNDING_GAP / 2,
+        n_steps=min(goal.max_iter, tuning.CRAWL),
+        candidate=tuning.CANDIDATE,
+        usual_chi_square=usual_chi_square(loss),
+        rounding=rounding_error(loss),
+    )
+    unit_strengths = unit.strengths(point.theta)
+    n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
+    for first, stop in batches(n_penalised, _PENALTIES_AT_ONCE):
+        count = stop - first
+        fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
+        n_proven = follow.follow_path(rows, point, candidates, proof, unit_strengths, limits, fits)
+        log.debug("the compiled path proves %d penalties of %d", n_proven, count)
+        if n_proven == 0:
+            return
+        if unit.is_smooth:  # rounding error may have shifted a term whose ridge is negligible
+            fits.thetas[:n_proven] -= fits.thetas[:n_proven].mean(axis=2, keepdims=True)
+        gaps = fits.endings[:n_proven, follow.GAP]
+        np.maximum(gaps + ROUNDING_GAP / 2, ROUNDING_GAP, out=gaps)
+        yield Fits(*(values[:n_proven] for values in fits))
+        if n_proven < count:
+            return
+
+
+def _in_one_block(loss: Objective, candidates: Candidates) -> SmallRows:
+    rows = loss.data
+    assert isinstance(rows, Rows)
+    if loss.summary.is_sparse:
+        rows = replace(rows, X=rows.X.toarray())
+    passes = rows.passes(loss.basis)
+    blocks = passes.by_term(passes.n_rows)
+    assert isinstance(blocks.X, Dense)
+    n_terms, K = loss.shape
+    room = len(candidates.terms)
+    # The factor is discarded whenever a Hessian is summed, so it lends its room.
+    between = candidates.quadratic.factor[None] if K > 2 else np.empty((1, room, 0))
+    return SmallRows(
+        X=blocks.X,
+        task=passes.task(blocks, 0, passes.n_rows),
+        theta=passes.new_sums(1)[0],
+        sums=passes.new_sums(1)[0],
+        scaled=passes.scratch(1, max(room, K), passes.n_rows)[0],
+        grams=Grams(between, np.empty((1, room, min(room, n_terms))), np.zeros((1, K))),
+    )
+
+
+def _first_point(loss: Objective, start: Array) -> Iterate:
+    n_terms, K = loss.shape
+    theta = start.copy()
+    if K == 2:
+        theta[:, 1] = (start[:, 1] - start[:, 0]) / 2
+        theta[:, 0] = 0.0 - theta[:, 1]
+    return Iterate(
+        theta=theta,
+        gradient=np.empty(theta.shape),
+        penalty=Strengths(np.empty(n_terms), np.empty(n_terms), 1),
+        reference_class=0 if K == 2 else int(loss.summary.class_weights.argmax()),
+    )
+
+
+def _room_for_candidates(loss: Objective) -> Candidates:
+    n_terms, K = loss.shape
+    n_rows = loss.summary.n_rows
+    room = min(n_terms * (1 if K == 2 else K), _most_candidates(n_rows))
+    return Candidates(
+        terms=np.empty(room, np.intp),
+        classes=np.empty(room, np.intp),
+        starts=np.zeros(K + 1, np.intp),
+        quadratic=new_quadratic(np.empty((room, room)), n_groups=room),
+        age=np.zeros(1, np.intp),
+        step=np.empty(room),
+        slope_change=np.empty(room),
+    )
+
+
+def _room_for_proof(loss: Objective, reference_class: int) -> ProofScratch:
+    n_terms, K = loss.shape
+    is_moving = np.zeros(loss.shape, bool)
+    is_moving[-1] = np.arange(K) != reference_class
+    intercepts = Entries.of(is_moving)
+    return ProofScratch(
+        intercepts=Layout(intercepts.terms, intercepts.starts),
+        grams=new_grams(1, K - 1, 1, K, np.float64),
+        hessian=np.empty((K - 1, K - 1)),
+        step=np.empty(K),
+        totals=np.empty(FIRST_SIZE + K),
+        gradient=np.empty(loss.shape),
+        noise=np.zeros((n_terms, 1)),
+    )
