@@ -3,13 +3,13 @@
 import sys
 from typing import TYPE_CHECKING
 
-from ._internal.api.cv import fit_cv
-from ._internal.api.fit import fit
-from ._internal.api.infer import infer
-from ._internal.api.path import fit_path
-from ._internal.api.precompile import precompile
-from ._internal.api.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.errors import ConvergenceWarning, SeparationError, SeparationWarning
+from ._internal.fitting.fit import fit
+from ._internal.fitting.infer import infer
+from ._internal.fitting.path import fit_path
+from ._internal.fitting.precompile import precompile
+from ._internal.fitting.search.cv import fit_cv
+from ._internal.fitting.tutorial import cost, gradient, gradient_descent, h_theta
 from ._internal.results.stored.old.names import OldModules
 from .model import Model, load
 from .paths import CrossValidation, Path

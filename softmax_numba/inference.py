@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from ._internal.api.progress import Progress
+from ._internal.fitting.progress import Progress
 from ._internal.inference import coefficients, hypotheses
 from ._internal.inference.display import printout
 from ._internal.inference.effects import averages

@@ -13,8 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from ._internal.api.scikit import score_fold_loosely, unpatched, with_our_solver
-from ._internal.api.scikit_models import (
+from ._internal.fitting.scikit import score_fold_loosely, unpatched, with_our_solver
+from ._internal.fitting.scikit_models import (
     Request,
     check_labels,
     fit_models,

@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 from sklearn import linear_model
 
-from softmax_numba._internal.api import scikit, scikit_models
-from softmax_numba._internal.api.fitter import Fitter
+from softmax_numba._internal.fitting import scikit, scikit_models
+from softmax_numba._internal.fitting.fitter import Fitter
 from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, SoftmaxClassifier
 
 from ..helpers import make_data

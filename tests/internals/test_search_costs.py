@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import softmax_numba as sn
-from softmax_numba._internal.api import held_out
-from softmax_numba._internal.api.fitter import Fitter
+from softmax_numba._internal.fitting.fitter import Fitter
+from softmax_numba._internal.fitting.search import held_out
 
 from ..helpers import as_sparse, make_data, make_factor_table, peak_bytes
 

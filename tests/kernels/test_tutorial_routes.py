@@ -11,7 +11,7 @@ from scipy import sparse
 
 import reference
 import softmax_numba as sn
-from softmax_numba._internal.api import tutorial
+from softmax_numba._internal.fitting import tutorial
 from softmax_numba._internal.jit import threads
 
 from ..tutorial.test_agreement_with_reference import (

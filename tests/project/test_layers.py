@@ -13,9 +13,9 @@ from ..helpers import ROOT, run_code
 
 PACKAGE = ROOT / "softmax_numba"
 INTERNAL = PACKAGE / "_internal"
-PUBLIC = ""  # the modules outside `_internal`, whose classes `api` makes
+PUBLIC = ""  # the modules outside `_internal`, whose classes `fitting` makes
 LAYERS = [
-    "api",
+    "fitting",
     PUBLIC,
     "results.stored",
     "inference",

@@ -28,9 +28,9 @@ def private_uses(source):
     [
         "import softmax_numba._internal.solver",
         "from softmax_numba import _internal",
-        "def f():\n from softmax_numba._internal.api import fit",
+        "def f():\n from softmax_numba._internal.fitting import fit",
         "sn._internal.errors.warn",
-        "mock.patch('softmax_numba._internal.api.progress._DELAY', 0)",
+        "mock.patch('softmax_numba._internal.fitting.progress._DELAY', 0)",
         "ROOT / 'softmax_numba' / '_internal'",
         "from ..solver.steering import only_method",
     ],

@@ -29,7 +29,7 @@ def predict_numbers(state: State, X: Matrix, output: int, offset: Array | None) 
     result = np.empty((X.shape[0], len(state.classes)))
 
     def predict_batch(rows: slice) -> None:
-        result[rows] = _from_scores(job.scores(rows), output)
+        result[rows] = from_scores(job.scores(rows), output)
 
     job.for_each_batch(predict_batch)
     return result
@@ -121,7 +121,7 @@ def _numpy_seconds(X: Matrix, theta: Array) -> float:
     return 1e-9 * (products + exponentials)
 
 
-def _from_scores(scores: Array, output: int) -> Array:
+def from_scores(scores: Array, output: int) -> Array:
     """Turn finite scores s into the output, in place: p = exp(s - max s) / sum(exp(s - max s))."""
     if output == SCORES:
         return scores

@@ -8,23 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...model import Model
-from ..inputs.arguments import Options
-from ..inputs.arrays import some_columns
-from ..inputs.folds import Split
-from ..inputs.imputation import ImputingSchema
-from ..inputs.problem import Problem, without_absent_classes
-from ..inputs.schema import Schema
-from ..jit.threads import batches
-from ..results.measures import Measure, Truth
-from ..results.state import State
-from ..rows.rows import Rows
-from ..rows.summary import Summary
-from ..solver.proof import PROOF_ALLOWANCE
-from ..types import Array, Matrix
-from .fitter import Fitter
-from .grid import fit_among
-from .progress import Progress
+from ....model import Model
+from ...inputs.arguments import Options
+from ...inputs.arrays import some_columns
+from ...inputs.imputation import ImputingSchema
+from ...inputs.problem import Problem, without_absent_classes
+from ...inputs.schema import Schema
+from ...jit.threads import batches
+from ...results.measures import Measure, Truth
+from ...results.predict import LOG_PROBABILITIES, from_scores
+from ...results.state import State
+from ...rows.rows import Rows
+from ...rows.summary import Summary
+from ...solver.proof import PROOF_ALLOWANCE
+from ...types import Array, Matrix
+from ..fitter import Fitter
+from ..grid import fit_among
+from ..progress import Progress
+from .splits import Split
 
 _SCORES_AT_ONCE = 1 << 17  # penalties x classes x rows; scoring many together saves Python's time
 
@@ -189,7 +190,8 @@ class Fold:
         return work
 
     def _score(self, places: Array, models: list[Model], work: _Work) -> None:
-        log_p = _log_softmax(_scores([model._state for model in models], work.X, work.offset))
+        scores = _scores([model._state for model in models], work.X, work.offset)
+        log_p = from_scores(scores, LOG_PROBABILITIES)
         for measure in self._plan.measures:
             score = measure.score(log_p, work.truth)
             self.scores[measure.column][places] = score.values
@@ -235,17 +237,3 @@ def _stacked(states: list[State]) -> tuple[Array, Array | None]:
         places = np.append(np.searchsorted(features, own), -1)
         theta[:, places] = state.theta.T
     return thetas, features
-
-
-def _log_softmax(scores: Array) -> Array:
-    """Over the classes, in place: s - max(s) - log1p(the sum of exp(s - max(s)), less one).
-
-    The one is left out of the sum, not subtracted, to keep the digits of a log near zero.
-    """
-    scores -= scores.max(axis=1, keepdims=True)
-    is_largest = scores == 0
-    odds = np.exp(scores)
-    odds -= is_largest
-    others = odds.sum(axis=1, keepdims=True) + (is_largest.sum(axis=1, keepdims=True) - 1)
-    scores -= np.log1p(others)
-    return scores

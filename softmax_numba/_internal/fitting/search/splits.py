@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import RowError
-from ..rows.rows import Rows
-from ..types import Array, PerRow
-from .arguments import integer
-from .arrays import as_array, require_length
-from .labels import as_indexable, factorise_labels
-from .missing import as_the_user_sees, find_gaps, take_rows
+from ...errors import RowError
+from ...inputs.arguments import integer
+from ...inputs.arrays import as_array, require_length
+from ...inputs.labels import as_indexable, factorise_labels
+from ...inputs.missing import as_the_user_sees, find_gaps, take_rows
+from ...inputs.training import Training
+from ...rows.rows import Rows
+from ...types import Array, PerRow
 from .stratify import deal_groups, deal_rows
-from .training import Training
 
 
 class Splitter(Protocol):

@@ -21,10 +21,10 @@ from sklearn.utils.parallel import delayed
 
 from ..errors import ConvergenceWarning, SeparationWarning, listing
 from ..inputs.arrays import non_negative
-from ..inputs.folds import Split, as_splits
 from ..solver.proof import PROOF_ALLOWANCE
 from ..types import Array, Matrix
 from .scikit_models import Request, check_labels, class_weights, fit_models, row_weights
+from .search.splits import Split, as_splits
 
 # Their `tol` bounds a gradient and ours a gap, so ours is about the square of theirs.
 _FINEST_TOL = 1e-16

@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from ..inputs.training import Training
-from ..results.measures import MEASURES, Measure
-from ..types import Array
+from ...inputs.training import Training
+from ...results.measures import MEASURES, Measure
+from ...types import Array
 from .held_out import Curve, HeldOut
 
 TIE = 1e-14  # means this close differ only by the order of a sum

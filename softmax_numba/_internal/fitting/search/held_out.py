@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs.folds import Split
-from ..inputs.problem import BYTES_PER_PARAMETER
-from ..jit.threads import for_each
-from ..results.measures import Measure
-from ..types import Array
+from ...inputs.problem import BYTES_PER_PARAMETER
+from ...jit.threads import for_each
+from ...results.measures import Measure
+from ...types import Array
 from .fold import Fold, Keeps, Plan
+from .splits import Split
 
 # Folds run side by side while their copies of X, and their solvers, take no more bytes than this.
 # Larger ones take turns, and their passes use the threads. Between fits, the folds may keep as much

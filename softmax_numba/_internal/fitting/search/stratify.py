@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..rows.rows import Targets
-from ..types import Array
+from ...rows.rows import Targets
+from ...types import Array
 
 # Placing a group takes a step of Python. Past this many, each is too small to unbalance a fold.
 _MOST_PLACED = 5000

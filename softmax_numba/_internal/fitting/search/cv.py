@@ -9,26 +9,26 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...model import Model
-from ...paths import CrossValidation, Path
-from ..errors import require_memory, warn
-from ..inputs.arguments import Options, PenaltyFactor, choice
-from ..inputs.arrays import is_dask
-from ..inputs.folds import Folds, Split, SplitterData, read_folds
-from ..inputs.problem import Problem
-from ..inputs.schema import Schema
-from ..inputs.tables import require_same_index, take_columns
-from ..inputs.training import Given, Missing, Training
-from ..jit.threads import using_threads
-from ..results.measures import ALWAYS_SCORED, MEASURES, Measure
-from ..types import Array, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
-from .fit import completed_from, fitter_for
+from ....model import Model
+from ....paths import CrossValidation, Path
+from ...errors import require_memory, warn
+from ...inputs.arguments import Options, PenaltyFactor, choice
+from ...inputs.arrays import is_dask
+from ...inputs.problem import Problem
+from ...inputs.schema import Schema
+from ...inputs.tables import require_same_index, take_columns
+from ...inputs.training import Given, Missing, Training
+from ...jit.threads import using_threads
+from ...results.measures import ALWAYS_SCORED, MEASURES, Measure
+from ...types import Array, ClassWeight, DataFrame, Features, Names, Offset, PerRow, Response
+from ..fit import completed_from, fitter_for
+from ..grid import AllRows, Grid
+from ..path import fit_path
+from ..progress import Progress
 from .fold import Plan
-from .grid import AllRows, Grid
 from .held_out import Curve, HeldOut
-from .path import fit_path
-from .progress import Progress
-from .search import TIE, choose, search, surveyed_places
+from .splits import Folds, Split, SplitterData, read_folds
+from .survey import TIE, choose, search, surveyed_places
 
 
 @completed_from(fit_path)
