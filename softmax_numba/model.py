@@ -77,7 +77,7 @@ class Model:
     @property
     def coef(self) -> Array:
         """Coefficients, (classes, features), in the units of X. Predictions follow any edit."""
-        return self._editable.lend_theta()[:-1].T
+        return self._editable.theta()[:-1].T
 
     @coef.setter
     def coef(self, values: ArrayLike) -> None:
@@ -86,7 +86,7 @@ class Model:
     @property
     def intercept(self) -> Array:
         """One value a class. Predictions follow any edit."""
-        return self._editable.lend_intercepts()
+        return self._editable.intercepts()
 
     @intercept.setter
     def intercept(self, values: ArrayLike) -> None:

@@ -2,7 +2,9 @@
 
 import copy
 import pickle
-import tracemalloc
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import joblib
@@ -136,9 +138,11 @@ def test_an_edit_reaches_no_other_model_of_a_path():
     for edited in path.models[::2]:
         edited.coef += 1
         edited.intercept[0] += 1
+        edited.classes[0] = "van"
         edited.predict(TABLE)
     for model, expected in zip(path.models[1::2], before[1::2], strict=True):
         assert_array_equal(model.predict_proba(TABLE), expected)
+        assert "van" not in model.classes
     assert path.table()["features"].tolist()[:2] == [7, 0]
 
 
@@ -180,26 +184,78 @@ def test_bad_edits():
         model.predict(X)
 
 
-def test_a_wide_model_is_small_again_once_its_coef_is_dropped():
+def test_a_wide_model_stays_small_until_its_coef_is_read():
     model = thin_model(2**18, [5, 77])
-    tracemalloc.start()
+    row = sparse.csr_array((1, 2**18))
+
+    def use():
+        model.intercept[0] += 1
+        return model.predict(row), model.selected, pickle.dumps(model)
+
+    assert peak_bytes(use) < 2**16
+
+
+def test_a_wide_model_is_stored_small_after_an_edit():
+    model = thin_model(2**18, [5, 77])
     model.coef[1, 9] = 2
-    kept_bytes = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert kept_bytes < 2**16
     assert model.selected == [5, 9, 77]
+    assert len(pickle.dumps(model)) < 2**12
 
 
-def test_one_row_costs_nothing_for_each_level_after_an_edit():
+def test_one_row_costs_less_than_a_copy_of_coef_after_an_edit():
     n_levels = 50_000
     sites = {"name": "site", "levels": list(range(n_levels)), "boolean": False}
     model = thin_model(n_levels, range(n_levels), columns=[sites])
-    model.coef[0, 7] = 100
-    intercept = model.intercept
-    intercept[0] += 1
     row = pd.DataFrame({"site": [7]})
+    model.intercept[0] += 1
+    model.predict(row)
     assert peak_bytes(lambda: model.predict(row)) < n_levels / 2
+    model.coef[0, 7] = 100
     assert model.predict(row).tolist() == [0]
+    assert peak_bytes(lambda: model.predict(row)) < model.coef.nbytes / 4
+
+
+@pytest.mark.parametrize("case", ["lasso", "wide array", "wide sparse"])
+def test_no_edit_is_lost_while_other_threads_read(case):
+    model, X, matrix = CASES[case]()
+    coef, intercept = copy.copy(model).coef, copy.copy(model).intercept
+    is_done = threading.Event()
+
+    def read():
+        while not is_done.is_set():
+            model.coef.sum()
+            model.predict(X[:2])
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(3) as pool:
+        readers = [pool.submit(read) for _ in range(3)]
+        try:
+            for step in range(3000):
+                cell = step % 3, step % 7
+                model.coef[cell] += 1 / 1024
+                coef[cell] += 1 / 1024
+                model.intercept[0] = intercept[0] = step % 5
+        finally:
+            is_done.set()
+            sys.setswitchinterval(interval)
+    for reader in readers:
+        reader.result()
+    assert_array_equal(model.coef, coef)
+    assert_predicts(model, X, matrix, coef, intercept)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_an_edit_of_a_copy_does_not_reach_the_model(duplicate):
+    model = sn.fit(TABLE, Y)
+    expected = model.coef_table(), model.predict(TABLE)
+    twin = duplicate(model)
+    twin.classes[:] = "van"
+    twin.coef += 1
+    twin.intercept += [0, 5, 0]
+    twin.feature_names.clear()
+    assert_frame_equal(model.coef_table(), expected[0])
+    assert_array_equal(model.predict(TABLE), expected[1])
 
 
 def figures_of(result):

@@ -1,12 +1,9 @@
 """Lets the user edit a model's coefficients in place, and keeps predictions true to the edits.
 
-A model predicts from a form of its state that leaves out the zeros, and finding those takes a pass
-over all the coefficients. NumPy does not report a write, but it does tell when an array has gone.
-So the coefficients are lent: while the user holds them, or any view of them, that form is found
-afresh for each prediction. Once they are dropped, it is kept again.
+NumPy does not report a write. So once an array has been handed out, the model keeps it for good,
+and looks at it whenever it is used. Reading never replaces that array, so no thread can lose
+another's edit.
 """
-
-import weakref
 
 import numpy as np
 
@@ -16,41 +13,39 @@ from .state import State
 
 class EditableState:
     def __init__(self, state: State) -> None:
-        # One layout, so that a model predicts the same digits after it is saved and loaded.
-        self._state = state._replace(theta=np.ascontiguousarray(state.theta, float))
-        self._owns_theta = False  # until then, it may be read-only or shared with another model
-        self._loan: weakref.ref[Array] | None = None
-        self._intercepts: Array | None = None  # as handed out
-        self._forms: dict[str, State] = {}
+        # Its theta is never written to: it may be read-only, or shared with another model.
+        self._settled = state._replace(
+            theta=np.ascontiguousarray(state.theta, float),  # so a loaded model has the same digits
+            classes=state.classes.copy(),  # which the user can reach too
+        )
+        self._handed_out: dict[str, Array] = {}
+        self._forms: dict[str, tuple[State, State]] = {}  # a settled state, and that form of it
 
-    def lend_theta(self) -> Array:
-        """Return the writable theta, with a row for every feature."""
-        theta = self._lent_theta()
-        if theta is not None:
-            return theta
-        was_compact = self._state.features is not None
-        if was_compact:
-            self._state = self._state.expanded()
-            self._owns_theta = True
-        # Through a memoryview, so that every view of the loan keeps the loan itself alive.
-        theta = np.asarray(self._own_theta().data)
-        self._loan = weakref.ref(theta, self._compact_again if was_compact else None)
-        self._forms = {}
-        return theta
+    def theta(self) -> Array:
+        """Hand out a writable theta, with a row for every feature. Its last row is ours."""
+        if "theta" not in self._handed_out:
+            state = self._settled
+            theta = state.theta.copy() if state.features is None else state.full_theta()
+            self._handed_out.setdefault("theta", theta)  # if two threads race, both get the first's
+        return self._handed_out["theta"]
 
-    def lend_intercepts(self) -> Array:
-        """Return the writable intercepts. They are few, so `current` looks for edits each time."""
-        if self._intercepts is None:
-            self._intercepts = self._state.theta[-1].copy()
-        return self._intercepts
+    def intercepts(self) -> Array:
+        """Hand out writable intercepts. They are apart, so that a wide model can stay compact."""
+        return self._handed_out.setdefault("intercepts", self._settled.theta[-1].copy())
 
     def current(self) -> State:
         """The state with every edit so far. Later edits may or may not reach its theta."""
-        intercepts = self._intercepts
-        if intercepts is not None and not np.array_equal(intercepts, self._state.theta[-1]):
-            self._own_theta()[-1] = intercepts
-            self._forms = {}
-        return self._state
+        state = self._settled
+        theta = self._handed_out.get("theta")
+        intercepts = self._handed_out.get("intercepts")
+        if theta is not None:
+            if intercepts is not None:
+                theta[-1] = intercepts
+            return state._replace(theta=theta, features=None)
+        if intercepts is not None and not np.array_equal(intercepts, state.theta[-1]):
+            state = state._replace(theta=np.vstack([state.theta[:-1], intercepts]))
+            self._settled = state
+        return state
 
     def snapshot(self) -> State:
         """The state with every edit so far, and with a theta that no later edit can reach."""
@@ -62,34 +57,25 @@ class EditableState:
         return self._form("table")
 
     def for_matrix(self, is_sparse: bool) -> State:
-        if is_sparse and self._lent_theta() is not None:
+        if is_sparse and "theta" in self._handed_out:
             return self.current()  # a sparse row meets few of the zeros; a search would meet all
         return self._form("matrix")
 
     def _form(self, kind: str) -> State:
+        """Leave out the zeros. Finding them is slow, so the result is kept until the next edit."""
+        state = self._settle()
+        source, form = self._forms.get(kind, (None, state))
+        if source is not state:
+            form = state.narrowed() if kind == "table" else state
+            form = form.compacted()
+            self._forms[kind] = state, form
+        return form
+
+    def _settle(self) -> State:
+        """The state with every edit so far, out of reach of later ones. Without any, the same."""
         state = self.current()
-        forms = self._forms
-        if kind in forms:
-            return forms[kind]
-        may_change = self._lent_theta() is not None
-        if kind == "table":
-            state = state.narrowed()
-        state = state.compacted()
-        if not may_change:
-            forms[kind] = state
-        return state
-
-    def _lent_theta(self) -> Array | None:
-        return None if self._loan is None else self._loan()
-
-    def _own_theta(self) -> Array:
-        if not self._owns_theta:
-            self._state = self._state._replace(theta=self._state.theta.copy())
-            self._owns_theta = True
-        return self._state.theta
-
-    def _compact_again(self, ended_loan: object) -> None:
-        """Or else reading `coef` along a wide path would leave every model at its full size."""
-        if self._lent_theta() is None:  # another thread may have borrowed it since
-            self._loan = None
-            self._state = self._state.compacted()
+        settled = self._settled
+        if state is not settled and not np.array_equal(state.theta, settled.theta):
+            settled = state._replace(theta=state.theta.copy())
+            self._settled = settled
+        return settled
