@@ -1,4 +1,4 @@
-"""A model's state, to and from its file. docs/file-format.md describes the format."""
+"""A model's plain data, to and from its file. docs/file-format.md describes the format."""
 
 import json
 import math
@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...inputs.columns import Column, require_unique
+from ...inputs.columns import require_unique
 from ...inputs.imputation import ImputingSchema
-from ...inputs.schema import Schema
-from ...types import Array, PathOrFile
+from ...types import Array, PathOrFile, Plain
 from ..state import State
 from .archive import Archive, open_to_read, require, write_archive
 from .json_labels import decode_label, encode_label
+from .plain_model import restore_state, store_state
 
 Header: TypeAlias = dict[str, Any]
 
@@ -43,54 +43,54 @@ def write_state(state: State, path: PathOrFile) -> None:
         )
     if not np.isfinite(state.theta).all():
         raise ValueError("Cannot save a model whose coefficients are not all finite. Fit it again.")
-    state = state.compacted()
-    header = _header_of(state)
-    arrays = {"header": np.frombuffer(_as_json(header).encode(), np.uint8), "theta": state.theta}
-    if header["classes"] is None:
-        arrays["classes"] = state.classes
-    if state.features is not None:
-        arrays["features"] = state.features
-    if isinstance(state.schema, ImputingSchema):
-        arrays["fills"] = state.schema.fills
-        arrays["flagged"] = state.schema.flagged
-    write_archive(arrays, path)
+    stored = store_state(state.compacted())
+    header = _header_of(stored)
+    arrays = {
+        "header": np.frombuffer(_as_json(header).encode(), np.uint8),
+        "theta": stored["theta"],
+        "classes": stored["classes"] if header["classes"] is None else None,
+        "features": stored["features"],
+        "fills": stored["schema"].get("fills"),
+        "flagged": stored["schema"].get("flagged"),
+    }
+    write_archive({name: array for name, array in arrays.items() if array is not None}, path)
 
 
-def _header_of(state: State) -> Header:
+def _header_of(stored: Plain) -> Header:
     classes = None
-    if state.classes.dtype == object:  # NumPy would pickle such an array
-        classes = [encode_label(label) for label in state.classes]
-    columns = None
-    if state.schema.columns is not None:
-        columns = [_encode_column(column) for column in state.schema.columns]
+    if stored["classes"].dtype == object:  # NumPy would pickle such an array
+        classes = [encode_label(label) for label in stored["classes"]]
+    columns = stored["schema"]["columns"]
+    if columns is not None:
+        columns = [_encode_column(column) for column in columns]
     return {
         "format": _FORMAT,
-        "version": _least_version(state),
-        "objective": None if math.isnan(state.objective) else float(state.objective),
-        "gap": None if math.isnan(state.gap) else float(state.gap),
-        "converged": bool(state.converged),
-        "n_iter": int(state.n_iter),
-        "needs_offset": state.needs_offset,
-        "n_features": int(state.schema.n_plain_features),
+        "version": _least_version(stored),
+        "objective": None if math.isnan(stored["objective"]) else float(stored["objective"]),
+        "gap": None if math.isnan(stored["gap"]) else float(stored["gap"]),
+        "converged": bool(stored["converged"]),
+        "n_iter": int(stored["n_iter"]),
+        "needs_offset": stored["needs_offset"],
+        "n_features": int(stored["schema"]["n_features"]),
         "classes": classes,
         "columns": columns,
     }
 
 
-def _least_version(state: State) -> int:
+def _least_version(stored: Plain) -> int:
     """The earliest version whose readers get this model right."""
-    if isinstance(state.schema, ImputingSchema):
+    if "fills" in stored["schema"]:
         return 3
-    if state.needs_offset or state.features is not None:
+    if stored["needs_offset"] or stored["features"] is not None:
         return 2
     return 1
 
 
-def _encode_column(column: Column) -> dict[str, Any]:
+def _encode_column(column: Plain) -> dict[str, Any]:
     return {
-        "name": encode_label(column.name),
-        "levels": encode_label(column.levels),
-        "boolean": column.is_boolean,
+        "name": encode_label(column["name"]),
+        "levels": encode_label(column["levels"]),
+        "boolean": column["is_boolean"],
     }
 
 
@@ -107,7 +107,9 @@ def read_state(path: PathOrFile) -> State:
             header = json.loads(archive.read("header").tobytes())
             require(header["format"] == _FORMAT, "another format")
             if header["version"] <= _VERSION:
-                return _decode_state(header, archive)
+                state = restore_state(_decode(header, archive))
+                _require_consistent(state)
+                return state
         except Exception as error:  # damaged bytes can raise nearly anything
             raise ValueError(
                 f"{name} is not a model saved by softmax_numba, or it is truncated or damaged "
@@ -119,8 +121,8 @@ def read_state(path: PathOrFile) -> State:
     )
 
 
-def _decode_state(header: Header, archive: Archive) -> State:
-    """Every shape and position is checked, because the kernels trust them."""
+def _decode(header: Header, archive: Archive) -> Plain:
+    """Return the model as `store_state` gave it."""
     theta = archive.read("theta")
     optional = {"gap": None, "needs_offset": False, "n_features": len(theta) - 1}
     header = optional | header
@@ -128,27 +130,17 @@ def _decode_state(header: Header, archive: Archive) -> State:
         require(type(header[key]) in types, f"{key} has a wrong type")
     require(header["version"] >= 1 and header["n_iter"] >= 0, "a negative count")
 
-    classes = _decode_classes(header, archive)
-    schema = _decode_schema(header, archive)
-    features = None
-    n_stored = schema.n_features
-    if archive.has("features"):
-        features = _read_positions(archive, "features", schema.n_features)
-        n_stored = len(features)
-    shape = n_stored + 1, len(classes)
-    require(theta.shape == shape and len(theta), "the coefficients do not match the header")
-    require(theta.dtype == float and np.isfinite(theta).all(), "bad coefficients")
-    return State(
-        theta=theta,
-        classes=classes,
-        schema=schema,
-        objective=np.nan if header["objective"] is None else header["objective"],
-        converged=header["converged"],
-        n_iter=header["n_iter"],
-        gap=np.nan if header["gap"] is None else header["gap"],
-        features=features,
-        needs_offset=header["needs_offset"],
-    )
+    return {
+        "theta": theta,
+        "features": _read_positions(archive, "features") if archive.has("features") else None,
+        "classes": _decode_classes(header, archive),
+        "schema": _decode_schema(header, archive),
+        "needs_offset": header["needs_offset"],
+        "objective": np.nan if header["objective"] is None else header["objective"],
+        "converged": header["converged"],
+        "n_iter": header["n_iter"],
+        "gap": np.nan if header["gap"] is None else header["gap"],
+    }
 
 
 def _decode_classes(header: Header, archive: Archive) -> Array:
@@ -161,30 +153,53 @@ def _decode_classes(header: Header, archive: Archive) -> Array:
     return classes
 
 
-def _decode_schema(header: Header, archive: Archive) -> Schema:
-    if header["columns"] is None:
-        schema = Schema(header["n_features"])
-    else:
-        schema = Schema.of([_decode_column(column) for column in header["columns"]])
-        require_unique(schema.feature_names)
-    if header["version"] < 3:
-        return schema
-    fills = archive.read("fills")
-    require(fills.shape == (schema.n_features,), "the fills do not match the header")
-    require(fills.dtype == float and np.isfinite(fills).all(), "bad fills")
-    flagged = _read_positions(archive, "flagged", schema.n_features)
-    return ImputingSchema.around(schema, fills, flagged)
+def _decode_schema(header: Header, archive: Archive) -> Plain:
+    schema = {"n_features": header["n_features"], "columns": None}
+    if header["columns"] is not None:
+        schema["columns"] = [_decode_column(column) for column in header["columns"]]
+    if header["version"] >= 3:
+        schema["fills"] = archive.read("fills")
+        schema["flagged"] = _read_positions(archive, "flagged")
+    return schema
 
 
-def _decode_column(record: dict[str, Any]) -> Column:
+def _decode_column(record: dict[str, Any]) -> Plain:
     require(type(record["levels"]) in (list, NoneType), "bad column levels")
     require(type(record["boolean"]) is bool, "bad column type")
-    return Column(decode_label(record["name"]), decode_label(record["levels"]), record["boolean"])
+    return {
+        "name": decode_label(record["name"]),
+        "levels": decode_label(record["levels"]),
+        "is_boolean": record["boolean"],
+    }
 
 
-def _read_positions(archive: Archive, name: str, n_features: int) -> Array:
-    """Return an array of features' positions, which must rise and lie in range(n_features)."""
-    positions = archive.read(name).astype(np.intp, casting="safe")
+def _read_positions(archive: Archive, name: str) -> Array:
+    return archive.read(name).astype(np.intp, casting="safe")
+
+
+def _require_consistent(state: State) -> None:
+    """Every shape and position is checked, because predictions trust them."""
+    schema = state.schema
+    plain = schema
+    if isinstance(schema, ImputingSchema):
+        plain = schema.plain
+        require(schema.fills.shape == (plain.n_features,), "the fills do not match the header")
+        require(schema.fills.dtype == float and np.isfinite(schema.fills).all(), "bad fills")
+        _require_rising("flagged", schema.flagged, plain.n_features)
+    if plain.columns is not None:
+        require_unique(plain.feature_names)
+
+    n_stored = schema.n_features
+    if state.features is not None:
+        _require_rising("features", state.features, schema.n_features)
+        n_stored = len(state.features)
+    theta = state.theta
+    shape = n_stored + 1, len(state.classes)
+    require(theta.shape == shape and len(theta), "the coefficients do not match the header")
+    require(theta.dtype == float and np.isfinite(theta).all(), "bad coefficients")
+
+
+def _require_rising(name: str, positions: Array, n_features: int) -> None:
+    """Features' positions must rise, and lie in range(n_features)."""
     steps = np.diff([-1, *positions, n_features])
     require((steps > 0).all(), f"bad positions in {name}")
-    return positions

@@ -55,10 +55,10 @@ def restore_schema(stored: Plain) -> Schema:
 
         variables = restore_schema(stored["formula"]["variables"])
         return restore_formula(stored["formula"], variables)
-    columns = None
-    if stored["columns"] is not None:
-        columns = tuple(_restore_column(column) for column in stored["columns"])
-    schema = Schema(stored["n_features"], columns)
+    if stored["columns"] is None:
+        schema = Schema(stored["n_features"])
+    else:
+        schema = Schema.of([_restore_column(column) for column in stored["columns"]])
     if "fills" in stored:
         return ImputingSchema.around(schema, stored["fills"], stored["flagged"])
     return schema
