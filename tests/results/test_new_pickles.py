@@ -109,6 +109,15 @@ def test_a_later_version_is_refused(name, monkeypatch):
         pickle.loads(pickle.dumps(result))
 
 
+def test_a_result_with_shares_has_a_later_version_than_those_without():
+    """Release 0.4.0 reads version 1, and would take the shares for counts."""
+    shares = np.column_stack([1 + ROW % 7, 7 - ROW % 7]) / 8
+    result = sn.infer(NUMBERS, shares, cov="robust")
+    assert result.__getstate__()["version"] > 1
+    opened = strictly_repickled(result)
+    assert repr(opened) == repr(result)
+
+
 def test_an_inference_on_dask_data_opens_in_the_same_release():
     result = sn.infer(da.from_array(NUMBERS, chunks=(75, -1)), Y)
     opened = pickle.loads(pickle.dumps(result))

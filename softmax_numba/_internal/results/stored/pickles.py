@@ -6,7 +6,7 @@ version's dict into the new one's.
 
 from ...types import DataFrame, Plain
 
-VERSION = 1
+VERSION = 2
 
 
 def with_version(fields: Plain) -> Plain:
@@ -31,7 +31,16 @@ def up_to_date(stored: Plain, class_name: str) -> Plain:
         from .old.results import TO_VERSION_1
 
         stored = TO_VERSION_1[class_name](stored)
+    if stored["version"] == 1:
+        stored = _to_version_2(stored, class_name)
     return stored
+
+
+def _to_version_2(stored: Plain, class_name: str) -> Plain:
+    """An estimate gained `shares`. Until then, rows of shares were read as counts."""
+    if class_name == "Inference":
+        stored = stored | {"estimate": stored["estimate"] | {"shares": None}}
+    return stored | {"version": 2}
 
 
 def store_table(table: DataFrame) -> Plain:

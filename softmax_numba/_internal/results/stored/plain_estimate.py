@@ -69,7 +69,7 @@ def restore_estimate(stored: Plain) -> Estimate:
         given_rows=_restore_given_rows(stored["given_rows"]),
         left_out=stored["left_out"],
         sampling=_restore_sampling(stored["sampling"]),
-        shares=_restore_shares(stored.get("shares")),  # until 0.5.0, they were read as counts
+        shares=_restore_shares(stored["shares"]),
         total_weight=stored["total_weight"],
         has_offset=stored["has_offset"],
         has_frequencies=stored["has_frequencies"],
