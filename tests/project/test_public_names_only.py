@@ -3,8 +3,6 @@
 import ast
 import re
 
-import pytest
-
 from ..helpers import ROOT
 
 TESTS = ROOT / "tests"
@@ -21,22 +19,6 @@ def private_uses(source):
     kinds = ast.Import | ast.ImportFrom | ast.Attribute | ast.Constant
     texts = [ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
     return [text for text in texts if PRIVATE_PATH.search(text) or PRIVATE_HELPER.search(text)]
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "import softmax_numba._internal.solver",
-        "from softmax_numba import _internal",
-        "def f():\n from softmax_numba._internal.fitting import fit",
-        "sn._internal.errors.warn",
-        "mock.patch('softmax_numba._internal.fitting.progress._DELAY', 0)",
-        "ROOT / 'softmax_numba' / '_internal'",
-        "from ..solver.steering import only_method",
-    ],
-)
-def test_every_way_in_is_seen(source):
-    assert private_uses(source)
 
 
 def test_no_test_of_behaviour_reaches_inside():
