@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import sys
 import time
 from importlib.metadata import version
@@ -21,7 +20,7 @@ from benchmarks.sections import (
     ridge,
     search,
     startup,
-    sweep,
+    tall_tables,
     threads,
 )
 from benchmarks.settings import Settings
@@ -29,7 +28,7 @@ from benchmarks.settings import Settings
 # The corpus has the longest jobs, so it starts first.
 DEFAULT = {
     "corpus": corpus.corpus,
-    "tall-tables": sweep.tall_tables,
+    "tall-tables": tall_tables.tall_tables,
     "factors": factors.factors,
     "ridge": ridge.ridge,
     "shapes": ridge.shapes,
@@ -43,8 +42,6 @@ DEFAULT = {
 }
 OPTIONAL = {
     "ours": alone.alone,
-    "sweep": sweep.sweep,
-    "sweep-infer": sweep.sweep_infer,
     "threads": threads.threads,
     "dask": cluster.dask,
 }
@@ -76,13 +73,6 @@ def make_parser() -> argparse.ArgumentParser:
         "--jobs", type=int, default=2, metavar="N", help="rows to measure at a time (default: 2)"
     )
     parser.add_argument(
-        "--peer-python",
-        action="append",
-        default=[],
-        metavar="PYTHON",
-        help="another interpreter with peers installed; may be repeated",
-    )
-    parser.add_argument(
         "--update", type=Path, metavar="FILE", help="replace the tables in this Markdown file"
     )
     parser.add_argument("--verbose", action="store_true", help="each table's and each peer's time")
@@ -99,32 +89,24 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--limit and --jobs must be positive")
     if args.update and not args.update.is_file():
         parser.error(f"--update: there is no file {args.update}")
-    for python in args.peer_python:
-        if not shutil.which(python):
-            parser.error(f"--peer-python: {python} is not a program")
     return args
 
 
-def describe_machine(settings: Settings) -> None:
+def describe_machine() -> None:
     packages = [f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn")]
     print(f"{len(os.sched_getaffinity(0))} cores; {', '.join(packages)}")
     print(f"softmax_numba is from {processes.library_folder()}")
-    if absent := processes.absent_packages(settings.pythons):
-        print(f"Peers that are not installed, and are left out: {', '.join(absent)}")
 
 
 def main() -> None:
     args = parse_arguments()
-    # Peers start in another folder, so they need absolute paths.
-    pythons = [os.path.abspath(shutil.which(python) or python) for python in args.peer_python]
     settings = Settings(
-        pythons=tuple(pythons),
         limit=args.limit,
         only=tuple(args.only),
         quick=args.quick,
         verbose=args.verbose,
     )
-    describe_machine(settings)
+    describe_machine()
 
     tables = []
     for section in args.sections or DEFAULT:

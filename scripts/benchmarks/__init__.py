@@ -1,6 +1,6 @@
 """The parts of scripts/benchmark.py.
 
 A module of `sections` plans tables, as jobs that each return rows, and `runner` runs the jobs.
-`problems`, `text`, `factor_tables` and `tables` load the data. `cpu` and `ours` time a call.
+`problems`, `factor_tables` and `tables` load the data. `cpu` and `ours` time a call.
 `race` and `glmnet` time the peers, which run in `processes` of their own.
 """

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import factor_tables, text
+from . import factor_tables
 from .report import BY
 from .sources import Dataset, debian_file, python_module, r_table
 
@@ -63,6 +63,24 @@ def _nci60() -> Dataset:
     return _without_rare_classes(X, table["labs"].to_numpy(str))
 
 
+def _wordnet() -> Dataset:
+    """Return the TF-IDF of each gloss, labelled by its lexicographer's file."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    folder = debian_file("/usr/share/wordnet/data.noun", "wordnet-base").parent
+    glosses = []
+    topics = []
+    for part in ("noun", "verb", "adj", "adv"):
+        for line in (folder / f"data.{part}").read_text().splitlines():
+            if not line.startswith(" "):  # the licence is indented
+                head, gloss = line.split("|", 1)
+                glosses.append(gloss)
+                topics.append(head.split()[1])
+    X = TfidfVectorizer(min_df=2).fit_transform(glosses)
+    _, y = np.unique(topics, return_inverse=True)
+    return X.sorted_indices(), y
+
+
 def _from_scikit_learn(name: str) -> Dataset:
     from sklearn import datasets
 
@@ -111,9 +129,7 @@ LOADERS: dict[str, Callable[[], Dataset]] = {
     "dna": partial(_mlbench, "DNA", "Class"),
     "probe-float64": partial(synthetic, 50_000, 512, 100),
     "probe-float32": partial(synthetic, 50_000, 512, 100, np.float32),
-    "wordnet": text.tfidf,
-    "glosses": text.embedded_by_topic,
-    "glosses-hypernyms": text.embedded_by_hypernym,
+    "wordnet": _wordnet,
     "ALL": _leukaemia,
     "NCI60": _nci60,
     "two-classes": partial(synthetic, 100_000, 100, 2),

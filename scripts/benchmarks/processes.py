@@ -1,6 +1,6 @@
 """Each peer's package runs in a process of its own, which is kept from one problem to the next.
 
-That lets a peer live in another environment, and lets us end a fit that Python cannot interrupt.
+That lets us end a fit that Python cannot interrupt.
 """
 
 import atexit
@@ -23,14 +23,6 @@ from .sources import Missing
 SCRIPTS = Path(__file__).parents[1]
 _POLL = 0.1  # seconds between looks at a child's clock
 _OVERHEAD = 1.5  # seconds that a request may take beyond its limit, for the work around the fit
-# Any other peer is one of scikit-learn's solvers.
-_MODULE_OF_PEER = {"intelex": "sklearnex", "cyanure": "cyanure", "adelie": "adelie"}
-_PACKAGE_OF_MODULE = {
-    "sklearn": "scikit-learn",
-    "sklearnex": "scikit-learn-intelex",
-    "cyanure": "cyanure",
-    "adelie": "adelie",
-}
 
 
 class Process:
@@ -96,36 +88,8 @@ def library_folder() -> Path:
 
 
 @cache
-def _python_with(module: str, pythons: tuple[str, ...]) -> str | None:
-    """Return the first interpreter that has the module: this one, or one of `pythons`."""
-    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
-    for python in [sys.executable, *pythons]:
-        if subprocess.run([python, "-c", probe], check=False).returncode == 0:
-            return python
-    return None
-
-
-def absent_packages(pythons: tuple[str, ...]) -> list[str]:
-    absent = []
-    for module, package in _PACKAGE_OF_MODULE.items():
-        if not _python_with(module, pythons):
-            absent.append(package)
-    return absent
-
-
-_python_processes: dict[str, Process] = {}  # by module
-
-
-def python_peer(peer: str, pythons: tuple[str, ...]) -> Process:
-    module = _MODULE_OF_PEER.get(peer, "sklearn")
-    python = _python_with(module, pythons)
-    if not python:
-        package = _PACKAGE_OF_MODULE[module]
-        raise Missing(f"run `pip install {package}`, here or for a --peer-python")
-    if module not in _python_processes:
-        command = [python, "-m", "benchmarks.worker"]
-        _python_processes[module] = Process(command, ["warm_up", peer])
-    return _python_processes[module]
+def scikit_learn_process() -> Process:
+    return Process([sys.executable, "-m", "benchmarks.worker"], ["warm_up"])
 
 
 @cache

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from .cpu import Timing
 from .objective import TARGET
-from .processes import Process, python_peer
+from .processes import Process, scikit_learn_process
 from .settings import Settings
-from .sources import Dataset, Missing, Options, stored
+from .sources import Dataset, Options, stored
 
 _TOLERANCES = [10.0**-exponent for exponent in range(1, 13)]
 _MOST_FOR_CHOLESKY = 5000  # coefficients; beyond, one of its iterations outlasts the race
@@ -43,22 +43,20 @@ def race(
     limit: float,
     settings: Settings,
 ) -> Outcome:
-    """Find the fastest of the installed peers, if any reaches the gap in `limit` seconds."""
+    """Find the fastest of the peers, if any reaches the gap in `limit` seconds."""
     goal = (1 + TARGET) * optimum
     best = Timing(limit, is_cut_off=True)
     winner = None
     failed = []
+    process = scikit_learn_process()
     with stored(data) as folder:
         for peer in peers:
             # A peer that is clearly slower than the leader need not finish.
             grace = min(best.seconds, _MOST_GRACE)
             peer_limit = min(best.seconds + grace, limit)
             try:
-                process = python_peer(peer, settings.pythons)
                 process.ask("read", folder)
                 timing = _time_to_goal(process, peer, options, goal, peer_limit)
-            except Missing:
-                continue  # the run's first lines name it
             except ChildProcessError as error:
                 print(f"{peer} failed: {error}", file=sys.stderr)
                 failed.append(peer)

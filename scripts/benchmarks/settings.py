@@ -12,7 +12,6 @@ _SHORTEST_LIMIT = 2.0  # seconds
 @dataclass(frozen=True)
 class Settings:
     limit: float  # the most seconds for one fit by a peer
-    pythons: tuple[str, ...] = ()  # other interpreters that may have peers installed
     only: tuple[str, ...] = ()
     quick: bool = False
     verbose: bool = False

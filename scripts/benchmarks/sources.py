@@ -40,7 +40,7 @@ def r_table(package: str, name: str) -> Any:
 
 @contextmanager
 def stored(data: Dataset) -> Iterator[str]:
-    """Yield a folder from which any version of NumPy can read the data."""
+    """Yield a folder from which another process can read the data."""
     X, y = data
     with TemporaryDirectory() as folder:
         if sparse.issparse(X):

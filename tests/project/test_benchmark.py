@@ -1,11 +1,8 @@
 """The benchmark measures what docs/benchmarks.md says that it does."""
 
 import re
-import runpy
 import shutil
 import sys
-import warnings
-from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -20,10 +17,8 @@ if sys.platform != "linux":
 SCRIPTS = ROOT / "scripts"
 with mock.patch.object(sys, "path", [str(SCRIPTS), *sys.path]):
     from benchmarks import cpu, ours, problems, processes, race, report, runner, tables
-    from benchmarks.sections import corpus, sweep
+    from benchmarks.sections import corpus
     from benchmarks.settings import Settings
-
-    SECTIONS = runpy.run_path(str(SCRIPTS / "benchmark.py"))["SECTIONS"]
 
 SETTINGS = Settings(limit=60)
 
@@ -65,16 +60,6 @@ def test_pythonpath_chooses_the_library_in_every_process(tmp_path):
     code += "print(run_python(['-c', 'import softmax_numba'], '/'))"
     path = f"{tmp_path}:{SCRIPTS}"
     assert finish(start_python("-P", "-c", code, PYTHONPATH=path)).count("the copy") == 2
-
-
-def test_the_page_has_every_table_with_its_columns():
-    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
-    planned = [table for section in SECTIONS.values() for table in section(SETTINGS)]
-    assert len({table.title for table in planned}) == len(planned)
-    for table in planned:
-        before, _, _ = report.with_table(page, table.title, "TABLE").partition("TABLE")
-        columns = table.columns[:2] if table.title == "Threads" else table.columns  # by the cores
-        assert page[len(before) :].startswith("| " + " | ".join(columns)), table.title
 
 
 def test_the_rule_that_draws_a_problem_from_a_table():
@@ -167,17 +152,6 @@ def test_a_process_that_overruns_is_ended_and_starts_again():
     assert process.ask("sum(range(10**15))", cpu_limit=0) is None
     assert process.ask("1 + 1") == 2
     process.stop()
-
-
-def test_a_sweep_tells_a_refusal_from_a_failure():
-    calls = {
-        "fitted": int,
-        "warned": partial(warnings.warn, ""),
-        "refused": partial(int, "x"),
-        "raised": partial(np.linalg.inv, [[0]]),
-    }
-    for ending, call in calls.items():
-        assert sweep.ending(call, refusals=(ValueError,)) == ending
 
 
 def test_a_failed_row_is_shown_and_the_run_goes_on(capsys):

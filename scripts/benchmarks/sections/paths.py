@@ -1,4 +1,4 @@
-"""`paths` and `genes`: paths and their cross-validation, against glmnet and adelie."""
+"""`paths` and `genes`: paths and their cross-validation, against glmnet."""
 
 from functools import partial
 from typing import NamedTuple
@@ -12,10 +12,9 @@ from ..cpu import Timing
 from ..glmnet import PeerPath, glmnet
 from ..objective import objective
 from ..problems import load, standardised
-from ..processes import python_peer
 from ..report import Job, Row, Table
 from ..settings import Settings
-from ..sources import Dataset, Missing, Options, stored
+from ..sources import Dataset, Missing, Options
 
 _KINDS: dict[str, Options] = {
     "lasso": {"l1_ratio": 1, "grouped": False},
@@ -74,27 +73,11 @@ def _tall_rows(name: str, kind: str, settings: Settings) -> list[Row]:
     mine = _scored(timing, timing.result, data, options)
 
     limit = settings.peer_limit(timing.seconds)
-    peers = {"glmnet": partial(glmnet, data, options, mine.penalties, limit=limit)}
-    if options["grouped"]:
-        peers["adelie"] = partial(_adelie, data, mine.penalties, limit, settings)
-    rows: list[Row] = []
-    for peer, run in peers.items():
-        try:
-            rows.append([name, kind, *_comparison(mine, peer, run())])
-        except Missing as error:
-            rows.append([name, kind, mine.timing, mine.proven_gap, peer, f"missing: {error}"])
-    return rows
-
-
-def _adelie(data: Dataset, penalties: list[float], limit: float, settings: Settings) -> PeerPath:
-    process = python_peer("adelie", settings.pythons)
-    with stored(data) as folder:
-        process.ask("read", folder)
-    answer = process.ask("grouped_path", penalties, cpu_limit=limit)
-    if answer is None:
-        return PeerPath.cut_off(limit)
-    seconds, objectives = answer
-    return PeerPath(Timing(seconds), penalties[: len(objectives)], objectives)
+    try:
+        theirs = glmnet(data, options, mine.penalties, limit=limit)
+    except Missing as error:
+        return [[name, kind, mine.timing, mine.proven_gap, "glmnet", f"missing: {error}"]]
+    return [[name, kind, *_comparison(mine, theirs)]]
 
 
 def _gene_path_row(name: str, kind: str) -> list[Row]:
@@ -105,7 +88,7 @@ def _gene_path_row(name: str, kind: str) -> list[Row]:
     penalties = theirs.penalties
     timing = ours.mean(partial(sn.fit_path, *data, penalties=penalties, progress=False, **options))
     mine = _scored(timing, timing.result, data, options)
-    return [[name, f"{kind}, {len(penalties)} fits", *_comparison(mine, "glmnet", theirs)]]
+    return [[name, f"{kind}, {len(penalties)} fits", *_comparison(mine, theirs)]]
 
 
 def _gene_cv_row(name: str, kind: str) -> list[Row]:
@@ -125,7 +108,7 @@ def _gene_cv_row(name: str, kind: str) -> list[Row]:
     fit_cv = partial(sn.fit_cv, X, y, penalties=penalties, folds=splits, progress=False, **options)
     timing = ours.mean(fit_cv)
     mine = _scored(timing, timing.result.path, (X, y), options)
-    return [[name, f"{kind}, {len(penalties)} fits", *_comparison(mine, "glmnet", theirs)]]
+    return [[name, f"{kind}, {len(penalties)} fits", *_comparison(mine, theirs)]]
 
 
 def _scored(timing: Timing, path: sn.Path, data: Dataset, options: Options) -> OurPath:
@@ -136,7 +119,7 @@ def _scored(timing: Timing, path: sn.Path, data: Dataset, options: Options) -> O
     return OurPath(timing, penalties, objectives, ours.proven_gap(*path.models))
 
 
-def _comparison(mine: OurPath, peer: str, theirs: PeerPath) -> Row:
+def _comparison(mine: OurPath, theirs: PeerPath) -> Row:
     """Return the cells that compare two paths, which start from the same penalty."""
     their_time = str(theirs.timing)
     ours_above = ""
@@ -150,7 +133,7 @@ def _comparison(mine: OurPath, peer: str, theirs: PeerPath) -> Row:
         if n_shared < len(mine.penalties):
             their_time += f", stops at {n_shared} fits"
     ratio = cpu.ratio(mine.timing, theirs.timing)
-    return [mine.timing, mine.proven_gap, peer, their_time, ours_above, theirs_above, ratio]
+    return [mine.timing, mine.proven_gap, "glmnet", their_time, ours_above, theirs_above, ratio]
 
 
 def _amount(excess: float) -> str:

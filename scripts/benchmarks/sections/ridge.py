@@ -1,4 +1,4 @@
-"""`ridge` and `shapes`: the time to the optimum of a ridge fit, against every peer."""
+"""`ridge` and `shapes`: the time to the optimum of a ridge fit, against scikit-learn."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from ..race import race, scikit_learn_solvers
 from ..report import SHAPE, Job, Row, Table, megabytes
 from ..settings import Settings
 
-_OTHER_PEERS = ["sag", "intelex", "cyanure"]
 _COLUMNS = ["problem", SHAPE, "ours", "memory", "proven gap", "fastest peer", "ratio"]
 
 
@@ -39,9 +38,6 @@ _TEXT = [
     Case("wordnet"),
     Case("wordnet", penalty=0.1),
     Case("wordnet", penalty=0.01),
-    Case("glosses"),
-    Case("glosses", penalty=0.1),
-    Case("glosses-hypernyms"),
 ]
 _GENES = [Case("ALL"), Case("NCI60")]
 _SMALL = [Case(name) for name in ("iris", "wine", "glass", "cancer", "vehicle", "vowel")]
@@ -59,7 +55,7 @@ def choose_cases(cases: list[Case], settings: Settings) -> list[Case]:
 def ridge(settings: Settings) -> list[Table]:
     return [
         _table("Dense data", _DENSE, settings),
-        _table("Text and sentence embeddings", _TEXT, settings),
+        _table("Text", _TEXT, settings),
         _table("Genes", _GENES, settings),
         _table("Small data", _SMALL, settings),
     ]
@@ -82,7 +78,7 @@ def _race_row(case: Case, settings: Settings) -> list[Row]:
     fit = ours.fit(data, options)
     peak = ours.peak_bytes(partial(sn.fit, *data, penalty=case.penalty, progress=False))
 
-    peers = scikit_learn_solvers(data) + _OTHER_PEERS
+    peers = [*scikit_learn_solvers(data), "sag"]
     limit = settings.peer_limit(fit.timing.seconds)
     outcome = race(peers, data, options, fit.optimum, limit, settings)
     row = [
