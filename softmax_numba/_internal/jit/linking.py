@@ -50,14 +50,14 @@ Ir = Any  # an LLVM value or builder
 # And Numba's rewrites are for array expressions, of which there are none.
 _CALLED_FROM_PYTHON = {"_nrt": False, "no_rewrites": True, "no_cfunc_wrapper": True}
 _CALLED_BY_ADDRESS = _CALLED_FROM_PYTHON | {"no_cpython_wrapper": True}
-INLINED = _CALLED_BY_ADDRESS | {"forceinline": True}
+_INLINED = _CALLED_BY_ADDRESS | {"forceinline": True}
 
 _PRIVATE_ATTRIBUTES: dict[type, Sequence[str]] = {
     CPUCallConv: ["call_function", "get_function_type", "return_status_propagate"],
     CPUCodegen: ["create_library", "magic_tuple"],
     JITCodeLibrary: ["enable_object_caching", "get_pointer_to_function"],
     CompileResult: ["_rebuild", "_reduce"],
-    CPUTargetOptions: list(INLINED),
+    CPUTargetOptions: list(_INLINED),
     Dispatcher: ["add_overload"],
 }
 for _owner, _names in _PRIVATE_ATTRIBUTES.items():
@@ -185,7 +185,7 @@ def _machine() -> str:
 class _QuickCompiler(Compiler):
     """Numba's pipeline with one round of LLVM's optimisation in place of three.
 
-    It does not unroll loops either, which doubles the time to compile and gains nothing here.
+    Unrolling loops would add half to the time, so only an inlined function has its own unrolled.
     """
 
     def define_pipelines(self) -> Any:
@@ -199,7 +199,7 @@ class _QuickCompiler(Compiler):
             tuning = create_pipeline_tuning_options(speed_level=2)
             tuning.loop_vectorization = True
             tuning.loop_interleaving = True
-            tuning.loop_unrolling = False
+            tuning.loop_unrolling = self.state.flags.forceinline
             builder = create_pass_builder(codegen._tm, tuning)
             builder.getModulePassManager().run(library._final_module, builder)
 
@@ -209,6 +209,9 @@ class _QuickCompiler(Compiler):
             library._optimize_final_module = optimise
         self.state.library = library
         return super().define_pipelines()
+
+
+INLINED = _INLINED | {"pipeline_class": _QuickCompiler}
 
 
 # Numba would copy every word of every array in a NamedTuple, at each call and each attribute, and

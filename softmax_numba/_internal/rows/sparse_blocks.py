@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit, prange
 
 from ..core.sparse import Sparse
-from ..core.vectors import add_multiple, fill
 from ..jit.compile import helper, kernel_in_both_precisions
-from ..jit.signatures import Grid, Positions, RealGrid, RealVector, Stack, Vector
+from ..jit.prefetch import CACHE_LINE
+from ..jit.signatures import Grid, Lookups, Positions, RealGrid, Stack, Vector
 from ..jit.threads import batches, for_each, thread_count
 from ..types import Array, Matrix
 from .basis import Basis
@@ -21,32 +21,47 @@ _UNSURE_CLASSES = 5  # of a row, on average: they hold nearly all of its curvatu
 
 
 @helper
-def _add_border(X: Sparse, h: RealVector, places: Positions, common: Vector, border: Grid) -> None:
-    """border[j, c] += sum_i h_i x_ij x_ic, where c is a common term's place in `places`.
+def _add_rows_to_borders(
+    X: Sparse, rows: range, h: RealGrid, places: Positions, borders: Stack, scaled: Vector
+) -> None:
+    """borders[c, j, k] += sum_i h_ki x_ij x_ic, where c is a common term's place in `places`.
 
-    `places` is negative for the other terms. It and `border` end with the column of ones.
-    `common` is scratch, for one row's common terms.
+    `places` is negative for the other terms. It ends with the column of ones, and so do the terms.
     """
     values, indices, indptr = X.values, X.indices, X.indptr
-    ones = len(border) - 1
-    for i in range(len(h)):
-        fill(common, 0.0)
-        if places[ones] >= 0:
-            common[places[ones]] = h[i]
-        for position in range(indptr[i], indptr[i + 1]):
-            place = places[indices[position]]
-            if place >= 0:
-                common[place] = h[i] * values[position]
-        for position in range(indptr[i], indptr[i + 1]):
-            add_multiple(border[indices[position]], values[position], common)
-        add_multiple(border[ones], 1.0, common)
+    ones = X.n_columns
+    n_blocks = len(h)
+    for i in rows:
+        x, columns = values[indptr[i] : indptr[i + 1]], indices[indptr[i] : indptr[i + 1]]
+        for a in range(len(x) + 1):
+            is_stored = a < len(x)  # or else it is the one
+            place = places[columns[a]] if is_stored else places[ones]
+            if place < 0:
+                continue
+            border = borders[place]
+            for k in range(n_blocks):
+                scaled[k] = h[k, i] * x[a] if is_stored else h[k, i]
+                border[ones, k] += scaled[k]
+            for b in range(len(x)):
+                sums, value = border[columns[b]], x[b]
+                for k in range(n_blocks):
+                    sums[k] += value * scaled[k]
 
 
 @kernel_in_both_precisions
 @njit(parallel=True, nogil=True)
-def add_borders(X: Sparse, h: RealGrid, places: Positions, scratch: Grid, borders: Stack) -> None:
-    for k in prange(len(h)):
-        _add_border(X, h[k], places, scratch[k, : borders.shape[2]], borders[k])
+def add_borders(
+    X: Sparse,
+    start: int,
+    stop: int,
+    h: RealGrid,
+    places: Lookups,
+    borders: Stack,
+    scratch: Grid,
+) -> None:
+    """Each thread walks the rows for the common terms that its own line of `places` has."""
+    for thread in prange(len(places)):
+        _add_rows_to_borders(X, range(start, stop), h, places[thread], borders, scratch[thread])
 
 
 def support_blocks(
@@ -118,12 +133,13 @@ def borders(rows: Rows, basis: Basis, theta: Array, common: Array) -> tuple[Arra
     assert isinstance(stored, Sparse)
     runs = RowCurvatures(passes, theta)
     h = runs.of_all_rows()[-n_blocks(passes.n_classes) :]  # of two classes, only the second
-    places = np.full(basis.n_columns + 1, -1)
-    places[common] = np.arange(len(common))
-    result = np.zeros((len(h), len(places), len(common)))
-    scratch = np.empty((len(h), len(common) + 16))  # so that threads share no line of the cache
-    work = len(stored.values) * len(common) + 1
-    n_threads = min(thread_count(len(h) * work), len(h))
-    for first, stop in batches(len(h), n_threads * max(1, CALL_WORK // work)):
-        add_borders(stored, h[first:stop], places, scratch, result[first:stop], n_threads=n_threads)
-    return result, runs.diagonal()
+    work = 10 * len(stored.values) * len(h)
+    n_threads = min(thread_count(work), len(common))
+    places = np.full((n_threads, basis.n_columns + 1), -1)
+    each_place = np.arange(len(common))
+    places[each_place % n_threads, common] = each_place
+    result = np.zeros((len(common), basis.n_columns + 1, len(h)))
+    scratch = np.empty((n_threads, len(h) + CACHE_LINE))  # so that threads share no line of it
+    for start, stop in batches(passes.n_rows, passes.n_rows * CALL_WORK / (10 * work + 1)):
+        add_borders(stored, start, stop, h, places, result, scratch, n_threads=n_threads)
+    return result.T.copy(), runs.diagonal()
