@@ -1,9 +1,11 @@
 """Products with a block of sparse rows, which are used where they lie.
 
-`products.py` says what each public function does.
+`products.py` says what each public function does. theta and the sums may be padded with zeros.
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from ..jit.compile import helper, inlined
 from ..jit.prefetch import prefetch
@@ -11,6 +13,7 @@ from ..jit.signatures import GivenIndices, GivenRealVector, Indices, Positions, 
 from .blocks import Block
 from .vectors import fill
 
+_LOOKAHEAD = 16  # stored values
 _IN_CACHE = 1 << 20  # bytes; a pass would wait for the lines of a larger theta
 
 
@@ -28,13 +31,12 @@ def read_block(X: Sparse, block: Block) -> None:
     """There is nothing to do."""
 
 
-@helper
-def _fetch_row(X: Sparse, i: int, by_term: RealGrid) -> None:
-    """Start fetching what row i, if there is one, will need of a (terms, scores) array."""
-    if i + 1 < len(X.indptr):
-        n_scores = by_term.shape[1]
-        for column in X.indices[X.indptr[i] : X.indptr[i + 1]]:
-            prefetch(by_term, column * n_scores, n_scores)
+@inlined
+def _fetch_ahead(indices: GivenIndices, position: int, by_term: RealGrid) -> None:
+    """Start fetching what a later stored value will need of a (terms, scores) array."""
+    later = position + _LOOKAHEAD
+    if by_term.nbytes > _IN_CACHE and later < len(indices):
+        prefetch(by_term, indices[later] * by_term.shape[1], by_term.shape[1])
 
 
 def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
@@ -53,24 +55,18 @@ def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
 
     row = block.one_row
     for i in range(block.n_rows):
-        first, stop = indptr[i], indptr[i + 1]
-        if theta.nbytes > _IN_CACHE:
-            _fetch_row(X, block.start + i + 1, theta)
         for k in range(n_scores):
             row[k] = theta[X.n_columns, k] if X.has_intercept else zero
-        x, columns = values[first:stop], indices[first:stop]
-        n_in_fours = len(x) - len(x) % 4  # four values at a time share their loads of the row
-        for a in range(0, n_in_fours, 4):
-            x0, x1, x2, x3 = x[a], x[a + 1], x[a + 2], x[a + 3]
-            c0, c1 = theta[columns[a]], theta[columns[a + 1]]
-            c2, c3 = theta[columns[a + 2]], theta[columns[a + 3]]
+        first, stop = np.intp(indptr[i]), np.intp(indptr[i + 1])
+        for position in range(first, stop, 2):  # two values share their loads of the row
+            second = position + 1 if position + 1 < stop else position
+            _fetch_ahead(indices, position, theta)
+            _fetch_ahead(indices, second, theta)
+            x0, x1 = values[position], values[second] if second > position else zero
+            c0, c1 = theta[indices[position]], theta[indices[second]]
             for k in range(n_scores):
-                row[k] += x0 * c0[k] + x1 * c1[k] + x2 * c2[k] + x3 * c3[k]
-        for a in range(n_in_fours, len(x)):
-            x0, c0 = x[a], theta[columns[a]]
-            for k in range(n_scores):
-                row[k] += x0 * c0[k]
-        for k in range(n_scores):
+                row[k] += x0 * c0[k] + x1 * c1[k]
+        for k in range(len(out)):
             out[k, i] += row[k]
 
 
@@ -105,11 +101,10 @@ def add_sums_of_powers(
 
     row = block.one_row
     for i in range(block.n_rows):
-        if out.nbytes > _IN_CACHE:
-            _fetch_row(X, block.start + i + 1, out)
-        for k in range(n_scores):
+        for k in range(len(factors)):
             row[k] = factors[k, i]
         for position in range(indptr[i], indptr[i + 1]):
+            _fetch_ahead(indices, np.intp(position), out)
             x, sums = _raised(values[position], power), out[indices[position]]
             for k in range(n_scores):
                 sums[k] += x * row[k]

@@ -1,5 +1,7 @@
 """Runs kernels over a matrix in parts, and adds up what the parts sum."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,12 +86,17 @@ class Passes:
         self.stored: Stored = _dense(X, basis) if self.is_dense else _sparse(X, basis)
         self.n_rows = X.shape[0]
         self.n_terms = basis.n_terms
-        self._width = self.n_terms
-        if isinstance(self.stored, Dense) and not self.stored.is_by_term:
-            self._width += -self.n_terms % _VECTOR  # zeros, so that no loop ends value by value
         self.n_classes = n_classes
         self.n_scores = 1 if has_one_score else n_classes
         self.precision = basis.precision
+        # theta, as the products take it. Zeros pad a long loop, or it would end value by value.
+        n_lines, length = (
+            (self.n_scores, self.n_terms) if self.is_dense else (self.n_terms, self.n_scores)
+        )
+        is_along_lines = (
+            not self.stored.is_by_term if isinstance(self.stored, Dense) else length > 4
+        )
+        self._shape = n_lines, length + (-length % _VECTOR if is_along_lines else 0)
         self.row_work = row_work(X, n_classes)
         self.blocks = Blocks(self.stored, self._block_length())
         self._n_bytes = X.nbytes if self.is_dense else X.data.nbytes
@@ -132,22 +139,24 @@ class Passes:
         """Return a (terms, K) array as the products take it."""
         if self.n_scores < theta.shape[1]:
             theta = theta[:, 1:] - theta[:, :1]
-        if self._width == self.n_terms:
-            return np.ascontiguousarray(theta.T if self.is_dense else theta, self.precision)
-        arranged: Array = np.zeros((self.n_scores, self._width), self.precision)
-        arranged[:, : self.n_terms] = theta.T
-        return arranged
+        by_line = theta.T if self.is_dense else theta
+        if by_line.shape == self._shape:
+            return np.ascontiguousarray(by_line, self.precision)
+        padded = self._aligned(np.empty, *self._shape)
+        padded[:, by_line.shape[1] :] = 0
+        padded[:, : by_line.shape[1]] = by_line
+        return padded
 
     def new_sums(self, n_parts: int) -> Array:
         """Return zeros for each part, arranged like theta."""
-        shape = (self.n_scores, self._width) if self.is_dense else (self.n_terms, self.n_scores)
-        return np.zeros((n_parts, *shape), self.precision)
+        if self.is_dense:
+            return np.zeros((n_parts, *self._shape), self.precision)
+        return self._aligned(np.zeros, n_parts, *self._shape)
 
     def add_parts(self, sums: Array, are_opposite: bool = False) -> Array:
         """Return the sum of the parts as (terms, K). One score's serves both classes."""
         total = sums[0] if len(sums) == 1 else algebra.add_rows(sums)
-        if self.is_dense:
-            total = total[:, : self.n_terms].T
+        total = total[:, : self.n_terms].T if self.is_dense else total[:, : self.n_scores]
         if self.n_scores == self.n_classes:
             return np.ascontiguousarray(total)
         both = np.empty((self.n_terms, 2), total.dtype)
@@ -221,7 +230,7 @@ class Passes:
             offset=self._offset,
             lines=self.scratch(n_threads, n_lines, n_rows),
             terms=self._room_for_terms(blocks, n_threads, n_rows),
-            one_row=np.empty((n_threads, self.n_classes + CACHE_LINE), self.precision),
+            one_row=np.zeros((n_threads, self.n_classes + CACHE_LINE), self.precision),
         )
 
     def _room_for_terms(self, blocks: Blocks, n_threads: int, n_rows: int) -> Array:
@@ -230,12 +239,12 @@ class Passes:
         if isinstance(X, Sparse):
             return self.scratch(n_threads, blocks.n_unpacked, n_rows)
         if X.is_by_term:
-            by_term = terms = self.scratch(n_threads, self._width, n_rows)
+            by_term = terms = self.scratch(n_threads, self._shape[1], n_rows)
         else:
-            terms = self.scratch(n_threads, n_rows, self._width)
+            terms = self.scratch(n_threads, n_rows, self._shape[1])
             by_term = terms.swapaxes(1, 2)
         by_term[:, len(X.shift) : self.n_terms] = 1
-        by_term[:, self.n_terms : self._width] = 0
+        by_term[:, self.n_terms : self._shape[1]] = 0
         return terms
 
     def scratch(self, n_threads: int, n_lines: int, length: int) -> Array:
@@ -245,10 +254,14 @@ class Passes:
         """
         a_cache_line = CACHE_LINE // (4 if self.precision is np.float32 else 8)
         stride = (-(-length // a_cache_line) | 1) * a_cache_line
-        size = n_threads * n_lines * stride
-        flat: Array = np.empty(size + a_cache_line, self.precision)
+        return self._aligned(np.empty, n_threads, n_lines, stride)
+
+    def _aligned(self, new: Callable[..., Array], *shape: int) -> Array:
+        """Return an array that starts on a line of the cache."""
+        size = math.prod(shape)
+        flat = new(size + CACHE_LINE, self.precision)
         first = -flat.ctypes.data % CACHE_LINE // flat.itemsize
-        return flat[first : first + size].reshape(n_threads, n_lines, stride)
+        return flat[first : first + size].reshape(shape)
 
 
 def _power_of_two_up_to(limit: int) -> int:

@@ -324,25 +324,26 @@ def _precisions(magnitudes: Array) -> Array:
     fractions, exponents = np.frexp(magnitudes)
     significands = np.ldexp(fractions, 53).astype(np.int64)
     last_bits = significands & -significands
-    is_fine = magnitudes % 2.0**-7 != 0  # finer than any grid in everyday use
 
     precisions = np.full(magnitudes.shape[1], _FLOAT64)
     for n_bits, precision in (24, _FLOAT32), (11, _FLOAT16):
         last_place = 1 << (53 - n_bits)
+        fills = last_bits == last_place
+        if not fills.any():
+            continue
         # One value may be longer than the format: the mean that was put in the column's gaps.
         is_longer = (last_bits > 0) & (last_bits < last_place)
         least_longer = magnitudes.min(axis=0, where=is_longer, initial=np.inf)
         fits = ~(is_longer & (magnitudes > least_longer)).any(axis=0)
-        fills = last_bits == last_place
+        is_fine = magnitudes % 2.0**-7 != 0  # finer than any grid in everyday use
         least_exponents = exponents.min(axis=0, where=fills, initial=2000)
         is_off_grid = fills & (is_fine | (exponents > least_exponents))
         precisions[fits & is_off_grid.any(axis=0)] = precision
 
     # Large values that all fit float32 were rounded to it, unless they are multiples of something
     # else, as midnights are.
-    is_short = significands % (1 << (53 - 24)) == 0
-    is_large = np.count_nonzero(magnitudes > 2**25, axis=0) >= 10
-    for j in np.flatnonzero(is_large & is_short.all(axis=0)):
-        if int(np.gcd.reduce(significands[:, j])).bit_count() == 1:
+    for j in np.flatnonzero((magnitudes > 2**25).sum(axis=0) >= 10):
+        is_short = significands[:, j] % (1 << (53 - 24)) == 0
+        if is_short.all() and int(np.gcd.reduce(significands[:, j])).bit_count() == 1:
             precisions[j] = max(precisions[j], _FLOAT32 / 2)  # as for timestamps, only stored so
     return precisions
