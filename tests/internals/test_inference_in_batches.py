@@ -37,7 +37,7 @@ def figures(y, options):
 @pytest.mark.parametrize("rows_at_once", [7, 250])  # within a cluster, and more than a stratum
 def test_few_rows_at_a_time(options, rows_at_once, monkeypatch):
     expected = figures(PARTY, OPTIONS[options])
-    monkeypatch.setattr("softmax_numba._internal.data.rows._SLAB_VALUES", 2000)
+    monkeypatch.setattr("softmax_numba._internal.rows.rows._SLAB_VALUES", 2000)
     monkeypatch.setattr(f"{INFERENCE}.effects.row_variance._VALUES_AT_ONCE", 0)
     monkeypatch.setattr(f"{INFERENCE}.effects.row_variance._LEAST_ROWS", rows_at_once)
     for found, table in zip(figures(PARTY, OPTIONS[options]), expected, strict=True):
@@ -48,7 +48,7 @@ def test_counts_and_nearly_collinear_columns_a_few_rows_at_a_time(monkeypatch):
     year = 2000.0 + np.arange(600)[:, None] % 21
     counts = np.random.default_rng(0).poisson(1.5, (600, 3))
     expected = sn.infer(year ** [1, 2, 3], counts, cov="robust").table()
-    monkeypatch.setattr("softmax_numba._internal.data.rows._SLAB_VALUES", 500)
+    monkeypatch.setattr("softmax_numba._internal.rows.rows._SLAB_VALUES", 500)
     assert_allclose(sn.infer(year ** [1, 2, 3], counts, cov="robust").table(), expected, rtol=1e-6)
 
 

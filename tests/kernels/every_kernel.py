@@ -1,6 +1,7 @@
 """Programs that call every kernel on a little data, for Numba's debugging modes."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 from numba import config
@@ -11,6 +12,7 @@ import softmax_numba as sn
 from softmax_numba._internal.core import algebra
 from softmax_numba._internal.jit.compile import Kernel, kernels
 from softmax_numba._internal.rows import exact_hessian, pairs, partial_hessian
+from softmax_numba._internal.solver import tuning
 
 from ..helpers import make_data
 from ..solver.steering import only_method
@@ -53,7 +55,8 @@ def every_kernel():
     assert sn.fit(*make_data(9, 5, 3), l1_ratio=1, grouped=True).converged
     with only_method("diagonal"):
         assert sn.fit(X, y, l1_ratio=1).converged
-    assert sn.fit(*make_data(250, 27, 3), penalty=45, l1_ratio=1).converged
+    with only_method("exact Hessian"), mock.patch.object(tuning, "PYTHON_COST", 1):
+        assert sn.fit(X, y, l1_ratio=1).converged  # steps are cheap, so a Hessian serves several
 
     missed = [kernel.py_func.__name__ for kernel in kernels if kernel not in called]
     assert not missed, missed

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -103,3 +104,19 @@ def test_there_is_no_import_cycle():
     needs[sn.infer.__globals__["__name__"]].remove(PACKAGE.name)
     order = list(TopologicalSorter(needs).static_order())  # raises CycleError, with the cycle
     assert order.index("softmax_numba.model") < order.index("softmax_numba.paths")
+
+
+def test_the_map_names_every_folder_and_the_docs_name_no_missing_file():
+    page = (ROOT / "docs" / "internals.md").read_text("utf-8")
+    the_map = page.partition("## Map of the source")[2].partition("`reference/` and")[0]
+    folders = {file.parent.relative_to(INTERNAL).as_posix() for file in INTERNAL.glob("*/**/*.py")}
+    assert set(re.findall(r"`([a-z_/]+)/`", the_map)) == folders | {INTERNAL.name}
+    for path in re.findall(r"`([a-z_]+/[a-z_/]*(?:\.py)?)`", page):
+        assert any((folder / path).exists() for folder in (INTERNAL, PACKAGE, ROOT, ROOT / "tests"))
+
+
+def test_no_folder_is_a_heap_and_no_two_files_share_a_name():
+    files = list(INTERNAL.rglob("*.py"))
+    assert max(Counter(file.parent for file in files).values()) <= 15
+    names = Counter(file.name for file in files if file.name != "__init__.py")
+    assert max(names.values()) == 1, names.most_common(3)

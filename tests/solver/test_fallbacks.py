@@ -14,7 +14,7 @@ from softmax_numba._internal.solver.lasso.proximal import ProximalLBFGS
 from softmax_numba._internal.solver.lasso.square_root import SquareRootNewton
 from softmax_numba._internal.solver.ridge.lbfgs import LBFGS
 
-from ..helpers import make_data, near_duplicates, optimum
+from ..helpers import make_data, near_duplicates, optimum, solver_log
 from ..optimality import true_gap
 from .steering import only_method, spying
 
@@ -107,10 +107,10 @@ def deliveries(n_rows=1500, n_vans=500):
 
 def test_mere_candidates_do_not_rule_out_the_exact_hessian():
     """Some 810 entries are nonzero, and over 900 are near their thresholds."""
-    with mock.patch.object(tuning, "MAX_FACTOR_SIZE", 900):
+    with mock.patch.object(tuning, "MAX_FACTOR_SIZE", 900), solver_log() as records:
         model = sn.fit(*deliveries(), l1_ratio=1, penalty=0.1)
     assert model.converged
-    assert model.n_iter < 60
+    assert any("exact Hessian on 900 entries" in record.getMessage() for record in records)
 
 
 def test_a_lassos_proof_steps_on_a_column_whose_threshold_is_far_the_least():
