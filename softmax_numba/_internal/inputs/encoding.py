@@ -78,8 +78,9 @@ class TableEncoder:
 
     def _as_dense(self, table: Any, precision: type, rules: Rules) -> Array:
         matrix: Array = np.zeros((len(table), self._n_features), precision, order="F")
+        every_row = np.arange(len(table))
         for j, features, values in self._entries(table, rules):
-            rows = np.arange(len(table)) if j in self._levels else slice(None)
+            rows = every_row if j in self._levels else slice(None)
             matrix[rows, features] = values
         return matrix
 
@@ -98,7 +99,9 @@ class TableEncoder:
         parts = values.ravel(), indices.ravel(), row_starts
         return sparse.csr_array(parts, shape=(n_rows, self._n_features))
 
-    def _entries(self, table: Any, rules: Rules) -> Iterator[tuple[int, Array | int, Array]]:
+    def _entries(
+        self, table: Any, rules: Rules
+    ) -> Iterator[tuple[int, Array | int, Array | float]]:
         """Yield each column's position and its entries. One error names all that cannot be read."""
         faults = {}
         gaps = []
@@ -114,13 +117,15 @@ class TableEncoder:
         if gaps:
             raise gaps[0]
 
-    def _entries_of(self, j: int, series: Any, rules: Rules) -> tuple[Array | int, Array]:
+    def _entries_of(self, j: int, series: Any, rules: Rules) -> tuple[Array | int, Array | float]:
         """Return the feature that column j sets in each row, and the value that it sets."""
         name = self._columns[j].name
         cells = cells_of(series, needs_levels=False)
         if j not in self._levels:
             return self._starts[j], _numbers(name, cells)
         codes = self._levels[j].codes(cells, rules.unseen)
+        if codes.min(initial=0) >= 0:
+            return self._starts[j] + codes, 1.0
         features = self._starts[j] + np.maximum(codes, 0)
         is_level = codes >= 0
         is_gap = codes == GAP
