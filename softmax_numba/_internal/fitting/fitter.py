@@ -45,7 +45,7 @@ class Fitter:
         """Yield a model for each penalty, each started from those before it."""
         scaled = self._scaled
         for strengths, left_out in scaled.runs(penalties / scaled.weight_unit):
-            loss = scaled.loss.without_columns(left_out.columns)
+            loss = scaled.merged_loss.without_columns(left_out.columns)
             start = scaled.start_from(init, strengths[0], left_out)
             init = None
 
@@ -131,8 +131,11 @@ class Fitter:
 
     def stand_in(self) -> Array | None:
         """Return fewer columns that can replace X and the penalty factors, if a path found them."""
-        # Each fold standardises by its own rows.
-        return self._span.stand_in if self._span and not self._options.standardize else None
+        # Each fold standardises by its own rows, and takes them from those that were given.
+        is_merged = self._scaled.merged_loss is not self._scaled.loss
+        if self._span is None or self._options.standardize or is_merged:
+            return None
+        return self._span.stand_in
 
     def largest_penalty(self) -> float:
         """Return where the lasso zeroes every penalised coefficient, or a ridge nearly does."""

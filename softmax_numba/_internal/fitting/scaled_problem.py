@@ -13,7 +13,9 @@ from ..inputs.problem import Problem
 from ..jit.threads import cached_property
 from ..results.state import State
 from ..rows.basis import Basis
+from ..rows.repeats import FEWEST_ROWS, merge_repeats
 from ..rows.rows import Rows
+from ..rows.summary import summarise
 from ..solver.dependence import Dependences, dependences_beyond, is_unheld, with_constants_settled
 from ..solver.objective import Objective
 from ..solver.penalty import Penalty
@@ -57,6 +59,27 @@ class ScaledProblem:
         self._whole_basis = self.loss.basis
         if options.fit_intercept and not summary.spread.all():
             self.loss = self.loss.without_columns(np.flatnonzero(summary.spread == 0))
+
+    @cached_property
+    def merged_loss(self) -> Objective:
+        """The same function as `loss`, over fewer rows if most of them repeat. Solvers take this.
+
+        Any rule that counts or samples the rows must read `loss`, which keeps them as given.
+        """
+        loss = self.loss
+        if not isinstance(loss.data, Rows) or loss.summary.n_rows < FEWEST_ROWS:
+            return loss
+        merged = merge_repeats(loss.data)
+        if merged is None:
+            return loss
+        sizes = summarise(merged, len(self.problem.classes))
+        summary = loss.summary._replace(
+            n_rows=sizes.n_rows,
+            n_stored=sizes.n_stored,
+            pass_work=sizes.pass_work,
+            n_bytes=sizes.n_bytes,
+        )
+        return replace(loss, data=merged, summary=summary)
 
     @property
     def has_free_columns(self) -> bool:
@@ -107,7 +130,7 @@ class ScaledProblem:
         if init is None:
             return None
         problem = self.problem
-        objective = self.loss.without_columns(left_out.columns)
+        objective = self.merged_loss.without_columns(left_out.columns)
         objective = objective.with_penalty(self.unit.scaled(strength))
         theta = aligned_theta(init, problem.schema, problem.classes)
         if problem.features is not None:
