@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import softmax_numba as sn
+
 from ..differential.objective import LONG
 from ..differential.problems import LARGE, Problem, draw, large
 from ..differential.verdict import COMPILED, GENERAL, examine, examine_both_ways
@@ -47,3 +49,14 @@ def test_one_fill_value_makes_no_false_proof_on_either_route(n_classes, l1_ratio
     X[X[:, 1].argmax() if fill_value > 0 else X[:, 1].argmin(), 1] = fill_value
     for verdict in examine_both_ways(Problem(X, y, {"l1_ratio": l1_ratio})).values():
         assert not verdict.faults
+
+
+@pytest.mark.filterwarnings("ignore::softmax_numba.ConvergenceWarning")
+def test_the_objective_is_the_returned_models_when_a_huge_score_swallows_a_difference():
+    """The solver parts two classes on one row by 1e-16 of a coefficient, which centring loses."""
+    problem = draw(859)
+    model = sn.fit(problem.X, problem.y, **problem.options)
+    assert not model.coef[:, 1].any()  # the only penalised column
+    loss = -np.sum(problem.y * model.predict_log_proba(problem.X))
+    assert model.objective == pytest.approx(loss)
+    assert not examine(problem).faults

@@ -27,7 +27,7 @@ from ..types import Array
 _ORDINARY_WEIGHT = 1e20  # a total weight beyond this, or its reciprocal, is brought near one
 _WIDEST_SCALES = 2.0**30  # times the median scale
 _UNSEEN = 1e-9  # a change in the scores that no objective or gap can show
-_LARGE_SCORE = 1e9  # an intercept that makes up for more than this loses digits that matter
+_LARGE_SCORE = 1e9  # a sum of scores that reaches this may lose digits that matter
 
 
 class ScaledProblem:
@@ -162,31 +162,37 @@ class ScaledProblem:
         if not self.loses_digits(theta):
             return outcome
 
-        # The intercepts will be rounded, so evaluate the model that they will then make.
+        # Centring and the intercepts will be rounded, so evaluate the model that they then make.
         basis = self.loss.basis
         returned = self._in_user_units(theta, basis, self.unit.is_free)
-        exact = np.vectorize(Fraction, [object])
         rounded = self._whole_basis.from_user_units(returned)
-        intercepts = exact(returned[-1]) + exact(basis.shift) @ exact(returned[:-1])
-        rounded[-1] = intercepts - intercepts.mean()
+        shifted = np.flatnonzero(basis.shift)
+        if len(shifted):
+            exact = np.vectorize(Fraction, [object])
+            intercepts = exact(returned[-1]) + exact(basis.shift[shifted]) @ exact(
+                returned[shifted]
+            )
+            rounded[-1] = intercepts - intercepts.mean()
         value = self.loss.with_penalty(self.unit.scaled(strength)).evaluate(rounded).value
-        gap = max(outcome.gap, 1 - (1 - outcome.gap) * outcome.value / value)
+        gap = max(outcome.gap, 1 - (1 - outcome.gap) * outcome.value / (value or 1.0))
         converged = outcome.converged and gap <= max(goal.gap, 2 * outcome.gap)
         return outcome._replace(value=value, gap=gap, converged=converged)
 
     def loses_digits(self, thetas: Array, terms: Array | None = None) -> bool:
-        """Return whether the columns' distances from zero leave the intercepts too few digits."""
-        if self._distances is None:
-            return False
-        distances = self._distances if terms is None else self._distances[terms]
-        return bool((distances @ np.abs(thetas)).max() > _LARGE_SCORE)
+        """Return whether some scores are so large that rounding could change their differences.
+
+        So it is for a column that is far from zero, or that has one huge value.
+        """
+        sizes = self._sizes if terms is None else self._sizes[terms]
+        return bool((sizes @ np.abs(thetas)).max(initial=0) > _LARGE_SCORE)
 
     @cached_property
-    def _distances(self) -> Array | None:
-        """How far each term was shifted, in its own units; or None if none was shifted far."""
+    def _sizes(self) -> Array:
+        """About how large each term's values were, before they were centred."""
         basis = self.loss.basis
-        distances = np.abs(basis.shift * basis.scale)
-        return np.append(distances, 0) if distances.max(initial=0) > 100 else None
+        sizes = np.ones(basis.n_terms)
+        sizes[: basis.n_columns] += np.abs(basis.shift * basis.scale)
+        return sizes
 
     def _shared(self, theta: Array, penalty: Penalty, left_out: Dependences) -> Array:
         """Share coefficients among free columns that are exactly dependent, as a faint ridge would.

@@ -58,7 +58,8 @@ def hessian_sums(rows: Rows, basis: Basis, theta: Array, entries: Entries) -> He
         n_used = len(used)
         slots = np.full(len(theta), -1)
         slots[used] = np.arange(n_used)
-    blocks = passes.by_term(_BLOCK_LENGTH, n_used)
+    is_few_of_many = 4 * size < len(theta) and passes.is_dense  # a block holds them all
+    blocks = passes.by_term(_BLOCK_LENGTH // 4 if is_few_of_many else _BLOCK_LENGTH, n_used)
     n_threads = min(n_parts, passes.threads(more_work))
     scratch = passes.scratch(n_threads, size, min(blocks.length, passes.n_rows))
     layout = hessian.Layout(lines, entries.starts)

@@ -31,6 +31,7 @@ _PART_ROWS = 500  # with fewer, clearing and adding a part's sum would show
 _PARTS_BYTES = 16 << 20  # all parts' sums together, unless a sixteenth of X is more
 
 _NARROW = 40  # terms; up to this many, loops along a row would be too short to be quick
+_WIDE = 500  # terms; past this many, a block that is held by term is shortened to save memory
 _VECTOR = 8  # values
 _LONGEST_BLOCK = 256
 _BLOCK_BYTES = 1 << 17
@@ -89,26 +90,29 @@ class Passes:
         self.n_classes = n_classes
         self.n_scores = 1 if has_one_score else n_classes
         self.precision = basis.precision
-        # theta, as the products take it. Zeros pad a long loop, or it would end value by value.
-        n_lines, length = (
-            (self.n_scores, self.n_terms) if self.is_dense else (self.n_terms, self.n_scores)
-        )
-        is_along_lines = (
-            not self.stored.is_by_term if isinstance(self.stored, Dense) else length > 4
-        )
-        self._shape = n_lines, length + (-length % _VECTOR if is_along_lines else 0)
+        self._shape = self._padded_shape()
         self.row_work = row_work(X, n_classes)
         self.blocks = Blocks(self.stored, self._block_length())
         self._n_bytes = X.nbytes if self.is_dense else X.data.nbytes
         self._targets, self._weights = map(given, labels)
         self._offset = given(NO_ROWS if offset is None else offset)
 
+    def _padded_shape(self) -> tuple[int, int]:
+        """Return theta's, as the products take it. Zeros keep a long loop in whole vectors."""
+        if isinstance(self.stored, Dense):
+            padding = 0 if self.stored.is_by_term else -self.n_terms % _VECTOR
+            return self.n_scores, self.n_terms + padding
+        padding = 0 if self.n_scores <= _VECTOR // 2 else -self.n_scores % _VECTOR
+        return self.n_terms, self.n_scores + padding
+
     def _block_length(self) -> int:
         """Return as many rows as stay in cache, but enough for the products to be quick."""
         values_a_row = self.n_terms * self.is_dense + 2 * self.n_classes
         in_cache = _BLOCK_BYTES // (values_a_row * np.dtype(self.precision).itemsize)
         is_by_row = isinstance(self.stored, Dense) and not self.stored.is_by_term
-        least = 16 if is_by_row and self.n_scores < MANY_LINES else 128
+        least = 128
+        if self.n_scores < MANY_LINES and self.is_dense:
+            least = 16 if is_by_row else max(32, least * _WIDE // max(self.n_terms, _WIDE))
         return _power_of_two_up_to(min(max(in_cache, least), _LONGEST_BLOCK))
 
     def by_term(self, length: int, n_unpacked: int = 0) -> Blocks:
