@@ -181,6 +181,16 @@ def test_the_cache_is_keyed_on_the_architecture_and_on_the_cpu_that_is_named_or_
     assert len({named, on_arm, key(), key(host="other")}) == 4
 
 
+def test_a_file_that_changes_after_its_import_does_not_change_the_key(tmp_path):
+    """Or else the old code would be stored as the new file's, as after switching branches."""
+    use_the_copy = copy_of_the_package(tmp_path)
+    file = next(tmp_path.rglob("blocks.py"))
+    before = key(use_the_copy)
+    edit = f"import softmax_numba; open({str(file)!r}, 'a').write('DOMINANT = 0.8')"
+    assert key(f"{use_the_copy}; {edit}") == before
+    assert key(use_the_copy) != before
+
+
 def test_the_cache_is_keyed_on_kernels_that_have_no_source(tmp_path):
     keys = set()
     for edit in "", "DOMINANT = 0.8":

@@ -151,7 +151,11 @@ def add_gradient(X: Stored, task: Task, block: Block, theta: RealGrid, out: Real
 @kernel_in_both_precisions
 @njit(parallel=True, nogil=True)
 def gradient(X: Stored, task: Task, theta: RealGrid, losses: Vector, gradients: RealStack) -> None:
-    """Add up the loss and its gradient. Each part has its own sums, so threads change no digit."""
+    """Add up the loss and its gradient. Each part of the rows has its own sums, for one thread.
+
+    theta is (classes, terms), as in the reference, or its transpose if X is sparse. A small input
+    runs on one thread, through this same source.
+    """
     for thread in prange(len(task.lines)):
         for start in block_starts(task, thread):
             block = open_block(task, thread, start)

@@ -15,8 +15,11 @@ from numba import types
 from numba.extending import get_cython_function_address, intrinsic, overload
 
 from ..types import Array
+from .cache import watch
 from .compile import INLINED_OPTIONS, before_loading
 from .signatures import Typed
+
+watch(__name__)
 
 _ROUTINES = {"cython_blas": ("gemm", "syrk", "trsv"), "cython_lapack": ("potrf",)}
 _AS_IT_IS, _TRANSPOSED, _UPPER, _LOWER = map(ord, "NTUL")

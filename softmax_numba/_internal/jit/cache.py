@@ -10,7 +10,6 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,35 +19,30 @@ import numba
 _PACKAGE = __name__.partition(".")[0]
 _CHECKSUM_BYTES = 32
 
-# The modules whose text decides the machine code.
-_watched = {
-    f"{__package__}.{name}" for name in ("blas", "compile", "linking", "prefetch", "signatures")
-}
+# The modules that decide the machine code, as they were imported: a file may be edited after that.
+_watched: dict[str, bytes] = {}
 
 
 def watch(module: str) -> None:
-    """Note that a module defines compiled code. All of ours are imported with the package."""
-    if module.startswith(f"{_PACKAGE}."):
-        _watched.add(module)
+    """Note the file that a module is loaded from: its source, or a `.pyc` if there is none."""
+    if module in _watched:
+        return
+    _watched[module] = b""
+    spec: Any = sys.modules[module].__spec__
+    with suppress(OSError, AttributeError):  # a frozen program has only its version
+        _watched[module] = hashlib.sha256(spec.loader.get_data(spec.origin)).digest()
 
 
 @cache
 def software(module: str) -> str:
-    """Return a digest of all the software that decides the machine code of a module's functions."""
-    versions = [import_module(_PACKAGE).__version__, numba.__version__, llvmlite.__version__]
-    digest = hashlib.sha256(f"{sys.implementation.cache_tag} {versions}".encode())
-    for name in sorted(_watched | {module}):
-        digest.update(_text_of(name))
-    return digest.hexdigest()
+    """Return a digest of all the software that decides the machine code of a module's functions.
 
-
-@cache
-def _text_of(module: str) -> bytes:
-    """Return the file that a module was loaded from: its source, or a `.pyc` if there is none."""
-    spec: Any = import_module(module).__spec__
-    with suppress(OSError, AttributeError):  # a frozen program has only its version
-        return bytes(spec.loader.get_data(spec.origin))
-    return b""
+    All of our modules that have compiled code are imported with the package.
+    """
+    versions = [sys.modules[_PACKAGE].__version__, numba.__version__, llvmlite.__version__]
+    names = sorted(name for name in _watched if name.startswith(f"{_PACKAGE}.") or name == module)
+    identity = f"{sys.implementation.cache_tag} {versions} {[_watched[name] for name in names]}"
+    return hashlib.sha256(identity.encode()).hexdigest()
 
 
 class Cache:

@@ -34,6 +34,9 @@ _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy"}
 _SUMMING_OPTIONS = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
 INLINED_OPTIONS = _OPTIONS | (linking.INLINED if linking else {})
 
+for _module in __name__, signatures.__module__:
+    cache.watch(_module)
+
 _NO_POOL = nullcontext(False)
 
 kernels: list["Kernel"] = []  # all that have been defined

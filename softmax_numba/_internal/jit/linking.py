@@ -38,7 +38,7 @@ from numba.extending import (
 )
 from numba.misc.appdirs import AppDirs
 
-from .cache import Cache, software
+from .cache import Cache, software, watch
 from .signatures import Typed, signatures
 
 Function = Callable[..., Any]
@@ -64,6 +64,7 @@ for _owner, _names in _PRIVATE_ATTRIBUTES.items():
     if not all(hasattr(_owner, name) for name in _names):
         raise ImportError(f"Numba's {_owner.__name__} lacks one of {_names}.")
 
+watch(__name__)
 disk = Cache(AppDirs(appname="numba", appauthor=False).user_cache_dir)
 _loaded: dict[str, Any] = {}  # each symbol's compiled function, which lasts as long as the process
 _callees: list[list[str]] = []  # the symbols called by each function that is now being compiled

@@ -7,8 +7,11 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from ..types import Array
+from .cache import watch
 from .compile import INLINED_OPTIONS
 from .signatures import Typed
+
+watch(__name__)
 
 CACHE_LINE = 64  # bytes
 

@@ -13,7 +13,7 @@ from .objective import Objective, Point
 from .proof import Goal, Solution
 from .ridge.whitened import minimise_whitened
 
-_ILL_CONDITIONED = 1e-11  # the Gram matrix's least eigenvalue, over its largest
+_ILL_CONDITIONED = 1e-11  # the least eigenvalue of Gram matrix plus ridge, over the largest
 _USUAL_LASSO_STEPS = 3 * tuning.CRAWL
 _SQUARE_ROOT_PARAMETERS = 500  # each of its steps factorises rows x classes by this many
 
