@@ -60,3 +60,15 @@ def test_the_objective_is_the_returned_models_when_a_huge_score_swallows_a_diffe
     loss = -np.sum(problem.y * model.predict_log_proba(problem.X))
     assert model.objective == pytest.approx(loss)
     assert not examine(problem).faults
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(5277, id="whitening rounds away the rest of a fill value's column"),
+        pytest.param(5572, id="centring lowers the ridge of the compiled path's fit"),
+    ],
+)
+def test_problems_with_a_huge_cell(seed):
+    for verdict in examine_both_ways(draw(seed)).values():
+        assert not verdict.faults

@@ -185,8 +185,9 @@ def test_a_file_that_changes_after_its_import_does_not_change_the_key(tmp_path):
     """Or else the old code would be stored as the new file's, as after switching branches."""
     use_the_copy = copy_of_the_package(tmp_path)
     file = next(tmp_path.rglob("blocks.py"))
+    use_the_copy += "; import softmax_numba"
     before = key(use_the_copy)
-    edit = f"import softmax_numba; open({str(file)!r}, 'a').write('DOMINANT = 0.8')"
+    edit = f"open({str(file)!r}, 'a').write('DOMINANT = 0.8')"
     assert key(f"{use_the_copy}; {edit}") == before
     assert key(use_the_copy) != before
 

@@ -10,21 +10,25 @@ from ...types import Array
 from ..loop import Report, Solver
 from ..objective import Objective
 from ..penalty import Penalty
-from ..proof import Goal, Solution, rounding_allowance
+from ..proof import Goal, Solution, prove, rounding_allowance
 from ..slack import EPSILON
+
+_LEAST_MIXED = 1e-9  # a smaller value is left with under seven digits
 
 
 def minimise_whitened(objective: Objective, start: Array, goal: Goal, report: Report) -> Solution:
     """Solve a ridge, or the loss alone, on orthogonal mixtures of nearly dependent columns.
 
     Their Hessian squares what float64 can barely hold. The mixtures make the same problem, up to
-    rounding error in X, so its proof carries over. Outright dependence has been left out already.
+    rounding error in X, so its proof carries over, unless a huge value makes that error swamp the
+    rest of its column. Outright dependence has been left out already.
     """
     rows = objective.data
     assert isinstance(rows, Rows)
     basis = objective.basis
     d = basis.n_columns
     terms = basis.terms(rows.X)[:, :d]
+    is_faithful = _survive_mixing(terms)
     mean = np.average(terms, 0, rows.weights) if basis.has_intercept else np.zeros(d)
     terms -= mean
 
@@ -62,7 +66,18 @@ def minimise_whitened(objective: Objective, start: Array, goal: Goal, report: Re
     rounding = rounding_allowance(objective, theta)
     lower_bound = max(found.proof.lower_bound - rounding, 0)
     proof = found.proof._replace(lower_bound=lower_bound, rounding=rounding)
+    if not is_faithful:
+        with np.errstate(all="ignore"):
+            proof = prove(objective, point, np.ones(len(theta), bool))
     return Solution(point, found.n_iter, goal.is_met(point, proof), proof, found.has_failed)
+
+
+def _survive_mixing(terms: Array) -> bool:
+    """Return whether most of each term's values keep their digits beside values of about one."""
+    sizes = np.abs(terms)
+    n_nonzero = np.count_nonzero(sizes, axis=0)
+    n_tiny = n_nonzero - np.count_nonzero(sizes > _LEAST_MIXED, axis=0)
+    return bool((4 * n_tiny <= n_nonzero).all())
 
 
 def _orthonormal_mixing(columns: Array) -> Array:

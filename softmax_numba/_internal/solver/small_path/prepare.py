@@ -76,12 +76,20 @@ def follow_small_path(
         if n_proven == 0:
             return
         if unit.is_smooth:  # rounding error may have shifted a term whose ridge is negligible
-            fits.thetas[:n_proven] -= fits.thetas[:n_proven].mean(axis=2, keepdims=True)
+            _centre(Fits(*(values[:n_proven] for values in fits)), unit)
         gaps = fits.endings[:n_proven, follow.GAP]
         np.maximum(gaps + ROUNDING_GAP / 2, ROUNDING_GAP, out=gaps)
         yield Fits(*(values[:n_proven] for values in fits))
         if n_proven < count:
             return
+
+
+def _centre(fits: Fits, unit: Penalty) -> None:
+    """Take out each term's mean over the classes, and its ridge. The gaps can only fall."""
+    K = fits.thetas.shape[2]
+    means = fits.thetas.mean(axis=2)
+    fits.thetas[:] -= means[:, :, None]
+    fits.endings[:, follow.OBJECTIVE] -= fits.strengths * K * (means**2 @ unit.ridge[:, 0]) / 2
 
 
 def _in_one_block(loss: Objective, candidates: Candidates) -> SmallRows:
