@@ -43,10 +43,17 @@ def total(dtype):
     return column
 
 
+def printed(values, form=None):
+    """The values after a trip through a text file."""
+    return (np.char.mod(form, values) if form else values.astype(str)).astype(float)
+
+
 # The columns, and as many of them as are independent.
 DEPENDENT = {
     "float32 shares": ([X[:, 0], *shares(np.float32).T], 5),
     "float16 shares": ([X[:, 0], *shares(np.float16).T], 5),
+    "float32 shares as text": ([X[:, 0], *printed(shares(np.float32)).T], 5),
+    "float32 shares with nine digits": ([X[:, 0], *printed(shares(np.float32), "%.9g").T], 5),
     "a float32 sum": ([*X.T, (X[:, 0] + X[:, 1] / 3).astype(np.float32)], 3),
     "a timestamp": ([*(X.T * 900), X[:, 0] * 900 + 1.6e9], 3),
     "a float32 timestamp": ([*(X.T * 9e3), (X[:, 0] * 9e3 + 1.6e9).astype(np.float32)], 3),
@@ -200,6 +207,24 @@ def test_a_total_that_is_off_in_only_a_few_rows_gets_zero(dtype):
     column[[1, 5, 7]] = np.nextafter(dtype(1), dtype(0))
     model = sn.fit(np.column_stack([column, X]), Y, standardize=True)
     assert_array_equal(model.coef[:, 0], 0)
+
+
+def test_a_float32_total_from_a_file_with_gaps_gets_zero():
+    column = np.where(np.arange(N) % 11 == 0, np.nan, printed(total(np.float32)))
+    model = sn.fit(np.column_stack([column, X]), Y, standardize=True, missing="impute")
+    assert_array_equal(model.coef[:, 0], 0)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[51.500001, 51.500002, 51.500003], [51.500004, 51.500005], [20240104.0, 20240106.0]],
+    ids=["three places", "one of two is like float32", "whole numbers"],
+)
+def test_a_real_eighth_digit_is_fitted(values):
+    codes = Y % len(values)
+    model = sn.fit(np.take(values, codes)[:, None], Y, standardize=True)
+    expected = sn.fit(codes[:, None], Y, standardize=True)
+    assert model.objective == pytest.approx(expected.objective, rel=1e-5)
 
 
 def test_a_difference_in_a_few_rows_is_fitted():

@@ -6,7 +6,7 @@ real differences, or ordinary values beside a huge one, would vanish in an avera
 column is a dependence of one column.
 
 A value's rounding error is its magnitude times its column's precision. The precision is read from
-the values, since float32 may have passed through a table, a formula or a cast on its way here.
+the values, since float32 may have passed through a table, a formula, a cast or a text file.
 """
 
 import math
@@ -325,16 +325,14 @@ def _precisions(magnitudes: Array) -> Array:
     significands = np.ldexp(fractions, 53).astype(np.int64)
     last_bits = significands & -significands
 
-    precisions = np.full(magnitudes.shape[1], _FLOAT64)
+    precisions = np.where(_is_printed_float32(magnitudes), _FLOAT32, _FLOAT64)
     for n_bits, precision in (24, _FLOAT32), (11, _FLOAT16):
         last_place = 1 << (53 - n_bits)
         fills = last_bits == last_place
         if not fills.any():
             continue
-        # One value may be longer than the format: the mean that was put in the column's gaps.
         is_longer = (last_bits > 0) & (last_bits < last_place)
-        least_longer = magnitudes.min(axis=0, where=is_longer, initial=np.inf)
-        fits = ~(is_longer & (magnitudes > least_longer)).any(axis=0)
+        fits = _at_most_one_value(magnitudes, is_longer)
         is_fine = magnitudes % 2.0**-7 != 0  # finer than any grid in everyday use
         least_exponents = exponents.min(axis=0, where=fills, initial=2000)
         is_off_grid = fills & (is_fine | (exponents > least_exponents))
@@ -347,3 +345,34 @@ def _precisions(magnitudes: Array) -> Array:
         if is_short.all() and int(np.gcd.reduce(significands[:, j])).bit_count() == 1:
             precisions[j] = max(precisions[j], _FLOAT32 / 2)  # as for timestamps, only stored so
     return precisions
+
+
+def _is_printed_float32(magnitudes: Array) -> Array:
+    """Return whether each column is float32 that was written as decimals, as in a CSV file.
+
+    Such a value has up to nine digits, and agrees with a float32 to its last one. So does any
+    short decimal, so some value must also have a digit that is finer than float32's steps.
+    """
+    values = np.where(magnitudes > np.finfo(np.float32).tiny, magnitudes, 1.0)
+    ninth_places = 10.0 ** (np.floor(np.log10(values)) - 8)
+    digits = np.rint(values / ninth_places).astype(np.int64)
+    is_short = np.abs(values / ninth_places - digits) < 1e-5
+    if not (is_short & (digits % 100 != 0)).any():  # a quick answer: none has eight or nine digits
+        return np.zeros(values.shape[1], bool)
+
+    n_final_zeros = sum(digits % 10**power == 0 for power in range(1, 9))
+    last_places = ninth_places * 10.0**n_final_zeros
+    steps = np.ldexp(1.0, np.frexp(values)[1] - 24)
+    nearest = np.rint(values / steps) * steps
+    agrees = is_short & (np.abs(values - nearest) <= 0.501 * last_places)  # a tie may go either way
+    is_finer = last_places < np.minimum(steps / 2, 0.5)  # whole numbers are taken to be exact
+    # A mean lies between the other values. Without that, one chance agreement in two would do.
+    is_end = (values == values.min(axis=0)) | (values == values.max(axis=0))
+    fits = _at_most_one_value(values, ~agrees) & (agrees | ~is_end).all(axis=0)
+    return fits & (agrees & is_finer).any(axis=0)
+
+
+def _at_most_one_value(magnitudes: Array, is_odd: Array) -> Array:
+    """One value of a column may be out of its format: the mean that was put in its gaps."""
+    least_odd = magnitudes.min(axis=0, where=is_odd, initial=np.inf)
+    return ~(is_odd & (magnitudes > least_odd)).any(axis=0)
