@@ -55,6 +55,19 @@ def test_blank_text_is_imputed(reader):
     assert_allclose(model.predict_proba(read(reader)), expected.predict_proba(GAPPY))
 
 
+@pytest.mark.parametrize("word", ["NA", "N/A", "NULL"])
+@pytest.mark.parametrize("missing", ["impute", "drop"])
+def test_a_word_for_gaps_does_not_make_a_factor_of_small_numbers(word, missing):
+    file = pd.DataFrame({"rooms": np.resize(["1", "2", "5", word], len(Y))}).to_csv(index=False)
+    expected = sn.fit(pd.read_csv(io.StringIO(file)), Y, missing=missing)
+    table = pl.read_csv(io.StringIO(file))
+    with pytest.raises(ValueError, match=f"'rooms'.*makes gaps of '{word}'") as caught:
+        sn.fit(table, Y, missing=missing)
+    assert_same_model(sn.fit(follow(str(caught.value), table), Y, missing=missing), expected)
+    as_codes = follow(str(caught.value), table, choice=-1)
+    assert f"rooms[{word}]" in sn.fit(as_codes, Y).feature_names
+
+
 def test_blank_text_on_dask_in_arrays_and_in_groups():
     model = sn.fit(GAPPY, "y", missing="impute")
     blank = GAPPY.fillna({"city": ""})

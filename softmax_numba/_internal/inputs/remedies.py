@@ -18,6 +18,7 @@ from ..errors import listing
 LONGEST_EXACT = 2.0**53  # floats hold every integer below this
 ON_DASK = "On Dask, run the remedies in a function that you give to X.map_partitions."
 _MOST_CODES = 12  # up to this many whole numbers written as text are taken as category codes
+_GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan"}  # to pandas and Arrow
 _MOST_EXPLAINED = 20  # columns; the rest are only named
 _MOST_PARSED = 200  # levels, of those that may be dates; pandas takes 50 microseconds for each
 
@@ -34,6 +35,8 @@ _AMOUNTS = {
 # Numbers as programs write them. Python would also read the codes "1_2" and "0e4567" as numbers.
 _INTEGER = re.compile(r"[-+]?\d{1,100}")
 _FLOAT = re.compile(r"[-+]?(\d{1,100}(\.\d*)?|\.\d+)(e[-+]\d\d?)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d?\d?([,' ]\d{3})+(\.\d+)?")  # "1,200" or "1 200.5"
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 _LEDGER_MINUS = r"^\s*(?:\((.*)\)|(.*)-)\s*$"  # "(12.50)" or "12.50-"
 # pandas would read a date into nearly anything, such as the band "10-19". These are the shapes
 # that it is asked about.
@@ -157,8 +160,11 @@ def _as_numbers(column: str, source: str, texts: Sequence[str], allows_codes: bo
         is_read[decimal_mark] = [bool(pattern.fullmatch(text)) for text in plain_texts]
     mark = max(is_read, key=lambda mark: sum(is_read[mark]))  # the first of equals
     read = list(compress(texts, is_read[mark]))
+    others = sorted(set(texts) - set(read))
     are_codes = len(read) <= _MOST_CODES and all(text.strip().isdecimal() for text in read)
-    if 2 * len(read) <= len(texts) or (are_codes and allows_codes):
+    # Polars reads "1", "2" and "NA" as text, where other readers give numbers and gaps.
+    is_text_for_gaps = bool(others) and _GAP_WORDS.issuperset(others)
+    if 2 * len(read) <= len(texts) or (are_codes and allows_codes and not is_text_for_gaps):
         return ""
 
     characters = set("".join(compress(plain_texts, is_read[mark])))
@@ -168,7 +174,7 @@ def _as_numbers(column: str, source: str, texts: Sequence[str], allows_codes: bo
     if mark == ",":
         source += ".str.replace(',', '.')"
     remedy = f"Convert it with `{column} = pandas.to_numeric({source}, errors='coerce')`"
-    if others := sorted(set(texts) - set(read)):
+    if others:
         remedy += f", which makes gaps of {listing(others, 3)}"
     if "," in characters and is_read["."] == is_read[","]:
         remedy += ". That takes the comma for thousands; if it is not, read it with decimal=','"
@@ -239,11 +245,16 @@ def _if_categories(column: str, source: str) -> str:
 def spelling(level: Any) -> Any:
     """Return what a code has in common with the forms that other readers and writers give it.
 
-    It is the same for 1, 1.0, "1", "1.0" and "01"; for 0.1 in single and double precision; for a
-    date with and without its midnight; and for text in another case or with other spaces.
+    It is the same for 1, 1.0, "1", "1.0", "1,0" and "01"; for "1000" and "1,000"; for 0.1 in single
+    and double precision; for a date with and without its midnight; and for text in another case or
+    with other spaces.
     """
     text = level.decode(errors="replace") if isinstance(level, bytes) else str(level)
     text = unicodedata.normalize("NFKC", text).casefold().strip()
+    if _GROUPED.fullmatch(text):
+        text = re.sub("[,' ]", "", text)
+    elif _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     if _INTEGER.fullmatch(text):
         return int(text)
     if _FLOAT.fullmatch(text):
