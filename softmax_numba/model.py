@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._internal.errors import RowError, listing, require_memory
-from ._internal.inputs.arguments import choice
+from ._internal.errors import RowError, listing
+from ._internal.inputs.arguments import choice, require_memory
 from ._internal.inputs.arrays import as_floats, is_dask, is_sparse, positions_in
 from ._internal.inputs.imputation import ImputingSchema
 from ._internal.inputs.missing import describe_gaps
@@ -16,7 +16,6 @@ from ._internal.inputs.offsets import read_offset
 from ._internal.inputs.schema import Schema
 from ._internal.inputs.tables import as_frame, is_table, require_same_index, take_columns
 from ._internal.results.contributions import contributions
-from ._internal.results.editing import EditableState
 from ._internal.results.predict import (
     LOG_PROBABILITIES,
     PROBABILITIES,
@@ -24,7 +23,7 @@ from ._internal.results.predict import (
     predict_classes,
     predict_numbers,
 )
-from ._internal.results.state import State
+from ._internal.results.state import EditableState, State
 from ._internal.results.stored.model_file import read_state, write_state
 from ._internal.results.stored.pickles import up_to_date, with_version
 from ._internal.results.stored.plain_model import restore_state, store_state

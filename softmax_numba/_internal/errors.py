@@ -1,19 +1,13 @@
-"""The library's own warnings and errors, and the check that a job fits in memory."""
+"""The library's own warnings and errors."""
 
-import math
-import os
 import sys
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 DROP_OR_FILL = "Drop that row or fill in the value."
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 class ConvergenceWarning(UserWarning):
@@ -66,27 +60,3 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
         frame = frame.f_back
         level += 1
     warnings.warn(message, category, stacklevel=level)
-
-
-@cache
-def _memory() -> float:
-    """In bytes, the least of the machine's memory and the container's and process's limits."""
-    if sys.platform == "win32":  # where a large allocation fails by itself
-        return math.inf
-    import resource
-
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for file in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(file).read_text()))
-    return min(limit for limit in limits if limit > 0)
-
-
-def require_memory(n_bytes: float, job: str, remedy: str) -> None:
-    """Raise ValueError if the job cannot fit. Otherwise the system might kill the process."""
-    if n_bytes > _memory():
-        raise ValueError(
-            f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and this process may use "
-            f"{_memory() / 1e9:,.1f} GB. {remedy}"
-        )

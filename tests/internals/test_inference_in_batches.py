@@ -88,7 +88,7 @@ def test_a_formulas_sparse_columns_equal_its_dense_ones():
 
 def test_averages_that_would_not_fit_in_memory_are_refused(monkeypatch):
     result = sn.infer(X, PARTY)
-    monkeypatch.setattr("softmax_numba._internal.errors._memory", lambda: 100_000)
+    monkeypatch.setattr("softmax_numba._internal.inputs.arguments._memory", lambda: 100_000)
     assert len(result.marginal_effects()) == 12
     with pytest.raises(ValueError, match=r"errors of 600 averages needs.*fewer variables"):
         result.marginal_effects(over=ELECTION.index % 50)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
     "limit",
     [
         "resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, resource.RLIM_INFINITY))",
-        "sn._internal.errors._CONTAINER_LIMITS = [{file!r}]",
+        "sn._internal.inputs.arguments._CONTAINER_LIMITS = [{file!r}]",
     ],
     ids=["address space", "container"],
 )

@@ -32,7 +32,7 @@ def read_block(X: Sparse, block: Block) -> None:
 
 
 @inlined
-def _fetch_ahead(indices: GivenIndices, position: int, by_term: RealGrid) -> None:
+def _fetch_ahead(indices: GivenIndices, position: int | np.intp, by_term: RealGrid) -> None:
     """Start fetching what a later stored value will need of a (terms, scores) array."""
     later = position + _LOOKAHEAD
     if by_term.nbytes > _IN_CACHE and later < len(indices):

@@ -4,9 +4,14 @@ A check takes the argument's name, for its error, and returns the value in the f
 """
 
 import math
+import os
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +23,8 @@ from .arrays import as_floats, is_pandas, require_length
 from .schema import Schema
 
 PenaltyFactor: TypeAlias = ArrayLike | Mapping[Any, float]
+
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 def number(name: str, value: Any, high: float = math.inf, *, exclusive: bool = False) -> float:
@@ -118,3 +125,27 @@ def _factors_by_name(factors: Mapping[Any, Any], schema: Schema) -> Array:
         is_excluded = isinstance(factor, float | np.floating) and factor == np.inf
         values[spans[name]] = factor if is_excluded else number(f"penalty_factor[{name!r}]", factor)
     return values
+
+
+@cache
+def _memory() -> float:
+    """In bytes, the least of the machine's memory and the container's and process's limits."""
+    if sys.platform == "win32":  # where a large allocation fails by itself
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(file).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Raise ValueError if the job cannot fit. Otherwise the system might kill the process."""
+    if n_bytes > _memory():
+        raise ValueError(
+            f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and this process may use "
+            f"{_memory() / 1e9:,.1f} GB. {remedy}"
+        )

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import require_memory
 from ..jit.threads import cached_property
 from ..rows.rows import Data, Rows
 from ..rows.summary import Summary, merge, summarise
 from ..types import Array, ClassWeight, Features, Names, Offset, PerRow, Response
+from .arguments import require_memory
 from .arrays import is_dask, require_finite
 from .labels import Labels, choose_classes, read_labels
 from .offsets import read_offset

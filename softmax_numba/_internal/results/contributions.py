@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import require_memory
+from ..inputs.arguments import require_memory
 from ..inputs.arrays import is_dask, is_pandas, require_finite, some_columns
 from ..inputs.tables import is_table
 from ..jit.threads import batches

@@ -223,6 +223,11 @@ class Passes:
     ) -> Task:
         n_rows = min(blocks.length, stop - start)
         n_lines = N_VECTORS + len(self._targets) + N_GRIDS * self.n_classes
+        terms = self.scratch(n_threads, *self._terms_shape(blocks, n_rows))
+        if isinstance(blocks.X, Dense):  # the column of ones, and any zeros after it
+            by_term = terms if blocks.X.is_by_term else terms.swapaxes(1, 2)
+            by_term[:, len(blocks.X.shift) : self.n_terms] = 1
+            by_term[:, self.n_terms : self._shape[1]] = 0
         return Task(
             start=start,
             stop=stop,
@@ -233,23 +238,15 @@ class Passes:
             weights=self._weights,
             offset=self._offset,
             lines=self.scratch(n_threads, n_lines, n_rows),
-            terms=self._room_for_terms(blocks, n_threads, n_rows),
+            terms=terms,
             one_row=np.zeros((n_threads, self.n_classes + CACHE_LINE), self.precision),
         )
 
-    def _room_for_terms(self, blocks: Blocks, n_threads: int, n_rows: int) -> Array:
-        """Dense rows' room already holds the column of ones, and any zeros after it."""
-        X = blocks.X
-        if isinstance(X, Sparse):
-            return self.scratch(n_threads, blocks.n_unpacked, n_rows)
-        if X.is_by_term:
-            by_term = terms = self.scratch(n_threads, self._shape[1], n_rows)
-        else:
-            terms = self.scratch(n_threads, n_rows, self._shape[1])
-            by_term = terms.swapaxes(1, 2)
-        by_term[:, len(X.shift) : self.n_terms] = 1
-        by_term[:, self.n_terms : self._shape[1]] = 0
-        return terms
+    def _terms_shape(self, blocks: Blocks, n_rows: int) -> tuple[int, int]:
+        if isinstance(blocks.X, Sparse):
+            return blocks.n_unpacked, n_rows
+        width = self._shape[1]
+        return (width, n_rows) if blocks.X.is_by_term else (n_rows, width)
 
     def scratch(self, n_threads: int, n_lines: int, length: int) -> Array:
         """Return lines of at least this length, each of which starts on a line of the cache.

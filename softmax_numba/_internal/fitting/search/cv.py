@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from ....model import Model
 from ....paths import CrossValidation, Path
-from ...errors import require_memory, warn
-from ...inputs.arguments import Options, PenaltyFactor, choice
+from ...errors import warn
+from ...inputs.arguments import Options, PenaltyFactor, choice, require_memory
 from ...inputs.arrays import is_dask
 from ...inputs.problem import Problem
 from ...inputs.schema import Schema

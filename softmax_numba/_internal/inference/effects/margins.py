@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ...errors import listing, require_memory, warn
+from ...errors import listing, warn
+from ...inputs.arguments import require_memory
 from ...jit.threads import batches
 from ...rows.rows import Data, Rows
 from ...types import Array
