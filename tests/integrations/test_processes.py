@@ -69,6 +69,28 @@ def test_a_child_where_the_system_does_not_say_that_it_was_forked():
     run_code(code, NUMBA_THREADING_LAYER="omp", **FOUR_THREADS)
 
 
+@NEEDS_POSIX
+def test_a_child_that_is_forked_in_the_middle_of_a_fit_finishes_it():
+    code = """
+        import logging, os, signal, softmax_numba as sn
+        children = []
+
+        class Forking(logging.Handler):
+            def emit(self, record):
+                if not children:
+                    children.append(os.fork())
+                    signal.alarm(0 if children[0] else 60)
+
+        logging.getLogger("softmax_numba").addHandler(Forking())
+        logging.getLogger("softmax_numba").setLevel(logging.DEBUG)
+        assert sn.fit([[0], [1], [2], [3]], [0, 1, 0, 1]).converged
+        if not children[0]:
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    run_code(code)
+
+
 def test_openmp_keeps_its_own_limit():
     pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
     code = """

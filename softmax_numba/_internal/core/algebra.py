@@ -38,7 +38,8 @@ def _combine(mix: Vector, first: RealVector, rest: RealGrid, out: RealVector) ->
 def _combine_run(
     mix: Vector, first: RealVector, rest: RealGrid, start: int, out: RealVector
 ) -> None:
-    result, source = out[start : start + RUN], first[start:]
+    result = out[start : start + RUN]
+    source = first[start:]
     factor = out.dtype.type(mix[0])
     for i in range(len(result)):
         result[i] = factor * source[i]

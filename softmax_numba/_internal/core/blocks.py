@@ -31,7 +31,10 @@ class Task(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some neighbouring rows. Row i has place i in each line, and class k has line k of a grid."""
+    """Some neighbouring rows. Row i has place i in each line, and class k has line k of a grid.
+
+    Kernels give a field a local name before a loop, which would otherwise read it at every turn.
+    """
 
     start: int
     n_rows: int

@@ -1,4 +1,4 @@
-"""Products with a block of dense rows. X is centred and scaled as it is read, and never copied.
+"""Products with a block of dense rows. X is centred and scaled as it is read, with no copy.
 
 A loop is quick only along a long, contiguous line. So a block of narrow X is held term by term,
 and one of wide X row by row. The same two products serve both, with their roles exchanged.
@@ -28,19 +28,26 @@ class Dense(NamedTuple):
 
 def read_block(X: Dense, block: Block) -> None:
     """The scratch holds the ones already. Each step also asks memory for some of the next block."""
-    values, shift, scale = X.values, X.shift, X.scale
-    start, n_rows, terms = block.start, block.n_rows, block.terms
+    values = X.values
+    shift = X.shift
+    scale = X.scale
+    start = block.start
+    n_rows = block.n_rows
+    terms = block.terms
     n_columns = len(shift)
     if not X.is_by_term:
         for i in range(n_rows):
             prefetch(values, (start + n_rows + i) * n_columns, n_columns)
-            x, row = values[start + i], terms[i]
+            x = values[start + i]
+            row = terms[i]
             for j in range(n_columns):
                 row[j] = (x[j] - shift[j]) * scale[j]
         return
     rows = values[start:]
     for j in range(n_columns):
-        term, centre, unit = terms[j], shift[j], scale[j]
+        term = terms[j]
+        centre = shift[j]
+        unit = scale[j]
         if X.is_transposed:
             prefetch(values, j * values.shape[1] + start + n_rows, n_rows)
             column = values[j, start:]
@@ -102,7 +109,9 @@ def unpack_terms(X: Dense, block: Block, slots: Positions) -> None:
 
 
 def read_row(X: Dense, i: int, factor: float, out: RealVector) -> None:
-    values, shift, scale = X.values, X.shift, X.scale
+    values = X.values
+    shift = X.shift
+    scale = X.scale
     multiple = out.dtype.type(factor)
     if X.is_transposed:
         for j in range(len(shift)):

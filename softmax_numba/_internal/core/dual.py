@@ -27,8 +27,11 @@ DIVERGENCE, CHI_SQUARE, FIRST_SIZE = range(3)
 @helper
 def _relative_changes(block: Block) -> None:
     """Turn the changes in the scores into u."""
-    p, u, n_rows = block.p, block.changes, block.n_rows
-    origin, mean = block.work[0, :n_rows], block.work[1, :n_rows]
+    p = block.p
+    u = block.changes
+    n_rows = block.n_rows
+    origin = block.work[0, :n_rows]
+    mean = block.work[1, :n_rows]
 
     # 1. Measuring from a dominant class keeps the digits of that class's own tiny change.
     fill(origin, 0.0)
@@ -49,7 +52,7 @@ def _relative_changes(block: Block) -> None:
         for i in range(n_rows):
             change = u[k, i] - mean[i]
             raised = _FLOOR if change < _FLOOR else change
-            n_raised += change < _FLOOR
+            n_raised += 1 if change < _FLOOR else 0
             added_mass[i] += p[k, i] * (raised - change)
             u[k, i] = raised
 
@@ -63,8 +66,10 @@ def _relative_changes(block: Block) -> None:
 @helper
 def _fill_sizes(block: Block, k: int, out: Vector) -> None:
     """Fill w |p - y| + w p (1 - p), to which an error's own rounding error is proportional."""
-    errors, p = block.scores[k], block.p[k]
-    weights, one_less_max_p = block.weights, block.one_less_max_p
+    errors = block.scores[k]
+    p = block.p[k]
+    weights = block.weights
+    one_less_max_p = block.one_less_max_p
     for i in range(block.n_rows):
         out[i] = abs(errors[i]) + weights[i] * p[i] * one_less(p[i], one_less_max_p[i])
 
@@ -72,9 +77,12 @@ def _fill_sizes(block: Block, k: int, out: Vector) -> None:
 @summing
 def _move_errors(block: Block, totals: Vector) -> None:
     """Replace each u by the error w (q - y), and add to the totals."""
-    weights, sizes = block.weights, block.work[0]
+    weights = block.weights
+    sizes = block.work[0]
     for k in range(len(block.p)):
-        errors, p, u = block.scores[k], block.p[k], block.changes[k]
+        errors = block.scores[k]
+        p = block.p[k]
+        u = block.changes[k]
         _fill_sizes(block, k, sizes)
         divergence = chi_square = size = 0.0
         for i in range(block.n_rows):

@@ -39,7 +39,9 @@ class Grams(NamedTuple):
 @helper
 def _fill_roots(block: Block, k: int, is_within_class: bool, roots: RealVector) -> None:
     """Fill the root of w p (1 - p) if within a class, or else of w p p."""
-    p, weights, one_less_max_p = block.p[k], block.weights, block.one_less_max_p
+    p = block.p[k]
+    weights = block.weights
+    one_less_max_p = block.one_less_max_p
     zero = p.dtype.type(0)
     negligible = p.dtype.type(1e-15 if p.itemsize == 4 else 1e-150)  # subnormal products are slow
     for i in range(len(roots)):
@@ -50,7 +52,8 @@ def _fill_roots(block: Block, k: int, is_within_class: bool, roots: RealVector) 
 @helper
 def _scale_terms(block: Block, lines: Positions, roots: RealVector, out: RealGrid) -> None:
     for a in range(len(lines)):
-        term, scaled = block.terms[lines[a]], out[a]
+        term = block.terms[lines[a]]
+        scaled = out[a]
         for i in range(len(roots)):
             scaled[i] = roots[i] * term[i]
 
@@ -58,12 +61,15 @@ def _scale_terms(block: Block, lines: Positions, roots: RealVector, out: RealGri
 @helper
 def add_hessian(block: Block, layout: Layout, scaled: RealGrid, grams: Grams) -> None:
     """Add a block to its part's sums, after `phi`. `scaled` is scratch, with a line an entry."""
-    starts, part = layout.starts, block.part
+    starts = layout.starts
+    part = block.part
     roots = block.work[0, : block.n_rows]
     has_several_classes = grams.between.size > 0
     for k in range(len(block.p)):
-        first, stop = starts[k], starts[k + 1]
-        lines, own = layout.lines[first:stop], scaled[first:stop]
+        first = starts[k]
+        stop = starts[k + 1]
+        lines = layout.lines[first:stop]
+        own = scaled[first:stop]
         _fill_roots(block, k, True, roots)
         grams.class_curvatures[part, k] += dot(roots, roots)
         if first < stop:
@@ -101,7 +107,8 @@ def hessian(
 @helper
 def fill_from_grams(grams: Grams, starts: Positions, out: Grid) -> None:
     """Fill the symmetric Hessian with the sums of all the parts."""
-    between, within = grams.between, grams.within
+    between = grams.between
+    within = grams.within
     for k in range(len(starts) - 1):
         first = starts[k]
         for a in range(first, starts[k + 1]):

@@ -23,13 +23,15 @@ def add_combinations(out: RealGrid, left: RealGrid, right: RealGrid, n: int, dep
     for j in range(0, n_in_fours, 4):
         r0, r1, r2, r3 = right[j], right[j + 1], right[j + 2], right[j + 3]
         for k in range(0, len(out), 2):
-            a, first = left[k, j:], out[k]
+            a = left[k, j:]
+            first = out[k]
             a0, a1, a2, a3 = a[0], a[1], a[2], a[3]
             if k + 1 == len(out):
                 for i in range(n):
                     first[i] = first[i] + a0 * r0[i] + a1 * r1[i] + a2 * r2[i] + a3 * r3[i]
                 continue
-            b, second = left[k + 1, j:], out[k + 1]
+            b = left[k + 1, j:]
+            second = out[k + 1]
             b0, b1, b2, b3 = b[0], b[1], b[2], b[3]
             for i in range(n):
                 x0, x1, x2, x3 = r0[i], r1[i], r2[i], r3[i]
@@ -59,7 +61,8 @@ def add_dots(out: RealGrid, left: RealGrid, right: RealGrid, n: int, depth: int)
         r0, r1, r2, r3 = right[j], right[j + 1], right[j + 2], right[j + 3]
         for k in range(0, len(out), 2):
             is_pair = k + 1 < len(out)
-            a, b = left[k], left[k + is_pair]
+            a = left[k]
+            b = left[k + 1 if is_pair else k]
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = out.dtype.type(0)
             for i in range(depth):
                 x0, x1, x2, x3 = r0[i], r1[i], r2[i], r3[i]

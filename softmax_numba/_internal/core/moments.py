@@ -12,7 +12,8 @@ from .vectors import copy
 
 @helper
 def _read_factors(block: Block, factors: GivenGrid) -> None:
-    rows, lines = factors[block.start :], block.scores
+    rows = factors[block.start :]
+    lines = block.scores
     for k in range(len(lines)):
         for i in range(block.n_rows):
             lines[k, i] = rows[i, k]
@@ -39,7 +40,10 @@ def _fill_curvatures(
     X: Stored, block: Block, place: int, norms: RealVector, kept: RealGrid
 ) -> None:
     """Replace the scores by h. Unless `norms` is empty, keep h and |x|^2, from this place on."""
-    h, p, weights, one_less_max_p = block.scores, block.p, block.weights, block.one_less_max_p
+    h = block.scores
+    p = block.p
+    weights = block.weights
+    one_less_max_p = block.one_less_max_p
     n_rows = block.n_rows
     for k in range(len(p)):
         for i in range(n_rows):

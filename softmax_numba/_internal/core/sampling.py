@@ -31,7 +31,9 @@ def _add_sampled_gram(
 
     Each row that is drawn counts as one over its chance (Horvitz and Thompson, 1952).
     """
-    curvatures, norms, rate = sampling.curvatures[k], sampling.norms, sampling.rates[k]
+    curvatures = sampling.curvatures[k]
+    norms = sampling.norms
+    rate = sampling.rates[k]
     n_drawn = 0
     for i in range(len(norms)):
         # Thresholds spread evenly over (0, 1) stand in for random numbers.

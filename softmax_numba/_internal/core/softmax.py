@@ -22,6 +22,13 @@ from .vectors import dot, fill
 
 
 @inlined
+def indicator(label: float, k: int) -> float:
+    """1{label = k}, in the label's precision."""
+    real = type(label)
+    return real(1) if label == real(k) else real(0)
+
+
+@inlined
 def one_less(p: float, one_less_max_p: float) -> float:
     """1 - p, without cancellation."""
     return type(p)(1) - p if p < type(p)(DOMINANT) else one_less_max_p
@@ -49,15 +56,21 @@ def phi(block: Block) -> None:
     As in the reference, each row's scores lose their largest, so that exp cannot overflow. A score
     that is not finite makes its whole row NaN.
     """
-    scores, p, rest = block.scores, block.p, block.rest
-    n_classes, n_rows = len(scores), block.n_rows
+    scores = block.scores
+    p = block.p
+    rest = block.rest
+    n_classes = len(scores)
+    n_rows = block.n_rows
     if n_classes == 2:
         _phi_of_two(block)
         return
     real = p.dtype.type
-    zero, one, lowest = real(0), real(1), np.finfo(real).min
+    zero = real(0)
+    one = real(1)
+    lowest = np.finfo(real).min
 
-    largest, n_ties = block.work[0], block.work[1]
+    largest = block.work[0]
+    n_ties = block.work[1]
     for i in range(n_rows):
         largest[i] = lowest
         n_ties[i] = -one
@@ -78,7 +91,8 @@ def phi(block: Block) -> None:
             rest[i] += zero if s == zero else numerator
             n_ties[i] += one if s == zero else zero
 
-    max_p, one_less_max_p = largest, block.one_less_max_p
+    max_p = largest
+    one_less_max_p = block.one_less_max_p
     for i in range(n_rows):
         rest[i] += n_ties[i]
         max_p[i] = one / (one + rest[i])
@@ -91,11 +105,17 @@ def phi(block: Block) -> None:
 @helper
 def _phi_of_two(block: Block) -> None:
     """The same for two classes, with one exp a row."""
-    scores, p, rest, one_less_max_p = block.scores, block.p, block.rest, block.one_less_max_p
+    scores = block.scores
+    p = block.p
+    rest = block.rest
+    one_less_max_p = block.one_less_max_p
     real = p.dtype.type
-    zero, one, lowest = real(0), real(1), np.finfo(real).min
+    zero = real(0)
+    one = real(1)
+    lowest = np.finfo(real).min
     for i in range(block.n_rows):
-        first, second = scores[0, i], scores[1, i]
+        first = scores[0, i]
+        second = scores[1, i]
         lower = -abs(second - first) + zero * first + zero * second
         lower = lowest if lower < lowest else lower
         odds = exp(lower)
@@ -116,20 +136,22 @@ def cost_and_errors(block: Block) -> float:
 
     y_ik is indicator(y_i, k), or a soft label's share for class k.
     """
-    scores, p, weights = block.scores, block.p, block.weights
-    one_less_max_p, one_less_max_y = block.one_less_max_p, block.one_less_max_y
-    real = p.dtype.type
+    scores = block.scores
+    p = block.p
+    weights = block.weights
+    one_less_max_p = block.one_less_max_p
+    one_less_max_y = block.one_less_max_y
     has_soft_labels = len(block.targets) > 1
 
     # log p_ik = s_ik - log(1 + rest), so a row's loss is log(1 + rest) - sum_k y_ik s_ik.
-    losses, rest = block.work[0, : block.n_rows], block.rest
+    losses = block.work[0, : block.n_rows]
+    rest = block.rest
     for i in range(len(losses)):
         losses[i] = log1p(rest[i])
     for k in range(len(scores)):
         targets = block.targets[k if has_soft_labels else 0]
         for i in range(len(losses)):
-            indicator = real(1) if targets[i] == real(k) else real(0)
-            y = targets[i] if has_soft_labels else indicator
+            y = targets[i] if has_soft_labels else indicator(targets[i], k)
             losses[i] -= y * scores[k, i]
             # p - y, in a form that keeps its digits when both are nearly one.
             error = p[k, i] * one_less(y, one_less_max_y[i])

@@ -40,11 +40,14 @@ def _fetch_ahead(indices: GivenIndices, position: int | np.intp, by_term: RealGr
 
 
 def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
-    values, indices, indptr = X.values, X.indices, X.indptr[block.start :]
+    values = X.values
+    indices = X.indices
+    indptr = X.indptr[block.start :]
     n_scores = theta.shape[1]
     zero = theta.dtype.type(0)
     if n_scores == 1:
-        coefficients, scores = theta.reshape(len(theta)), out[len(out) - 1]
+        coefficients = theta.reshape(len(theta))
+        scores = out[len(out) - 1]
         intercept = coefficients[X.n_columns] if X.has_intercept else zero
         for i in range(block.n_rows):
             score = intercept
@@ -57,13 +60,16 @@ def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
     for i in range(block.n_rows):
         for k in range(n_scores):
             row[k] = theta[X.n_columns, k] if X.has_intercept else zero
-        first, stop = np.intp(indptr[i]), np.intp(indptr[i + 1])
+        first = np.intp(indptr[i])
+        stop = np.intp(indptr[i + 1])
         for position in range(first, stop, 2):  # two values share their loads of the row
             second = position + 1 if position + 1 < stop else position
             _fetch_ahead(indices, position, theta)
             _fetch_ahead(indices, second, theta)
-            x0, x1 = values[position], values[second] if second > position else zero
-            c0, c1 = theta[indices[position]], theta[indices[second]]
+            x0 = values[position]
+            x1 = values[second] if second > position else zero
+            c0 = theta[indices[position]]
+            c1 = theta[indices[second]]
             for k in range(n_scores):
                 row[k] += x0 * c0[k] + x1 * c1[k]
         for k in range(len(out)):
@@ -85,10 +91,13 @@ def add_sums(X: Sparse, block: Block, factors: RealGrid, out: RealGrid) -> None:
 def add_sums_of_powers(
     X: Sparse, block: Block, factors: RealGrid, power: int, out: RealGrid
 ) -> None:
-    values, indices, indptr = X.values, X.indices, X.indptr[block.start :]
+    values = X.values
+    indices = X.indices
+    indptr = X.indptr[block.start :]
     n_scores = out.shape[1]
     if n_scores == 1:
-        sums, scored = out.reshape(len(out)), factors[len(factors) - 1]
+        sums = out.reshape(len(out))
+        scored = factors[len(factors) - 1]
         sum_of_factors = out.dtype.type(0)
         for i in range(block.n_rows):
             factor = scored[i]
@@ -105,7 +114,8 @@ def add_sums_of_powers(
             row[k] = factors[k, i]
         for position in range(indptr[i], indptr[i + 1]):
             _fetch_ahead(indices, np.intp(position), out)
-            x, sums = _raised(values[position], power), out[indices[position]]
+            x = _raised(values[position], power)
+            sums = out[indices[position]]
             for k in range(n_scores):
                 sums[k] += x * row[k]
         if X.has_intercept:
@@ -118,7 +128,8 @@ _add_sums_of_powers = helper(add_sums_of_powers)
 
 
 def squared_norms(X: Sparse, block: Block, out: RealVector) -> None:
-    values, indptr = X.values, X.indptr[block.start :]
+    values = X.values
+    indptr = X.indptr[block.start :]
     for i in range(len(out)):
         square = out.dtype.type(X.has_intercept)
         for position in range(indptr[i], indptr[i + 1]):
@@ -127,7 +138,9 @@ def squared_norms(X: Sparse, block: Block, out: RealVector) -> None:
 
 
 def unpack_terms(X: Sparse, block: Block, slots: Positions) -> None:
-    values, indices, indptr = X.values, X.indices, X.indptr[block.start :]
+    values = X.values
+    indices = X.indices
+    indptr = X.indptr[block.start :]
     terms = block.terms
     intercept_slot = slots[X.n_columns] if X.has_intercept else -1
     for slot in range(len(terms)):

@@ -80,6 +80,7 @@ def _after_fork_in_child() -> None:
     global _process
     if _process.blas_holders:  # they were other threads, which the child does not have
         _restore(_process.blas_counts)
+    _process.blas_lock.release()  # the thread that forked may yet leave `one_blas_thread`
     _process = _Process(is_forked=True)
     setting_up.release()
 
@@ -132,10 +133,10 @@ def thread_count(work: float) -> int:
 def borrow_pool(count: int) -> Iterator[bool]:
     """Yield whether the pool is ours: two callers inside it can abort the process."""
     lock = _process.pool_lock
+    previous = numba.get_num_threads()
     if not lock.acquire(blocking=False):
         yield False
         return
-    previous = numba.get_num_threads()
     try:
         numba.set_num_threads(count)
         yield True

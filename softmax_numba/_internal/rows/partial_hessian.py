@@ -27,7 +27,8 @@ def moments(rows: Rows, basis: Basis, theta: Array) -> Array:
     """Return the sums of h x and of h x^2, as (2, terms, K). The last is the Hessian's diagonal."""
     passes = rows.passes(basis)
     n_parts = passes.count_parts(2 * len(theta) * passes.n_scores)
-    sums, squares = passes.new_sums(n_parts), passes.new_sums(n_parts)
+    sums = passes.new_sums(n_parts)
+    squares = passes.new_sums(n_parts)
     nothing: Array = np.empty((0, 0), basis.precision)
     theta = passes.arrange(theta)
     passes.run(curvature_moments, n_parts, theta, sums, squares, nothing.ravel(), nothing)

@@ -28,11 +28,14 @@ def _add_rows_to_borders(
 
     `places` is negative for the other terms. It ends with the column of ones, and so do the terms.
     """
-    values, indices, indptr = X.values, X.indices, X.indptr
+    values = X.values
+    indices = X.indices
+    indptr = X.indptr
     ones = X.n_columns
     n_blocks = len(h)
     for i in rows:
-        x, columns = values[indptr[i] : indptr[i + 1]], indices[indptr[i] : indptr[i + 1]]
+        x = values[indptr[i] : indptr[i + 1]]
+        columns = indices[indptr[i] : indptr[i + 1]]
         for a in range(len(x) + 1):
             is_stored = a < len(x)  # or else it is the one
             place = places[columns[a]] if is_stored else places[ones]
@@ -43,7 +46,8 @@ def _add_rows_to_borders(
                 scaled[k] = h[k, i] * x[a] if is_stored else h[k, i]
                 border[ones, k] += scaled[k]
             for b in range(len(x)):
-                sums, value = border[columns[b]], x[b]
+                sums = border[columns[b]]
+                value = x[b]
                 for k in range(n_blocks):
                     sums[k] += value * scaled[k]
 

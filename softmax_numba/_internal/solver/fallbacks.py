@@ -23,7 +23,8 @@ def finish_ridge(solver: Solver, objective: Objective, first: Solution, goal: Go
     # 1. Trust a proof, unless columns are free: the slope along a near dependence of theirs can
     # hide in its rounding error.
     is_sure = first.converged and not objective.has_free_columns
-    if is_sure or goal.is_over(first) or goal.pauses:
+    has_no_optimum = goal.pauses  # the caller has found that free columns separate the classes
+    if is_sure or goal.is_over(first) or has_no_optimum:
         return first
 
     # 2. If the columns are not to blame, more steps are all that can help.
