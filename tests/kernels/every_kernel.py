@@ -65,8 +65,9 @@ def every_kernel():
 
 def out_of_bounds():
     rows, basis, theta, *_ = make_rows((20, 4, 3), "sparse")
+    rows.passes(basis).stored.indptr[-1] += 1  # one past the stored values
     try:
-        rows.loss_gradient(basis, theta[:2])
+        rows.loss_gradient(basis, theta)
     except IndexError as error:
         print(repr(error))
 
