@@ -26,7 +26,7 @@ def every_kernel():
     call = Kernel.__call__
     Kernel.__call__ = lambda self, *args, **how: called.add(self) or call(self, *args, **how)
 
-    for shape in (19, 6, 2), (270, 3, 3), (5, 41, 3), (9, 5, 17):
+    for shape in (19, 6, 2), (270, 3, 3), (5, 41, 3), (9, 3, 24):
         for storage in "dense", "by column", "sparse":
             problem = make_rows(shape, storage)
             assert_first_order_sums(problem, 1e-10)

@@ -11,8 +11,8 @@ from softmax_numba._internal.rows.rows import Rows, Targets
 
 # Rows, columns and classes: either side of a vector, a block and a part; narrow and wide; and with
 # few classes or enough for BLAS.
-SHAPES = [(1, 1, 2), (7, 8, 3), (255, 5, 4), (257, 17, 9), (97, 3, 17), (130, 45, 5), (2003, 12, 7)]
-SHAPES += [(270, 42, 16)]
+SHAPES = [(1, 1, 2), (7, 8, 3), (255, 5, 4), (257, 17, 9), (97, 3, 25), (130, 45, 5), (2003, 12, 7)]
+SHAPES += [(140, 42, 24)]
 # Two classes have one score a row, and so their own loops.
 TWO_CLASS_SHAPES = [(47, 7, 2), (49, 16, 2), (297, 53, 2), (4003, 12, 2)]
 STORAGES = ["dense", "by column", "sparse"]

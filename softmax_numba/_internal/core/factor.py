@@ -5,6 +5,7 @@ from numba import njit, prange
 from ..jit import blas
 from ..jit.compile import helper, kernel_in_both_precisions
 from ..jit.signatures import RealGrid, RealStack, RealVector
+from .matrices import mirror
 
 LEAST_PIVOT = 4e-15  # as a share of its diagonal entry; a smaller one is only rounding error
 
@@ -25,8 +26,7 @@ def factorise(matrix: RealGrid, size: int, diagonal: RealVector) -> None:
     while not is_sound and rise < 30 * size:  # by then only NaN can fail
         for i in range(size):
             matrix[i, i] = diagonal[i] * (1 + rise)
-            for j in range(i):
-                matrix[j, i] = matrix[i, j]
+        mirror(matrix, size)
         is_sound = blas.factorise_upper(matrix, size)
         for i in range(size):
             if not matrix[i, i] * matrix[i, i] > diagonal[i] * rise / 4:

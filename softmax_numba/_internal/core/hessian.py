@@ -15,10 +15,10 @@ from numba import njit, prange
 from ..jit.compile import helper, kernel_in_both_precisions
 from ..jit.signatures import Grid, Positions, RealGrid, RealStack, RealVector
 from .blocks import Block, Task, block_starts, open_block
-from .matrices import add_gram
+from .matrices import add_gram, mirror
 from .products import Stored, read_block, unpack_terms
 from .softmax import one_less, phi, score
-from .vectors import dot
+from .vectors import dot, fill
 
 
 class Layout(NamedTuple):
@@ -112,12 +112,15 @@ def fill_from_grams(grams: Grams, starts: Positions, out: Grid) -> None:
     for k in range(len(starts) - 1):
         first = starts[k]
         for a in range(first, starts[k + 1]):
-            for b in range(a + 1):
-                value = 0.0
-                for part in range(len(within)):
-                    value += -between[part, a, b] if b < first else within[part, a, b - first]
-                out[a, b] = value
-                out[b, a] = value
+            of_earlier_classes = out[a, :first]
+            of_own_class = out[a, first : a + 1]
+            fill(out[a, : a + 1], 0.0)
+            for part in range(len(within)):
+                for b in range(len(of_earlier_classes)):
+                    of_earlier_classes[b] -= between[part, a, b]
+                for b in range(len(of_own_class)):
+                    of_own_class[b] += within[part, a, b]
+    mirror(out, starts[-1])
 
 
 assemble = kernel_in_both_precisions(fill_from_grams)

@@ -9,8 +9,9 @@ from ..jit.compile import helper, inlined, summing
 from ..jit.signatures import RealGrid, RealVector
 from .vectors import add_multiple, dot
 
-MANY_LINES = 32  # of a product's result, from which BLAS is the quicker
+MANY_LINES = 24  # of a product's result, from which BLAS is the quicker
 _LARGE_GRAM = 80  # the same for a Gram matrix
+_BAND = 8  # rows that are mirrored together, so that each write fills a line of the cache
 
 
 @helper
@@ -86,3 +87,13 @@ def add_gram(out: RealGrid, lines: RealGrid, depth: int) -> None:
     for first in range(0, size, 4):
         stop = first + 4 if first + 4 < size else size
         add_dots(out[first:stop], lines[first:stop], lines, stop, depth)
+
+
+@helper
+def mirror(matrix: RealGrid, size: int) -> None:
+    """Copy the lower half of matrix[:size, :size] to its upper half."""
+    for first in range(0, size, _BAND):
+        stop = first + _BAND if first + _BAND < size else size
+        for j in range(stop):
+            for i in range(first if first > j else j + 1, stop):
+                matrix[j, i] = matrix[i, j]

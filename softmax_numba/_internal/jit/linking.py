@@ -186,7 +186,7 @@ def _machine() -> str:
 class _QuickCompiler(Compiler):
     """Numba's pipeline with one round of LLVM's optimisation in place of three.
 
-    Unrolling loops would add half to the time, so only an inlined function has its own unrolled.
+    It does not unroll loops either, which would add half to the time and gain nothing here.
     """
 
     def define_pipelines(self) -> Any:
@@ -200,7 +200,7 @@ class _QuickCompiler(Compiler):
             tuning = create_pipeline_tuning_options(speed_level=2)
             tuning.loop_vectorization = True
             tuning.loop_interleaving = True
-            tuning.loop_unrolling = self.state.flags.forceinline
+            tuning.loop_unrolling = False
             builder = create_pass_builder(codegen._tm, tuning)
             builder.getModulePassManager().run(library._final_module, builder)
 
