@@ -72,3 +72,10 @@ def test_the_objective_is_the_returned_models_when_a_huge_score_swallows_a_diffe
 def test_problems_with_a_huge_cell(seed):
     for verdict in examine_both_ways(draw(seed)).values():
         assert not verdict.faults
+
+
+def test_large_quarters_are_exact_and_not_printed_float32():
+    quarters = np.arange(40) % 4
+    X = 3_000_000 + quarters[:, None] / 4
+    y = (quarters > 1) ^ (np.arange(40) % 7 == 0)
+    assert sn.fit(X, y).objective == pytest.approx(sn.fit(X - 3_000_000, y).objective)

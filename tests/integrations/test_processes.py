@@ -75,13 +75,12 @@ def test_a_child_that_is_forked_in_the_middle_of_a_fit_finishes_it():
         import logging, os, signal, softmax_numba as sn
         children = []
 
-        class Forking(logging.Handler):
-            def emit(self, record):
-                if not children:
-                    children.append(os.fork())
-                    signal.alarm(0 if children[0] else 60)
+        def fork_once(record):
+            if not children:
+                children.append(os.fork())
+                signal.alarm(0 if children[0] else 60)
 
-        logging.getLogger("softmax_numba").addHandler(Forking())
+        logging.getLogger("softmax_numba").addFilter(fork_once)
         logging.getLogger("softmax_numba").setLevel(logging.DEBUG)
         assert sn.fit([[0], [1], [2], [3]], [0, 1, 0, 1]).converged
         if not children[0]:

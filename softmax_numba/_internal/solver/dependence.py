@@ -366,6 +366,7 @@ def _is_printed_float32(magnitudes: Array) -> Array:
     nearest = np.rint(values / steps) * steps
     agrees = is_short & (np.abs(values - nearest) <= 0.501 * last_places)  # a tie may go either way
     is_finer = last_places < np.minimum(steps / 2, 0.5)  # whole numbers are taken to be exact
+    is_finer &= values != nearest  # and so are quarters, which printing did not round
     # A mean lies between the other values. Without that, one chance agreement in two would do.
     is_end = (values == values.min(axis=0)) | (values == values.max(axis=0))
     fits = _at_most_one_value(values, ~agrees) & (agrees | ~is_end).all(axis=0)
