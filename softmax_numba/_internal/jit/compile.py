@@ -1,6 +1,6 @@
 """The decorators of compiled code. Each is stock Numba with our options, compiled on first use.
 
-    @kernel     Python calls it: `njit(nogil=True)`
+    @kernel     Python calls it: `njit(nogil=True)`. `@kernel_in_both_precisions` adds float32
     @helper     compiled code calls it: `register_jitable`
     @summing    a helper whose sums may be taken in any order, so that they vectorise
     @inlined    a helper of a few numbers, which must not stop its caller's loop from vectorising
@@ -89,7 +89,6 @@ class Kernel:
     def __init__(self, function: Any, precisions: tuple[Typed, ...]) -> None:
         self.py_func = getattr(function, "py_func", function)
         self.__doc__ = self.py_func.__doc__
-        self._precisions = precisions
         self._serial = _Entry(self.py_func, precisions)
         # An exception inside `prange` would be lost, and with it a failed check of an index.
         has_threads = is_jitted(function) and not config.BOUNDSCHECK
@@ -115,7 +114,7 @@ class Kernel:
     def compilations(self) -> Iterator[Callable[[], None]]:
         """Yield a job for each storage and precision, serial and parallel."""
         for entry in filter(None, (self._serial, self._parallel)):
-            for signature in signatures(self.py_func, self._precisions):
+            for signature in entry.signatures():
                 yield partial(entry.compile, signature)
 
 
@@ -148,9 +147,12 @@ class _Entry:
         self.dispatcher: Any = None
         self.compiled: set[Typed] = set()
 
+    def signatures(self) -> list[Typed]:
+        return signatures(self._py_func, self._precisions)
+
     def signature_for(self, args: tuple[Any, ...]) -> Typed:
         found = [typeof(arg) for arg in args]
-        for signature in signatures(self._py_func, self._precisions):
+        for signature in self.signatures():
             pairs = zip(found, signature.args, strict=True)
             if all(one == wanted or _are_numbers(one, wanted) for one, wanted in pairs):
                 return signature

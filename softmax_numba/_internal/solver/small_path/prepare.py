@@ -75,11 +75,12 @@ def follow_small_path(
         log.debug("the compiled path proves %d penalties of %d", n_proven, count)
         if n_proven == 0:
             return
+        proven = Fits(*(values[:n_proven] for values in fits))
         if unit.is_smooth:  # rounding error may have shifted a term whose ridge is negligible
-            _centre(Fits(*(values[:n_proven] for values in fits)), unit)
-        gaps = fits.endings[:n_proven, follow.GAP]
+            _centre(proven, unit)
+        gaps = proven.endings[:, follow.GAP]
         np.maximum(gaps + ROUNDING_GAP / 2, ROUNDING_GAP, out=gaps)
-        yield Fits(*(values[:n_proven] for values in fits))
+        yield proven
         if n_proven < count:
             return
 
