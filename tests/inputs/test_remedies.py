@@ -204,6 +204,36 @@ def test_numbers_as_text_may_be_declared_categories():
     assert "age[14]" in sn.fit(mended, Y).feature_names
 
 
+JOBS = pd.Series(["clerk", "nurse", "cook"] * 80)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("padded", ["nurse ", " nurse", "nurse\r", "nurse\N{NO-BREAK SPACE}"])
+def test_padding_does_not_split_a_level(padded, kind):
+    table = kind(JOBS.mask(IS_GAP, padded).to_frame("job"))
+    message = message_of(sn.fit, table, Y)
+    assert repr(padded) in message and "'nurse'" in message and "clerk" not in message
+    assert_same_model(sn.fit(follow(message, table), Y), sn.fit(JOBS.to_frame("job"), Y))
+    assert f"job[{padded}]" in sn.fit(follow(message, table, choice=-1), Y).feature_names
+
+
+@pytest.mark.parametrize("fit", MODELS.values(), ids=MODELS)
+def test_every_function_refuses_padded_twins(fit):
+    table = X.assign(job=JOBS.mask(IS_GAP, "nurse "))
+    assert "'job' has text that differs only in the spaces" in message_of(fit, table, Y)
+
+
+def test_padding_that_no_partition_shows_alone():
+    table = X.assign(job=JOBS.mask(X.index >= 120, JOBS + " "))
+    assert "str.strip()" in message_of(sn.fit, dd.from_pandas(table, 2), Y)
+
+
+@pytest.mark.parametrize("levels", [["clerk ", "cook  "], ["AA", "Aa", "aa"], ["A", "A-"]])
+def test_even_padding_and_other_small_differences_are_levels(levels):
+    model = sn.fit(pd.DataFrame({"job": np.resize(levels, 240)}), Y)
+    assert model.feature_names == [f"job[{level}]" for level in levels]
+
+
 WHOLE = X.astype({"size": str}).assign(y=Y)
 
 

@@ -1,4 +1,4 @@
-"""Values of y that would become classes by mistake: blank text, and shares."""
+"""Values of y that would become classes by mistake: blank or padded text, and shares."""
 
 from decimal import Decimal
 
@@ -54,6 +54,13 @@ def test_blank_text_in_a_later_partition():
 def test_the_estimators_refuse_blank_text_by_the_users_row(estimator):
     with pytest.raises(ValueError, match=r"blank text\) in row 70\. Drop that row or fill"):
         estimator().fit(X, with_blank(" "))
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_padding_that_splits_a_class_gets_one_warning(fit):
+    with pytest.warns(UserWarning) as caught:
+        fit(X, with_blank("car "))
+    assert sum("around them: 'car', 'car '." in str(each.message) for each in caught) == 1
 
 
 def test_a_blank_category_with_no_rows_is_harmless():

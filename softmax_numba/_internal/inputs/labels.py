@@ -26,6 +26,7 @@ from .arrays import (
     positions_in,
     require_length,
 )
+from .remedies import padded_twins
 from .tables import as_column, as_frame
 
 _MOST_FRACTIONS = 3  # so many values from 0 to 1 may be labels, as 0, 0.5 and 1 are
@@ -139,6 +140,12 @@ def choose_classes(
             f"y has columns that are zero in every row with any weight: {listing(empty_classes)}. "
             "Those classes are left out, so predictions have fewer columns than y: see "
             "`model.classes`."
+        )
+    # No error, as there is for X: labels are returned as given, and never matched by spelling.
+    if twins := padded_twins([c for c in classes[has_weight].tolist() if isinstance(c, str)]):
+        warn(
+            f"y has labels that differ only in the spaces around them: {listing(twins, 4)}. Each "
+            "is a class of its own. To join them, pass pandas.Series(y).str.strip()."
         )
     return classes[has_weight], factors[has_weight]
 

@@ -6,6 +6,7 @@ code stands in backticks, and the tests run it.
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import compress, islice
@@ -80,12 +81,26 @@ def bad_columns(faults: Mapping[Any, str], preface: str) -> BadColumns:
 
 
 def fault_of_text(name: Any, levels: Sequence[str]) -> str:
-    """Amounts or dates that were read as text would become a factor with a level for each."""
-    if 2 * sum(map(bool, map(_MAY_BE_READ.match, levels))) <= len(levels):  # quick, for words
-        return ""
+    """Amounts or dates that were read as text would get a level each, and a padded word two."""
     column = f"X[{name!r}]"
-    fault = _as_numbers(column, column, levels) or _as_dates(column, levels)
-    return fault and f"is text that looks like {fault} {_if_categories(column, column)}"
+    may_be_read = 2 * sum(map(bool, map(_MAY_BE_READ.match, levels))) > len(levels)  # a quick test
+    if may_be_read and (found := _as_numbers(column, column, levels) or _as_dates(column, levels)):
+        return f"is text that looks like {found} {_if_categories(column, column)}"
+    if twins := padded_twins(levels):
+        return (
+            f"has text that differs only in the spaces around it: {listing(twins, 4)}. Make each "
+            f"one level with `{column} = {column}.str.strip()`. If the spaces matter, say so with "
+            f"`{column} = {column}.astype('category')`."
+        )
+    return ""
+
+
+def padded_twins(texts: Sequence[str]) -> list[str]:
+    """Of distinct texts, those that another equals but for the spaces at its ends, side by side."""
+    if len(set(map(str.strip, texts))) == len(texts):
+        return []
+    counts = Counter(map(str.strip, texts))
+    return sorted((text for text in texts if counts[text.strip()] > 1), key=str.strip)
 
 
 def fault_of_levels(name: Any, levels: Sequence[Any]) -> str:
