@@ -100,3 +100,14 @@ def test_it_is_a_logits_offset_whatever_the_baseline(baseline):
 def test_one_column_named_after_the_first_class_is_refused():
     with pytest.raises(ValueError, match="Name one column after each class"):
         sn.fit(X, Y.mask(Y == "walk", "car"), offset=NAMED[["bus"]])
+
+
+@pytest.mark.parametrize("offset", [0.5, LOG_ODDS[1:]])
+def test_a_wrong_length_for_two_classes_is_told_of_both_forms(offset):
+    with pytest.raises(ValueError, match=r"column for each class.*90 values: the log-odds of True"):
+        sn.fit(X, IS_CAR, offset=offset)
+
+
+def test_one_value_a_row_is_refused_for_three_classes():
+    with pytest.raises(ValueError, match="Only with two classes"):
+        sn.fit(X, Y, offset=LOG_ODDS)

@@ -26,10 +26,12 @@ def read_offset(
     if values.shape == (n_rows, len(all_classes)) and len(all_classes) > len(classes):
         values = values[:, positions_in(all_classes.tolist(), classes.tolist())]
     if values.shape != (n_rows, len(classes)):
+        advice = "Only with two classes may it be one value a row."
+        if len(classes) == 2:
+            advice = f"It may also be {n_rows:,} values: the log-odds of {listing(classes[1:])}."
         raise ValueError(
             f"offset must have a row for each row of X ({n_rows:,}) and a column for each class "
-            f"({listing(all_classes)}), but its shape is {values.shape}. Only with two classes "
-            "may it be one value a row."
+            f"({listing(all_classes)}), but its shape is {values.shape}. {advice}"
         )
     if not np.isfinite(values).all():
         row, k = np.argwhere(~np.isfinite(values))[0]
