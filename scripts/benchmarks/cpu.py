@@ -5,10 +5,11 @@ import math
 import signal
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from .report import duration, times, verdict
+from .report import Row, duration, times, verdict
 
 ENOUGH = 0.2  # seconds of repeats that steady a mean, as in glmnet.R
 _POLL = 0.05  # seconds between looks at the clock
@@ -74,13 +75,37 @@ def mean(call: Call, limit: float = math.inf) -> Timing:
     return steadied(once(call, limit), call)
 
 
-def ratio(ours: Timing, theirs: Timing) -> str:
-    """Write their time over ours. It is only a bound if either was cut off."""
-    quotient = theirs.seconds / ours.seconds
-    if ours.is_cut_off and theirs.is_cut_off:
-        return "both are cut off"
-    if ours.is_cut_off:
-        return f"< {verdict(quotient)}"
-    if theirs.is_cut_off:
-        return f"> {times(quotient)}"
-    return verdict(quotient)
+class Ratio(NamedTuple):
+    """Prints as their time over ours. That is only a bound if either was cut off."""
+
+    ours: Timing
+    theirs: Timing
+
+    def __str__(self) -> str:
+        quotient = self.theirs.seconds / self.ours.seconds
+        if self.ours.is_cut_off and self.theirs.is_cut_off:
+            return "both are cut off"
+        if self.ours.is_cut_off:
+            return f"< {verdict(quotient)}"
+        if self.theirs.is_cut_off:
+            return f"> {times(quotient)}"
+        return verdict(quotient)
+
+
+def geometric_means(rows: list[Row]) -> Row:
+    """Return a row with the mean of each column that has a time, or a ratio, in every row."""
+    means: list[object] = ["geometric mean"]
+    for cells in list(zip_longest(*rows))[1:]:
+        if all(isinstance(cell, Timing) for cell in cells):
+            means.append(_typical(cells))
+        elif all(isinstance(cell, Ratio) for cell in cells):
+            ours, theirs = zip(*cells, strict=True)
+            means.append(Ratio(_typical(ours), _typical(theirs)))
+        else:
+            means.append("")
+    return means
+
+
+def _typical(timings: Sequence[Timing]) -> Timing:
+    seconds = statistics.geometric_mean(timing.seconds for timing in timings)
+    return Timing(seconds, is_cut_off=any(timing.is_cut_off for timing in timings))

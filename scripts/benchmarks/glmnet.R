@@ -1,6 +1,7 @@
-# Serves glmnet to `processes.Process`. A request is ["path", folder, l1_ratio, grouped], where the
-# folder holds X, y, penalties and folds as doubles. With no penalties, glmnet chooses its own.
-# With folds, it cross-validates. The answer is [mean seconds of CPU time, penalties, objectives].
+# Serves glmnet to `processes.Process`.
+# A request is ["path", folder, l1_ratio, grouped, standardize], where the folder holds X, y,
+# penalties and folds as doubles. With no penalties, glmnet chooses its own. With folds, it
+# cross-validates. The answer is [mean seconds of CPU time, penalties, objectives].
 suppressMessages(library(glmnet))
 
 ENOUGH <- 0.2  # seconds of repeats that steady a mean, as in cpu.py
@@ -34,7 +35,7 @@ objectives <- function(path, X, y, alpha, grouped) {
   })
 }
 
-measure <- function(folder, alpha, grouped) {
+measure <- function(folder, alpha, grouped, standardize) {
   y <- factor(read_doubles(folder, "y"))
   n <- length(y)
   X <- matrix(read_doubles(folder, "X"), n)
@@ -46,7 +47,7 @@ measure <- function(folder, alpha, grouped) {
   type <- if (grouped) "grouped" else "ungrouped"
   run <- function(solver, ...) {
     suppressWarnings(solver(X, y, family = family, alpha = alpha, lambda = lambda,
-                            standardize = FALSE, type.multinomial = type, ...))
+                            standardize = standardize, type.multinomial = type, ...))
   }
 
   start <- cpu_time()
@@ -61,7 +62,7 @@ measure <- function(folder, alpha, grouped) {
     path$beta <- list(0 * path$beta, path$beta)
     path$a0 <- rbind(0, path$a0)
   }
-  values <- objectives(path, X, y, alpha, grouped)
+  values <- if (standardize) numeric() else objectives(path, X, y, alpha, grouped)
   sprintf("[%.17g, %s, %s]", seconds, json_list(n * path$lambda), json_list(values))
 }
 
@@ -73,7 +74,8 @@ while (length(line <- readLines(input, 1))) {
     glmnet(as.matrix(iris[1:4]), iris$Species, "multinomial", nlambda = 3)
     cat("null\n")
   } else {
-    cat(measure(request[2], as.numeric(request[3]), request[4] == "true"), "\n")
+    flags <- request[4:5] == "true"
+    cat(measure(request[2], as.numeric(request[3]), flags[1], flags[2]), "\n")
   }
   flush(stdout())
 }

@@ -16,7 +16,7 @@ from .sources import Dataset, Options
 class PeerPath(NamedTuple):
     timing: Timing
     penalties: list[float]  # a peer may stop before the last that it was given
-    objectives: list[float]
+    objectives: list[float]  # none if the peer standardised the columns itself
 
     @classmethod
     def cut_off(cls, limit: float) -> "PeerPath":
@@ -38,7 +38,9 @@ def glmnet(
         for name, values in arrays.items():
             np.ascontiguousarray(values, float).tofile(Path(folder, name))
         grouped = options.get("grouped", False)
-        answer = process.ask("path", folder, options["l1_ratio"], grouped, cpu_limit=limit)
+        standardize = options.get("standardize", False)
+        request = ["path", folder, options["l1_ratio"], grouped, standardize]
+        answer = process.ask(*request, cpu_limit=limit)
     if answer is None:
         return PeerPath.cut_off(limit)
     seconds, fitted_penalties, objectives = answer

@@ -56,10 +56,10 @@ class Fit(NamedTuple):
     optimum: float
     gap: float  # by the benchmark's own arithmetic
 
-    def ratio(self, theirs: Timing) -> str:
+    def ratio(self, theirs: Timing) -> cpu.Ratio | str:
         if self.gap > TARGET:
             return "**we miss the gap**"
-        return cpu.ratio(self.timing, theirs)
+        return cpu.Ratio(self.timing, theirs)
 
 
 def fit(data: Dataset, options: Options) -> Fit:

@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from . import factor_tables
 from .report import BY
@@ -16,6 +18,7 @@ from .sources import Dataset, debian_file, python_module, r_table
 
 _R_LIBRARY = "/usr/lib/R/site-library"
 _SMALLEST_CLASS = 5
+_CHARACTERS = {"analyzer": "char_wb", "ngram_range": (3, 5)}
 
 
 def _fashion() -> Dataset:
@@ -63,22 +66,58 @@ def _nci60() -> Dataset:
     return _without_rare_classes(X, table["labs"].to_numpy(str))
 
 
-def _wordnet() -> Dataset:
-    """Return the TF-IDF of each gloss, labelled by its lexicographer's file."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
+def _glosses() -> pd.DataFrame:
+    """Return WordNet's glosses, each with its part of speech and its lexicographer's file."""
     folder = debian_file("/usr/share/wordnet/data.noun", "wordnet-base").parent
-    glosses = []
-    topics = []
+    records = []
     for part in ("noun", "verb", "adj", "adv"):
         for line in (folder / f"data.{part}").read_text().splitlines():
             if not line.startswith(" "):  # the licence is indented
                 head, gloss = line.split("|", 1)
-                glosses.append(gloss)
-                topics.append(head.split()[1])
-    X = TfidfVectorizer(min_df=2).fit_transform(glosses)
-    _, y = np.unique(topics, return_inverse=True)
-    return X.sorted_indices(), y
+                records.append((gloss, part, head.split()[1]))
+    return pd.DataFrame(records, columns=["text", "part", "topic"])
+
+
+def _tf_idf(texts: pd.Series, **terms: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(min_df=2, **terms).fit_transform(texts).sorted_indices()
+
+
+def _wordnet() -> Dataset:
+    glosses = _glosses()
+    y, _ = pd.factorize(glosses["topic"], sort=True)
+    return _tf_idf(glosses["text"]), y
+
+
+def _nouns(n_classes: int, **terms: Any) -> Dataset:
+    """Return a sample of the glosses of nouns on the eight commonest topics.
+
+    The commonest `n_classes - 1` topics are classes, and the rest make up the last class.
+    """
+    nouns = _glosses().query("part == 'noun'")
+    topics = nouns["topic"].value_counts().index[:8]
+    sample = nouns[nouns["topic"].isin(topics)].sample(20_000, random_state=0)
+    rank = topics.get_indexer(sample["topic"])
+    return _tf_idf(sample["text"], **terms), np.minimum(rank, n_classes - 1)
+
+
+def _diverted() -> Dataset:
+    """Whether a flight that left New York has no arrival delay on record: one in 280."""
+    from sklearn.preprocessing import OneHotEncoder, scale
+
+    departed = r_table("nycflights13", "flights").dropna(subset="dep_delay")
+    table = departed.sample(80_000, random_state=0)
+    numbers = scale(table[["dep_delay", "distance", "hour"]])
+    levels = OneHotEncoder().fit_transform(table[["carrier", "origin", "dest", "month"]])
+    return sparse.hstack([numbers, levels], "csr"), table["arr_delay"].isna().to_numpy(int)
+
+
+def _leaves() -> Dataset:
+    """Return measurements of leaves, in mixed units, labelled by species."""
+    table = r_table("modeldata", "leaf_id_flavia").drop(columns="rownames")
+    X = table.select_dtypes("number").to_numpy()
+    return _without_rare_classes(X, table["species"].to_numpy(str))
 
 
 def _from_scikit_learn(name: str) -> Dataset:
@@ -127,9 +166,14 @@ LOADERS: dict[str, Callable[[], Dataset]] = {
     "shuttle": partial(_mlbench, "Shuttle", "Class"),
     "satellite": partial(_mlbench, "Satellite", "classes"),
     "dna": partial(_mlbench, "DNA", "Class"),
-    "probe-float64": partial(synthetic, 50_000, 512, 100),
     "probe-float32": partial(synthetic, 50_000, 512, 100, np.float32),
     "wordnet": _wordnet,
+    "words-2": partial(_nouns, 2),
+    "words-8": partial(_nouns, 8),
+    "characters-2": partial(_nouns, 2, **_CHARACTERS),
+    "characters-8": partial(_nouns, 8, **_CHARACTERS),
+    "diverted": _diverted,
+    "leaves": _leaves,
     "ALL": _leukaemia,
     "NCI60": _nci60,
     "two-classes": partial(synthetic, 100_000, 100, 2),

@@ -6,15 +6,19 @@ That lets us end a fit that Python cannot interrupt.
 import atexit
 import json
 import math
+import multiprocessing
 import os
 import select
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
+from unittest import mock
 
 import softmax_numba
 
@@ -80,6 +84,13 @@ class Process:
         user_ticks = int(fields_after_name[11])
         system_ticks = int(fields_after_name[12])
         return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def in_new_process(call: Callable[[], Any], **environment: str) -> Any:
+    """Return the result of a call in a new Python, which starts with these variables set."""
+    spawn = multiprocessing.get_context("spawn")
+    with mock.patch.dict(os.environ, environment), ProcessPoolExecutor(1, spawn) as pool:
+        return pool.submit(call).result()
 
 
 def library_folder() -> Path:

@@ -20,6 +20,7 @@ class Table(NamedTuple):
     columns: list[str]
     jobs: list[Job]
     needs_all_cores: bool = False  # its jobs measure wall time, so nothing may run beside them
+    last_row: Callable[[list[Row]], Row] | None = None  # sums up the others
 
 
 def _three_digits(value: float) -> str:

@@ -74,12 +74,20 @@ def _publish(table: Table, results: Iterable[list[Row]], page: Path | None) -> l
     text = markdown_header(table.columns)
     print(f"\n### {table.title}\n\n{text}", end="", flush=True)
     rows = []
-    for result in results:
-        for row in result:
-            line = markdown_row(row, len(table.columns))
-            print(line, end="", flush=True)
-            text += line
-            rows.append(row)
+    for row in _rows(table, results):
+        line = markdown_row(row, len(table.columns))
+        print(line, end="", flush=True)
+        text += line
+        rows.append(row)
     if page:
         page.write_text(with_table(page.read_text("utf-8"), table.title, text), "utf-8")
     return rows
+
+
+def _rows(table: Table, results: Iterable[list[Row]]) -> Iterator[Row]:
+    rows = []
+    for result in results:
+        yield from result
+        rows += result
+    if table.last_row and len(rows) > 1:
+        yield table.last_row(rows)

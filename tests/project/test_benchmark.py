@@ -1,8 +1,10 @@
 """The benchmark measures what docs/benchmarks.md says that it does."""
 
+import os
 import re
 import shutil
 import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -16,8 +18,8 @@ if sys.platform != "linux":
 
 SCRIPTS = ROOT / "scripts"
 with mock.patch.object(sys, "path", [str(SCRIPTS), *sys.path]):
-    from benchmarks import cpu, ours, problems, processes, race, report, runner, tables
-    from benchmarks.sections import corpus
+    from benchmarks import cpu, held_out, ours, problems, processes, race, report, runner, tables
+    from benchmarks.sections import corpus, threads
     from benchmarks.settings import Settings
 
 SETTINGS = Settings(limit=60)
@@ -26,18 +28,21 @@ SETTINGS = Settings(limit=60)
 def test_quick_mode_updates_a_page(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# Races\n\nBefore.\n\n| old |\n| rows |\n\nAfter.\n")
-    flags = ["--quick", "corpus", "infer", "factors", "ours", "--update", page]
+    flags = ["--quick", "corpus", "infer", "factors", "search", "ours", "--update", page]
     output = finish(start_python("scripts/benchmark.py", *flags, PATH=str(tmp_path)))  # hides R
 
     our_loglik, their_loglik = re.findall(r"-\d+\.\d{6}", output)
     assert our_loglik == their_loglik
     assert "**" not in output  # which marks an answer of ours that is not the optimum
     assert len(re.findall(r"\| two-factors .* \| (liblinear|newton-cg|lbfgs), ", output)) == 3
+    assert "| geometric mean |" in output
+    our_loss, their_loss, our_loss_alone = map(float, re.findall(r"s \| (0\.\d{4,}) ", output))
+    assert our_loss == our_loss_alone == pytest.approx(their_loss, rel=0.5)
 
     header = r"\| race .*\n.*\n"
     ridge = r"\| ridge.* \| 1 \| .*\n"
     lasso = r"\| lasso.* \| missing: .*r-cran-glmnet.*\n"
-    expected = rf"# Races\n\nBefore.\n\n{header}{ridge}{lasso}\nAfter.\n\n### Fit"
+    expected = rf"# Races\n\nBefore.\n\n{header}({ridge}{lasso}){{2}}\nAfter.\n\n### Fit"
     assert re.match(expected, page.read_text())
 
 
@@ -94,6 +99,38 @@ def test_a_race_is_summed_up_without_the_tables_left_out():
     assert corpus.summary(heats) == [2, "2 s", "4 s", ratio, "1 (50%)", worst, "no peer on 1"]
 
 
+def test_a_mean_is_a_bound_if_a_row_is_and_is_blank_if_a_row_failed():
+    rows = []
+    for mine, theirs in [(1, cpu.Timing(2)), (4, cpu.Timing(32, is_cut_off=True))]:
+        rows.append(["name", "text", cpu.Timing(mine), cpu.Ratio(cpu.Timing(mine), theirs)])
+    means = [str(cell) for cell in cpu.geometric_means(rows)]
+    assert means == ["geometric mean", "", "2 s", f"> 4{report.BY}"]
+    assert cpu.geometric_means([*rows, ["name", "failed"]])[1:] == ["", "", ""]
+
+
+def test_a_search_is_judged_on_other_rows_and_every_fold_trains_on_the_rarest_class():
+    y = np.repeat([0, 1, 2], [5, 70, 5])
+    rows = held_out.split((np.arange(80), y))
+    trained, labels = rows.training
+    left_out, left_out_labels = rows.left_out
+    assert len(left_out) == 20
+    assert sorted([*trained, *left_out]) == list(range(80))
+    assert set(left_out_labels) == {0, 1, 2}
+    assert np.bincount(rows.folds).tolist() == [12] * 5
+    for fold in range(5):
+        assert np.bincount(labels[rows.folds != fold], minlength=3).min() >= 2
+
+
+def test_the_serial_share_is_that_of_the_work():
+    serial, parallel = 1, 3
+    assert threads.Run(wall=serial + parallel / 2, cpu=serial + parallel).serial_share() == 0.25
+
+
+def test_a_new_process_alone_gets_its_variables():
+    assert processes.in_new_process(partial(os.getenv, "BENCH_MARK"), BENCH_MARK="set") == "set"
+    assert "BENCH_MARK" not in os.environ
+
+
 @pytest.mark.parametrize("peer", ["newton-cholesky", "lbfgs", "liblinear"])
 def test_a_peer_is_timed_at_the_loosest_tolerance_that_reaches_the_gap(peer):
     """With two classes, which a peer fits as one row at half our penalty."""
@@ -119,7 +156,7 @@ def test_a_peer_that_misses_the_gap_gives_a_bound():
     unreachable = 0.0
     outcome = race.race(["newton-cg"], make_data(), {"penalty": 1.0}, unreachable, 4, SETTINGS)
     assert str(outcome) == "all, > 4 s"
-    assert cpu.ratio(cpu.Timing(0.5), outcome.timing) == f"> 8{report.BY}"
+    assert str(cpu.Ratio(cpu.Timing(0.5), outcome.timing)) == f"> 8{report.BY}"
 
 
 def test_a_peer_that_fails_is_named_and_the_race_goes_on():

@@ -4,14 +4,15 @@ from functools import partial
 
 import softmax_numba as sn
 
-from .. import ours
+from .. import cpu, held_out, ours
 from ..cpu import Timing
 from ..problems import load, standardised
 from ..report import Job, Row, Table
-from ..settings import Settings
-from . import factors, lasso, paths, ridge
+from ..settings import LONGEST_CALL, Settings
+from . import factors, lasso, paths, ridge, search
 
 _COLUMNS = ["problem", "call", "time", "iterations", "objective", "proven gap"]
+_SEARCH_COLUMNS = ["problem", "time", "loss on the rows left out"]
 
 
 def alone(settings: Settings) -> list[Table]:
@@ -26,7 +27,11 @@ def alone(settings: Settings) -> list[Table]:
     for name in settings.choose(paths.TALL + paths.GENES, quick=["wine"]):
         jobs.append(Job(name, partial(_path_row, name, grouped=False)))
         jobs.append(Job(name, partial(_path_row, name, grouped=True)))
-    return [Table("Our side alone", _COLUMNS, jobs)]
+    searches = [Job(name, partial(_search_row, name)) for name in search.choose_problems(settings)]
+    return [
+        Table("Our fits alone", _COLUMNS, jobs),
+        Table("Our searches alone", _SEARCH_COLUMNS, searches, last_row=cpu.geometric_means),
+    ]
 
 
 def _ridge_row(name: str, penalty: float) -> list[Row]:
@@ -45,6 +50,10 @@ def _path_row(name: str, grouped: bool) -> list[Row]:
     timing = ours.mean(partial(sn.fit_path, X, y, l1_ratio=1, grouped=grouped, progress=False))
     call = "grouped path" if grouped else "lasso path"
     return [_row(name, call, timing, timing.result.models)]
+
+
+def _search_row(name: str) -> list[Row]:
+    return [[name, *held_out.our_search(search.prepare(name), LONGEST_CALL).cells()]]
 
 
 def _row(name: str, call: str, timing: Timing, models: list[sn.Model]) -> Row:

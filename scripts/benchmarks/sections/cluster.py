@@ -1,10 +1,8 @@
 """`readings` and `dask`: data larger than the workers' memory, and the price of distributing."""
 
 import math
-import multiprocessing
 import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +14,7 @@ import pandas as pd
 import softmax_numba as sn
 
 from ..problems import load
+from ..processes import in_new_process
 from ..report import Job, Row, Table, duration, megabytes, times
 from ..settings import Settings
 from ..sources import python_module
@@ -77,8 +76,7 @@ def _cluster_rows(is_quick: bool) -> list[Row]:
         a_tenth = all_files[: len(all_files) // 10]
         for files in (a_tenth, all_files):
             # A new process, so that its peak memory is the driver's alone.
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
-                rows.append(driver.submit(_fit_on_cluster, files).result())
+            rows.append(in_new_process(partial(_fit_on_cluster, files)))
     return rows
 
 

@@ -1,5 +1,6 @@
 """`corpus`: races on tables that nobody here chose."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -11,18 +12,21 @@ import pandas as pd
 
 import softmax_numba as sn
 
-from .. import ours, tables
+from .. import held_out, ours, tables
+from ..cpu import Timing
 from ..glmnet import glmnet
 from ..objective import TARGET, objective
 from ..problems import shape, standardised
 from ..race import race, scikit_learn_solvers
 from ..report import Job, Row, Table, duration, times, verdict
 from ..settings import Settings
-from ..sources import Dataset
+from ..sources import Dataset, Options
 
 _STRIDE = 5  # every fifth table is raced
 _RIDGE_LIMIT = 2.0  # seconds
 _PATH_LIMIT = 6.0
+_SEARCH_LIMIT = 6.0
+_CLEAR_DIFFERENCE = 1.01  # the ratio of two losses on the rows left out
 _N_PENALTIES = 50
 _COLUMNS = [
     "race",
@@ -49,6 +53,8 @@ def corpus(settings: Settings) -> list[Table]:
     races: dict[str, Callable[[Dataset], Heat]] = {
         "ridge, against scikit-learn's best": partial(_ridge_heat, settings),
         "lasso path, against glmnet": _path_heat,
+        "ridge search, against `LogisticRegressionCV`": _ridge_search_heat,
+        "lasso search, against `cv.glmnet`": _lasso_search_heat,
     }
     jobs = []
     if not settings.only:
@@ -112,14 +118,10 @@ def _path_heat(data: Dataset) -> Heat:
     theirs = glmnet(data, {"l1_ratio": 1}, penalties.tolist(), limit=_PATH_LIMIT)
     fit_path = partial(sn.fit_path, X, y, penalties=penalties, l1_ratio=1, progress=False)
     timing = ours.mean(fit_path, _PATH_LIMIT)
-    heat = partial(Heat, timing.seconds, theirs.timing.seconds)
+    if timing.is_cut_off or theirs.timing.is_cut_off:
+        return _cut_off_heat(timing, theirs.timing)
 
-    if timing.is_cut_off and theirs.timing.is_cut_off:
-        return heat("both are cut off (left out)", counts=False)
-    if theirs.timing.is_cut_off:
-        return heat("glmnet is cut off")
-    if timing.is_cut_off:
-        return heat("we are cut off")
+    heat = partial(Heat, timing.seconds, theirs.timing.seconds)
     for index, their_objective in enumerate(theirs.objectives):
         model = timing.result.models[index]
         our_objective = objective(data, model.coef, model.intercept, penalties[index], l1_ratio=1)
@@ -128,3 +130,42 @@ def _path_heat(data: Dataset) -> Heat:
     if len(theirs.penalties) < _N_PENALTIES:
         return heat("glmnet stops early")
     return heat()
+
+
+def _ridge_search_heat(data: Dataset) -> Heat:
+    rows = held_out.split(standardised(data))
+    mine = held_out.our_search(rows, _SEARCH_LIMIT)
+    theirs = held_out.their_search(rows, _SEARCH_LIMIT)
+    if mine.loss is None or theirs.loss is None:
+        return _cut_off_heat(mine.timing, theirs.timing)
+
+    heat = partial(Heat, mine.timing.seconds, theirs.timing.seconds)
+    if mine.loss > _CLEAR_DIFFERENCE * theirs.loss:
+        return heat("our loss is higher")
+    if theirs.loss > _CLEAR_DIFFERENCE * mine.loss:
+        return heat("our loss is lower")
+    return heat()
+
+
+def _lasso_search_heat(data: Dataset) -> Heat:
+    X, y = data
+    options: Options = {"l1_ratio": 1, "standardize": True}
+    folds = held_out.deal(y)
+    fit_cv = partial(sn.fit_cv, X, y, folds=folds, progress=False, **options)
+    mine = ours.mean(fit_cv, _SEARCH_LIMIT)
+    try:
+        theirs = glmnet(data, options, folds=folds.tolist(), limit=_SEARCH_LIMIT).timing
+    except ChildProcessError as error:
+        print(f"cv.glmnet failed: {error}", file=sys.stderr)
+        return Heat(mine.seconds, _SEARCH_LIMIT, "the peer fails (left out)", counts=False)
+    if mine.is_cut_off or theirs.is_cut_off:
+        return _cut_off_heat(mine, theirs)
+    return Heat(mine.seconds, theirs.seconds)
+
+
+def _cut_off_heat(mine: Timing, theirs: Timing) -> Heat:
+    """Return a heat in which a side was cut off, and so counts as having taken the limit."""
+    heat = partial(Heat, mine.seconds, theirs.seconds)
+    if mine.is_cut_off and theirs.is_cut_off:
+        return heat("both are cut off (left out)", counts=False)
+    return heat("we are cut off" if mine.is_cut_off else "the peer is cut off")

@@ -6,7 +6,6 @@ from typing import Any
 
 from sklearn import linear_model
 
-import softmax_numba as sn
 import softmax_numba.sklearn
 
 from .. import cpu, factor_tables, ours
@@ -36,16 +35,13 @@ def factors(settings: Settings) -> list[Table]:
             "One fit with large factors",
             ["table", SHAPE, "C", "ours", "proven gap", "fastest peer", "ratio"],
             [Job(name, partial(_race_rows, name, settings)) for name in names],
+            last_row=cpu.geometric_means,
         ),
         Table(
             "A search for C",
             ["table", "ours", "our warnings", "scikit-learn", "its warnings", "ratio"],
             [Job(name, partial(_search_row, name)) for name in names],
-        ),
-        Table(
-            "The default cross-validation",
-            ["table", "time", "penalties scored", "best penalty", "its held-out log-loss"],
-            [Job(name, partial(_fit_cv_row, name)) for name in names],
+            last_row=cpu.geometric_means,
         ),
     ]
 
@@ -73,7 +69,7 @@ def _search_row(name: str) -> list[Row]:
     for timing in (mine, theirs):
         n_warnings = "" if timing.is_cut_off else timing.result
         row += [timing, n_warnings]
-    row.append(cpu.ratio(mine, theirs))
+    row.append(cpu.Ratio(mine, theirs))
     return [row]
 
 
@@ -84,12 +80,3 @@ def _count_warnings(search_class: Any, data: Dataset) -> int:
         warnings.simplefilter("ignore", FutureWarning)  # about defaults, and not about this fit
         search.fit(*data)
     return len(caught)
-
-
-def _fit_cv_row(name: str) -> list[Row]:
-    table, y = factor_tables.FRAMES[name]()
-    timing = ours.mean(partial(sn.fit_cv, table, y, progress=False), LONGEST_CALL)
-    if timing.is_cut_off:
-        return [[name, timing]]
-    losses = timing.result.scores["log_loss"]
-    return [[name, timing, len(losses), f"{losses.idxmin():.3g}", f"{losses.min():.5f}"]]

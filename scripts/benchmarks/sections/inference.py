@@ -65,7 +65,7 @@ def _array_row(name: str) -> list[Row]:
     our_estimate()  # imports what it needs
     mine = ours.mean(our_estimate)
     theirs = cpu.mean(their_estimate)
-    return [[name, mine, mine.result, theirs, theirs.result, cpu.ratio(mine, theirs)]]
+    return [[name, mine, mine.result, theirs, theirs.result, cpu.Ratio(mine, theirs)]]
 
 
 def _load_study(name: str) -> Study:
@@ -98,5 +98,5 @@ def _study_rows(name: str) -> list[Row]:
         table = pd.concat([study.table] * n_copies, ignore_index=True)
         mine = ours.mean(partial(our_effects, table))
         theirs = cpu.mean(partial(their_effects, table))
-        rows.append([name, f"{len(table):,}", mine, theirs, cpu.ratio(mine, theirs)])
+        rows.append([name, f"{len(table):,}", mine, theirs, cpu.Ratio(mine, theirs)])
     return rows

@@ -7,7 +7,7 @@ import numpy as np
 
 import softmax_numba as sn
 
-from .. import cpu, ours
+from .. import cpu, held_out, ours
 from ..cpu import Timing
 from ..glmnet import PeerPath, glmnet
 from ..objective import objective
@@ -32,7 +32,6 @@ _COLUMNS = [
     "it above ours",
     "ratio",
 ]
-_N_FOLDS = 5
 TALL = ["wine", "dna", "satellite", "letter"]
 GENES = ["ALL", "NCI60"]
 
@@ -96,16 +95,10 @@ def _gene_cv_row(name: str, kind: str) -> list[Row]:
     X, y = standardised(load(name))
     options = _KINDS[kind]
     penalties = glmnet((X, y), options).penalties
-
-    # The rows are dealt out in turn, class by class.
-    folds = np.empty(len(y), int)
-    folds[np.argsort(y, kind="stable")] = np.arange(len(y)) % _N_FOLDS
-    splits = []
-    for fold in range(_N_FOLDS):
-        splits.append((np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)))
+    folds = held_out.deal(y)
 
     theirs = glmnet((X, y), options, penalties, folds.tolist())
-    fit_cv = partial(sn.fit_cv, X, y, penalties=penalties, folds=splits, progress=False, **options)
+    fit_cv = partial(sn.fit_cv, X, y, penalties=penalties, folds=folds, progress=False, **options)
     timing = ours.mean(fit_cv)
     mine = _scored(timing, timing.result.path, (X, y), options)
     return [[name, f"{kind}, {len(penalties)} fits", *_comparison(mine, theirs)]]
@@ -132,7 +125,7 @@ def _comparison(mine: OurPath, theirs: PeerPath) -> Row:
         theirs_above = _amount(excess.max())
         if n_shared < len(mine.penalties):
             their_time += f", stops at {n_shared} fits"
-    ratio = cpu.ratio(mine.timing, theirs.timing)
+    ratio = cpu.Ratio(mine.timing, theirs.timing)
     return [mine.timing, mine.proven_gap, "glmnet", their_time, ours_above, theirs_above, ratio]
 
 

@@ -3,9 +3,11 @@
 from functools import partial
 from typing import NamedTuple
 
+from scipy import sparse
+
 import softmax_numba as sn
 
-from .. import ours
+from .. import cpu, ours
 from ..problems import load, shape
 from ..race import race, scikit_learn_solvers
 from ..report import SHAPE, Job, Row, Table, megabytes
@@ -31,13 +33,15 @@ _DENSE = [
     Case("letter"),
     Case("shuttle"),
     Case("probe-float32"),
-    Case("probe-float64"),
     Case("fashion"),
 ]
 _TEXT = [
+    Case("words-2"),
+    Case("words-8"),
+    Case("words-8", penalty=0.1),
+    Case("characters-2"),
+    Case("characters-8"),
     Case("wordnet"),
-    Case("wordnet", penalty=0.1),
-    Case("wordnet", penalty=0.01),
 ]
 _GENES = [Case("ALL"), Case("NCI60")]
 _SMALL = [Case(name) for name in ("iris", "wine", "glass", "cancer", "vehicle", "vowel")]
@@ -55,7 +59,7 @@ def choose_cases(cases: list[Case], settings: Settings) -> list[Case]:
 def ridge(settings: Settings) -> list[Table]:
     return [
         _table("Dense data", _DENSE, settings),
-        _table("Text", _TEXT, settings),
+        _table("Text", _TEXT, settings)._replace(last_row=cpu.geometric_means),
         _table("Genes", _GENES, settings),
         _table("Small data", _SMALL, settings),
     ]
@@ -79,6 +83,9 @@ def _race_row(case: Case, settings: Settings) -> list[Row]:
     peak = ours.peak_bytes(partial(sn.fit, *data, penalty=case.penalty, progress=False))
 
     peers = [*scikit_learn_solvers(data), "sag"]
+    X, y = data
+    if sparse.issparse(X) and y.max() == 1:  # it has no softmax of more classes
+        peers.insert(0, "liblinear")
     limit = settings.peer_limit(fit.timing.seconds)
     outcome = race(peers, data, options, fit.optimum, limit, settings)
     row = [

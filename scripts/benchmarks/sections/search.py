@@ -1,30 +1,36 @@
-"""`search`: choosing a ridge's penalty by cross-validation, against scikit-learn."""
+"""`search`: the default `fit_cv`, against scikit-learn's `LogisticRegressionCV` at its defaults."""
 
 from functools import partial
 
-import numpy as np
-from sklearn.linear_model import LogisticRegressionCV
+from scipy import sparse
 
-import softmax_numba as sn
+from .. import cpu, held_out
+from ..problems import load, shape, standardised
+from ..report import SHAPE, Job, Row, Table
+from ..settings import LONGEST_CALL, Settings
 
-from .. import cpu, ours
-from ..problems import load
-from ..report import Job, Row, Table
-from ..settings import Settings
+_PROBLEMS = ["diverted", "words-2", "words-8", "two-classes", "leaves", "letter", "InstEval", "ALL"]
+_COLUMNS = ["problem", SHAPE, "ours", "our loss", "scikit-learn", "its loss", "ratio"]
 
-_PENALTIES = np.geomspace(1e4, 1e-4, 10)  # LogisticRegressionCV's default grid
+
+def choose_problems(settings: Settings) -> list[str]:
+    return settings.choose(_PROBLEMS, quick=["wine"])
 
 
 def search(settings: Settings) -> list[Table]:
-    names = settings.choose(["letter-standardised", "letter"], quick=["wine"])
-    columns = ["problem", "ours", "`LogisticRegressionCV` at its defaults", "ratio"]
-    jobs = [Job(name, partial(_row, name, settings)) for name in names]
-    return [Table("Choosing the penalty", columns, jobs)]
+    jobs = [Job(name, partial(_row, name)) for name in choose_problems(settings)]
+    return [Table("The default search", _COLUMNS, jobs, last_row=cpu.geometric_means)]
 
 
-def _row(name: str, settings: Settings) -> list[Row]:
+def prepare(name: str) -> held_out.Split:
+    """Split the problem. Dense columns are standardised, as the peer's grid and solver need."""
     X, y = load(name)
-    mine = ours.mean(partial(sn.fit_cv, X, y, penalties=_PENALTIES, progress=False))
-    estimator = LogisticRegressionCV(scoring="neg_log_loss")
-    theirs = cpu.mean(partial(estimator.fit, X, y), settings.peer_limit(mine.seconds))
-    return [[name, mine, theirs, cpu.ratio(mine, theirs)]]
+    return held_out.split((X, y) if sparse.issparse(X) else standardised((X, y)))
+
+
+def _row(name: str) -> list[Row]:
+    rows = prepare(name)
+    mine = held_out.our_search(rows, LONGEST_CALL)
+    theirs = held_out.their_search(rows, LONGEST_CALL)
+    ratio = cpu.Ratio(mine.timing, theirs.timing)
+    return [[name, shape(rows.training), *mine.cells(), *theirs.cells(), ratio]]
