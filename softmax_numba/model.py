@@ -108,6 +108,8 @@ class Model:
     def gap(self) -> float:
         """A proven bound on (objective - optimum) / objective.
 
+        The proof is exact but for its allowance for rounding error, which is an estimate.
+
         It is infinite where no proof is affordable: past 4,000 unpenalised parameters, or with
         Firth's method. It may be so too if `max_iter` ended the fit. It is NaN if a stored model
         did not record it.

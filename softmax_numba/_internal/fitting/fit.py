@@ -61,8 +61,9 @@ def fit(
             feature leaves the model for all classes at once.
         penalty_factor: Multiplies each column's penalty: a sequence, or a dict by column name.
             Zero leaves a column free, and infinity excludes it.
-        standardize: Penalise as if each numeric or boolean column had variance one. A factor's
-            levels and gap terms are not scaled, and `coef` stays in X's units.
+        standardize: Penalise as if each numeric or boolean column had variance one. Otherwise the
+            penalty, and so the predictions, depend on the columns' units. A factor's levels and
+            gap terms are not scaled, and `coef` stays in X's units.
         fit_intercept: Whether each class has an intercept.
         sample_weight: A weight for each row, or the name of a column of X. A weight of 2 equals
             the row twice.
