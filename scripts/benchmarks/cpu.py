@@ -95,7 +95,8 @@ class Ratio(NamedTuple):
 def geometric_means(rows: list[Row]) -> Row:
     """Return a row with the mean of each column that has a time, or a ratio, in every row."""
     means: list[object] = ["geometric mean"]
-    for cells in list(zip_longest(*rows))[1:]:
+    columns: list[Sequence[Any]] = list(zip_longest(*rows))
+    for cells in columns[1:]:
         if all(isinstance(cell, Timing) for cell in cells):
             means.append(_typical(cells))
         elif all(isinstance(cell, Ratio) for cell in cells):

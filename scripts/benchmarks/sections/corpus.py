@@ -25,7 +25,7 @@ from ..sources import Dataset, Options
 _STRIDE = 5  # every fifth table is raced
 _RIDGE_LIMIT = 2.0  # seconds
 _PATH_LIMIT = 6.0
-_SEARCH_LIMIT = 6.0
+_SEARCH_LIMIT = 10.0
 _CLEAR_DIFFERENCE = 1.01  # the ratio of two losses on the rows left out
 _N_PENALTIES = 50
 _COLUMNS = [
