@@ -9,6 +9,7 @@ import numpy as np
 import softmax_numba as sn
 
 from ..helpers import compiled_fits, solver_log
+from ..solver.steering import general_solver
 from . import judge, separation
 from .objective import Objective, Point
 
@@ -50,7 +51,7 @@ def examine(problem, as_path=False):
         except Exception as error:
             verdict.faults[EXCEPTION] = repr(error)
     verdict.seconds = time.process_time() - start
-    verdict.route = _route(records)
+    verdict.route = _route(records, len(PATH) if as_path else 1)
     if verdict.faults:
         return verdict
     for warning in caught:
@@ -77,16 +78,19 @@ def _last_of_path(problem):
     ]
 
 
-def _route(records):
-    if compiled_fits(records) == len(PATH):
+def _route(records, n_fits):
+    if compiled_fits(records) == n_fits:
         return COMPILED
     was_tried = any("compiled path" in record.getMessage() for record in records)
     return HANDED_OVER if was_tried else GENERAL
 
 
 def examine_both_ways(problem):
-    """Return the verdicts by name. A single fit never takes the compiled route."""
+    """Return the verdicts by name. The general solver gets every problem, however small."""
     verdicts = {"alone": examine(problem)}
+    if verdicts["alone"].route == COMPILED:
+        with general_solver():
+            verdicts["alone, by the general solver"] = examine(problem)
     if problem.options.get("penalty", 1) > 0:
         verdicts["in a path"] = examine(problem, as_path=True)
     return verdicts

@@ -11,6 +11,8 @@ from softmax_numba.sklearn import LogisticRegression, LogisticRegressionCV, Soft
 
 from ..helpers import make_data, make_table, optimum
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("K", [2, 4])

@@ -39,7 +39,7 @@ FORMS = {
     "form", ["dense", "sparse", "soft", pytest.param("dask", marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_gap_bounds_the_true_gap_at_every_step(kind, form):
+def test_the_gap_bounds_the_true_gap_at_every_step(kind, form, each_route):
     data, options = FORMS[form](), KINDS[kind]
     best = sn.fit(*data, **options, tol=1e-14)
     assert best.converged
@@ -91,14 +91,14 @@ def one_huge_cell():
         (lambda: make_data(30, 20, 4), {"penalty": 1e-8, "l1_ratio": 0.5}),
     ],
 )
-def test_data_that_misleads_an_estimate(make, options):
+def test_data_that_misleads_an_estimate(make, options, each_route):
     verdict = examine(Problem(*make(), options))
     assert (verdict.faults, verdict.warning, verdict.claims_separation) == ({}, "", False)
 
 
 @pytest.mark.parametrize("size", [1e-250, 1e250])
 @pytest.mark.parametrize("ratio", [0, 1])
-def test_weights_and_penalty_of_any_size(size, ratio):
+def test_weights_and_penalty_of_any_size(size, ratio, each_route):
     usual = sn.fit(X, Y, l1_ratio=ratio)
     model = sn.fit(X, Y, l1_ratio=ratio, penalty=size, sample_weight=np.full(120, size))
     assert model.converged

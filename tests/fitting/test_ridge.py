@@ -17,6 +17,8 @@ import softmax_numba as sn
 from ..helpers import make_data, optimum, with_ones
 from ..optimality import HARD, assert_optimal, hard_problem
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 
 @pytest.mark.parametrize("penalty", [0, 1e-6, 1, 1e6])
 @pytest.mark.parametrize("name", HARD)

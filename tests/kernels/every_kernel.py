@@ -15,7 +15,7 @@ from softmax_numba._internal.rows import exact_hessian, pairs, partial_hessian
 from softmax_numba._internal.solver import tuning
 
 from ..helpers import make_data
-from ..solver.steering import only_method
+from ..solver.steering import general_solver, only_method
 from .problems import make_rows
 from .test_hessians import assert_borders, assert_exact
 from .test_passes_over_rows import assert_dual_sums, assert_first_order_sums
@@ -47,6 +47,8 @@ def every_kernel():
         sn.gradient_descent(X, y, 3, 0.1, 2), reference.gradient_descent(X, y, 3, 0.1, 2)
     )
     assert sn.fit(X, y).converged
+    with general_solver():
+        assert sn.fit(X, y).converged
     for labels in y, y > 0:
         path = sn.fit_path(X, labels, penalties=[3, 1], l1_ratio=1)
         assert all(model.converged for model in path.models)

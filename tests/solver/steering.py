@@ -7,7 +7,7 @@ from softmax_numba._internal.solver import loop, policy, tuning
 
 
 def general_solver():
-    """Small paths would otherwise take the compiled route."""
+    """Small ridges and paths would otherwise take the compiled route."""
     return mock.patch.object(tuning, "SMALL_PASS", 0)
 
 

@@ -174,6 +174,28 @@ def test_it_does_not_resume_after_a_fit_that_it_gave_up():
     assert_same_as_general_solver(path, X, y, l1_ratio=1)
 
 
+@pytest.mark.parametrize("K", [2, 4])
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_proves_a_single_ridge(kind, K):
+    X, y, options = problem_of(kind, K)
+    with solver_log() as records:
+        model = sn.fit(X, y, **options)
+    assert compiled_fits(records) == 1
+    matrix = as_sparse(X) if kind == "factors" else X
+    assert true_gap(model, matrix, y, **options) <= model.gap <= 1e-6
+
+
+def test_a_single_lasso_is_left_to_the_general_solver():
+    with solver_log() as records:
+        sn.fit(*make_data(), l1_ratio=1)
+    assert not any("compiled" in record.getMessage() for record in records)
+
+
+def test_the_bar_counts_a_single_fits_steps(capsys):
+    model = sn.fit(*make_data(), progress=True)
+    assert f" {model.n_iter}it " in capsys.readouterr().err
+
+
 def test_a_fit_that_max_iter_cuts_short_still_warns():
     with pytest.warns(sn.ConvergenceWarning, match="max_iter"):
         path, n_compiled = path_and_count(*make_data(signal=3), [1, 0.1], max_iter=1)
@@ -221,7 +243,7 @@ def test_it_serves_logistic_regression_cv(K):
     options = {"Cs": [0.01, 0.1, 1, 10], "cv": 3, "scoring": "neg_log_loss"}
     with solver_log() as records:
         ours = LogisticRegressionCV(**options).fit(X, y)
-    assert compiled_fits(records) == 3 * 4
+    assert compiled_fits(records) == 3 * 4 + 1  # the folds, and the refit
     with general_solver():
         expected = LogisticRegressionCV(**options).fit(X, y)
     assert_array_equal(ours.C_, expected.C_)

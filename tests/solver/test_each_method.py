@@ -13,6 +13,8 @@ from ..helpers import make_data, with_ones
 from ..optimality import HARD, assert_optimality, hard_problem, true_gap
 from .steering import only_method
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 
 @pytest.fixture(params=["exact Hessian", "class blocks", "diagonal"])
 def each_curvature(request):

@@ -18,6 +18,8 @@ from ..helpers import make_data, near_duplicates, optimum, solver_log
 from ..optimality import true_gap
 from .steering import only_method, spying
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 
 @pytest.mark.parametrize("value", [0, 0.1, 1e9])
 @pytest.mark.parametrize("place", range(5))

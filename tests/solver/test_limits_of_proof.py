@@ -12,6 +12,8 @@ from softmax_numba._internal.solver import fallbacks, tuning
 from ..helpers import make_data, optimum
 from .steering import spying
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 X, Y = make_data(120, 5, 3, signal=2)
 
 

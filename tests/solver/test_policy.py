@@ -20,6 +20,8 @@ from softmax_numba._internal.solver.policy import (
 
 from ..helpers import make_data, optimum
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 NAMED = {method.name: method for method in methods.RIDGE_METHODS}
 EXACT = NAMED["exact Hessian"]
 BLOCKS = NAMED["class blocks"]

@@ -28,6 +28,8 @@ from softmax_numba._internal.solver.ridge.row_span import RowSpan
 from ..helpers import make_data, objective, optimum
 from .steering import general_solver, only_method, spying
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 
 @pytest.mark.slow
 def test_float32_does_the_work_and_float64_has_the_last_word():

@@ -18,6 +18,8 @@ from softmax_numba._internal.solver.ridge.lbfgs import Predictor
 from ..helpers import make_data
 from .steering import general_solver, only_method
 
+pytestmark = pytest.mark.usefixtures("general_solver_only")
+
 
 def rare_levels(n_rows, n_levels, n_classes):
     rng = np.random.default_rng(0)

@@ -40,8 +40,8 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def iteration(self, gap: float) -> None:
-        self._advance(1 if self._n_fits is None else 0)
+    def iteration(self, gap: float, count: int = 1) -> None:
+        self._advance(count if self._n_fits is None else 0)
         if self._bar is not None:
             self._bar.set_postfix_str(f"estimated gap {gap:.1e}", refresh=False)
 

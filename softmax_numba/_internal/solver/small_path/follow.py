@@ -41,6 +41,8 @@ class Limits(NamedTuple):
     candidate: float  # a zero whose slope is this share of its threshold may leave zero soon
     usual_chi_square: float  # see `Distances`
     rounding: float  # the relative error of the objective
+    payback: float  # a Hessian is old once the steps since have cost this many times as much
+    n_last_steps: int  # that a ridge takes for theta's digits, when a proof would already hold
 
 
 class SmallRows(NamedTuple):
@@ -288,16 +290,17 @@ def _solve_one_penalty(
     size = int(candidates.starts[K])
     value = loss + _add_penalty(point)
     is_stale = size == 0 or point.penalty.ridge[0] > 0  # the Hessian holds the last ridge
-    was_near = False
+    n_near = 0
+    last_fall = 0.01**limits.n_last_steps
     for n_steps in range(limits.n_steps + 1):
         # 1. Stop if the optimality conditions promise a proof, and the proof agrees.
         allowed_gap = limits.gap * value
         forecast = _forecast_gap(point, proof.noise, loss, limits.usual_chi_square)
         is_near = forecast <= 0.8 * allowed_gap
-        # A ridge's bound is tight, so one more step is worth the digits that it gives to theta.
-        wants_digits = point.penalty.ridge[0] > 0 and not was_near and forecast > allowed_gap / 100
-        was_near = is_near
-        if is_near and not wants_digits:
+        n_near += is_near
+        # A ridge's bound is tight, so each of its last steps should cut the gap a hundredfold.
+        has_digits = n_near > limits.n_last_steps or forecast <= allowed_gap * last_fall
+        if is_near and (has_digits or point.penalty.ridge[0] == 0):
             gap = _proven_gap(rows, block, point, proof, loss)
             if gap <= allowed_gap:
                 ending[OBJECTIVE] = value
@@ -305,10 +308,10 @@ def _solve_one_penalty(
                 ending[N_STEPS] = n_steps
                 return loss
 
-        # 2. Build the Hessian if it lacks an entry, or if the steps since have cost twice as much.
+        # 2. Build the Hessian if it lacks an entry, or is old.
         step_work = n_rows * K * (2 * n_terms + 15) + 8 * size * size
         hessian_work = size * (size / 2 + 15) * (n_rows + size)
-        is_old = n_steps >= 2 and candidates.age[0] * step_work >= 2 * hessian_work
+        is_old = n_steps >= 2 and candidates.age[0] * step_work >= limits.payback * hessian_work
         if is_stale or is_old or _lacks_candidates(point, candidates, size):
             size = _choose_candidates(point, candidates, limits.candidate)
             if size == 0:

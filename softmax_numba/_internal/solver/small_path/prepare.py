@@ -1,7 +1,6 @@
 """Sets up `follow.py`, which solves a small problem's path without Python between steps.
 
-On a small table the general solver's time is nearly all Python's. A single fit stays with it all
-the same: compiling this route would take seconds to save a millisecond.
+On a small table the general solver's time is nearly all Python's.
 """
 
 from collections.abc import Iterator
@@ -65,6 +64,9 @@ def follow_small_path(
         candidate=tuning.CANDIDATE,
         usual_chi_square=usual_chi_square(loss),
         rounding=rounding_error(loss),
+        # A single fit starts far away, where curvature changes fast, and is read more closely.
+        payback=0.5 if len(strengths) == 1 else 2.0,
+        n_last_steps=3 if len(strengths) == 1 else 1,
     )
     unit_strengths = unit.strengths(point.theta)
     n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
