@@ -69,4 +69,4 @@ def test_it_runs_the_pass_the_hessian_and_the_proof_of_the_general_solver():
         models_by(follow.follow_path.py_func, *make_problem(3), 1, [5.0, 3.0])
     finally:
         sys.settrace(tracer)
-    assert {"phi", "add_gradient", "add_hessian", "add_dual_gradient", "bound_gap"} <= entered
+    assert {"phi", "cost_and_errors", "add_hessian", "add_dual_gradient", "bound_gap"} <= entered

@@ -16,7 +16,7 @@ from ..helpers import as_sparse, compiled_fits, make_data, make_factor_table, so
 from ..optimality import true_gap
 from .steering import general_solver
 
-PENALTIES = np.geomspace(40, 0.4, 12)  # more than one call to the compiled code
+PENALTIES = np.geomspace(40, 0.4, 12)
 RATIOS = [0, 0.4, 1]
 
 
@@ -63,6 +63,8 @@ def problem_of(kind, K):
             return X.astype(np.float32), y, {}
         case "wide":
             return *make_data(15, 20, K, signal=3), {}
+        case "several blocks":
+            return *make_data(1100, 5, K, signal=2), {}
 
 
 KINDS = [
@@ -76,6 +78,7 @@ KINDS = [
     "standardised",
     "float32",
     "wide",
+    "several blocks",
 ]
 
 
@@ -132,6 +135,30 @@ def test_penalties_in_any_order_and_an_excluded_column(l1_ratio):
     assert n_compiled == 5
     assert not any(model.coef[:, 0].any() for model in path.models)
     assert_same_as_general_solver(path, X, y, **options)
+
+
+@pytest.mark.parametrize("l1_ratio", RATIOS)
+def test_calls_of_one_penalty_each_give_the_same_bits(l1_ratio):
+    X, y = make_data(150, 12, 3, signal=2)
+    whole, _ = path_and_count(X, y, l1_ratio=l1_ratio)
+    with mock.patch.object(prepare, "_WORK_AT_ONCE", 1):
+        pieces, n_compiled = path_and_count(X, y, l1_ratio=l1_ratio)
+    assert n_compiled == len(PENALTIES)
+    assert_array_equal(pieces.models[-1].coef, whole.models[-1].coef)
+
+
+@pytest.mark.parametrize("K", [2, 3])
+def test_a_term_that_was_never_near_enters_within_one_stride(K):
+    """The last column is only the noise in the first, so it is no use until that has entered."""
+    rng = np.random.default_rng(0)
+    X, y = make_data(600, 1, K, signal=4)
+    noise = 2 * rng.normal(size=(600, 1))
+    X = np.hstack([X + noise, 0.1 * rng.normal(size=(600, 30)), noise])
+    first = sn.fit_path(X, y, l1_ratio=1, n_penalties=1).penalties[0]
+    path, n_compiled = path_and_count(X, y, [first, first / 10], l1_ratio=1)
+    assert n_compiled == 2
+    assert path.models[1].coef[:, -1].any()
+    assert_same_as_general_solver(path, X, y, l1_ratio=1)
 
 
 @pytest.mark.parametrize("K", [2, 4])

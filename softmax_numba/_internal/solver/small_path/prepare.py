@@ -23,9 +23,14 @@ from ..objective import Objective
 from ..penalty import Penalty, Strengths
 from ..proof import ROUNDING_GAP, Goal, usual_chi_square
 from . import follow
-from .follow import Candidates, Fits, Iterate, Limits, ProofScratch, SmallRows
+from .candidates import Candidates
+from .follow import Fits, Limits, ProofScratch
+from .working_terms import INTERCEPT, Iterate, SmallRows
 
-_PENALTIES_AT_ONCE = 10  # Python hears Ctrl-C, and a search can stop, only between calls
+_BLOCK_LENGTH = 512
+_MOST_CANDIDATES = 2000
+# Python hears Ctrl-C, and a search can stop, only between calls.
+_WORK_AT_ONCE = 1e6  # penalties x rows x terms x classes
 
 
 def is_small(loss: Objective, unit: Penalty) -> bool:
@@ -42,12 +47,19 @@ def is_small(loss: Objective, unit: Penalty) -> bool:
     )
     n_entries = n_terms * (1 if K == 2 else K)
     # A ridge moves every entry, and builds their Hessian at each penalty. A lasso moves few.
-    most_entries = _most_candidates(n_rows) * (0.14 if unit.is_smooth else 4)
-    return is_plain and n_entries <= most_entries and n_rows * n_terms * K <= tuning.SMALL_PASS
+    most_entries = _most_candidates(loss, unit) * (0.14 if unit.is_smooth else 4)
+    largest_pass = tuning.SMALL_PASS * _reach(loss, unit)
+    return is_plain and n_entries <= most_entries and n_rows * n_terms * K <= largest_pass
 
 
-def _most_candidates(n_rows: int) -> int:
-    return int((tuning.SMALL_HESSIAN / (n_rows + 200)) ** 0.5)
+def _reach(loss: Objective, unit: Penalty) -> float:
+    """The general solver has cheap curvature for a ridge, and cheap passes for sparse rows."""
+    return 1.0 if unit.is_smooth or loss.summary.is_sparse else tuning.DENSE_LASSO_REACH
+
+
+def _most_candidates(loss: Objective, unit: Penalty) -> int:
+    most_work = tuning.SMALL_HESSIAN * _reach(loss, unit)
+    return min(int((most_work / (loss.summary.n_rows + 200)) ** 0.5), _MOST_CANDIDATES)
 
 
 def follow_small_path(
@@ -55,13 +67,13 @@ def follow_small_path(
 ) -> Iterator[Fits]:
     """Yield the fits at a few strengths at a time, up to the first that this route cannot prove."""
     point = _first_point(loss, loss.start() if start is None else start)
-    candidates = _room_for_candidates(loss)
-    rows = _in_one_block(loss, candidates)
+    candidates = _room_for_candidates(loss, unit)
+    rows = _in_blocks(loss, candidates)
     proof = _room_for_proof(loss, point.reference_class)
     limits = Limits(
         gap=goal.gap - ROUNDING_GAP / 2,
         n_steps=min(goal.max_iter, tuning.CRAWL),
-        candidate=tuning.CANDIDATE,
+        is_rough=goal.is_rough,
         usual_chi_square=usual_chi_square(loss),
         rounding=rounding_error(loss),
         # A single fit starts far away, where curvature changes fast, and is read more closely.
@@ -70,7 +82,8 @@ def follow_small_path(
     )
     unit_strengths = unit.strengths(point.theta)
     n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
-    for first, stop in batches(n_penalised, _PENALTIES_AT_ONCE):
+    n_at_once = _WORK_AT_ONCE / (loss.summary.n_rows * point.theta.size)
+    for first, stop in batches(n_penalised, n_at_once):
         count = stop - first
         fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
         n_proven = follow.follow_path(rows, point, candidates, proof, unit_strengths, limits, fits)
@@ -95,25 +108,22 @@ def _centre(fits: Fits, unit: Penalty) -> None:
     fits.endings[:, follow.OBJECTIVE] -= fits.strengths * K * (means**2 @ unit.ridge[:, 0]) / 2
 
 
-def _in_one_block(loss: Objective, candidates: Candidates) -> SmallRows:
+def _in_blocks(loss: Objective, candidates: Candidates) -> SmallRows:
     rows = loss.data
     assert isinstance(rows, Rows)
     if loss.summary.is_sparse:
         rows = replace(rows, X=rows.X.toarray())
     passes = rows.passes(loss.basis)
-    blocks = passes.by_term(passes.n_rows)
+    blocks = passes.by_term(_BLOCK_LENGTH)
     assert isinstance(blocks.X, Dense)
-    n_terms, K = loss.shape
-    room = len(candidates.terms)
-    # The factor is discarded whenever a Hessian is summed, so it lends its room.
-    between = candidates.quadratic.factor[None] if K > 2 else np.empty((1, room, 0))
+    n_blocks = -(-passes.n_rows // blocks.length)
+    n_lines = max(len(candidates.places), passes.n_classes)
     return SmallRows(
         X=blocks.X,
-        task=passes.task(blocks, 0, passes.n_rows),
+        task=passes.task(blocks, 0, passes.n_rows, n_threads=n_blocks),
         theta=passes.new_sums(1)[0],
         sums=passes.new_sums(1)[0],
-        scaled=passes.scratch(1, max(room, K), passes.n_rows)[0],
-        grams=Grams(between, np.empty((1, room, min(room, n_terms))), np.zeros((1, K))),
+        scaled=passes.scratch(1, n_lines, min(blocks.length, passes.n_rows))[0],
     )
 
 
@@ -126,21 +136,28 @@ def _first_point(loss: Objective, start: Array) -> Iterate:
     return Iterate(
         theta=theta,
         gradient=np.empty(theta.shape),
+        loss=np.empty(1),
         penalty=Strengths(np.empty(n_terms), np.empty(n_terms), 1),
+        terms=np.arange(n_terms),
+        n_working=np.zeros(1, np.intp),
         reference_class=0 if K == 2 else int(loss.summary.class_weights.argmax()),
     )
 
 
-def _room_for_candidates(loss: Objective) -> Candidates:
+def _room_for_candidates(loss: Objective, unit: Penalty) -> Candidates:
     n_terms, K = loss.shape
-    n_rows = loss.summary.n_rows
-    room = min(n_terms * (1 if K == 2 else K), _most_candidates(n_rows))
+    room = min(n_terms * (1 if K == 2 else K), _most_candidates(loss, unit))
+    quadratic = new_quadratic(np.empty((room, room)), n_groups=room)
+    # The factor is discarded whenever a Hessian is summed, so it lends its room.
+    between = quadratic.factor[None] if K > 2 else np.empty((1, room, 0))
     return Candidates(
-        terms=np.empty(room, np.intp),
+        places=np.empty(room, np.intp),
         classes=np.empty(room, np.intp),
         starts=np.zeros(K + 1, np.intp),
-        quadratic=new_quadratic(np.empty((room, room)), n_groups=room),
+        quadratic=quadratic,
+        grams=Grams(between, np.empty((1, room, min(room, n_terms))), np.zeros((1, K))),
         age=np.zeros(1, np.intp),
+        ridge=np.zeros(1),
         step=np.empty(room),
         slope_change=np.empty(room),
     )
@@ -149,7 +166,7 @@ def _room_for_candidates(loss: Objective) -> Candidates:
 def _room_for_proof(loss: Objective, reference_class: int) -> ProofScratch:
     n_terms, K = loss.shape
     is_moving = np.zeros(loss.shape, bool)
-    is_moving[-1] = np.arange(K) != reference_class
+    is_moving[INTERCEPT] = np.arange(K) != reference_class
     intercepts = Entries.of(is_moving)
     return ProofScratch(
         intercepts=Layout(intercepts.terms, intercepts.starts),
