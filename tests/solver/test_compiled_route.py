@@ -150,7 +150,7 @@ def test_calls_of_one_penalty_each_give_the_same_bits(l1_ratio):
 @pytest.mark.parametrize("K", [2, 3])
 def test_a_term_that_was_never_near_enters_within_one_stride(K):
     """The last column is only the noise in the first, so it is no use until that has entered."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     X, y = make_data(600, 1, K, signal=4)
     noise = 2 * rng.normal(size=(600, 1))
     X = np.hstack([X + noise, 0.1 * rng.normal(size=(600, 30)), noise])
