@@ -121,12 +121,24 @@ def test_an_equal_basis_reuses_the_scaled_copy_and_no_other_does():
         assert rows.passes(basis._replace(**{field: value})) is not passes
 
 
-def test_summaries_merge_and_keep_the_digits_of_timestamps():
-    X, y = make_data()
-    weights = np.arange(200.0)
+@pytest.mark.parametrize("n_rows", [200, 20_000], ids=["by NumPy", "by the kernel"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200, 1e-200])
+def test_a_column_out_of_range_has_no_finite_spread(value, n_rows):
+    X, y = make_data(n_rows)
+    X[:, 1] = 0
+    X[-1, 1] = value
+    summary = summarise(Rows(X, Targets.of_labels(y, 3), np.ones(n_rows)), 3)
+    assert np.isfinite(summary.spread).tolist() == [True, False, True, True]
+
+
+@pytest.mark.parametrize("n_rows", [200, 20_000], ids=["by NumPy", "by the kernel"])
+def test_summaries_merge_and_keep_the_digits_of_timestamps(n_rows):
+    X, y = make_data(n_rows)
+    weights = np.arange(float(n_rows))
     rows = Rows(X + 1.7e9, Targets.of_labels(y, 3), weights)
     parts = [summarise(rows.take(part), 3) for part in (slice(0, 1), slice(1, 70), slice(70, None))]
     variances = np.cov(X.T, aweights=weights, ddof=0).diagonal()
     for summary in (summarise(rows, 3), merge(merge(*parts[:2]), parts[2])):
+        assert summary.weight == weights.sum()
         assert_allclose(summary.mean - 1.7e9, np.average(X, 0, weights), atol=1e-6)
         assert_allclose(summary.spread / weights.sum(), variances, 1e-6)

@@ -53,7 +53,7 @@ class ScaledProblem:
         self.factors = factors
         summary = with_constants_settled(problem.data, problem.summary)
         self.loss = Objective.unpenalised(problem.data, summary, options.fit_intercept)
-        if not options.standardize and np.min(factors, initial=1) > 0:
+        if not options.standardize and (options.penalty_factor is None or np.all(factors)):
             self.loss = _with_bounded_scale(self.loss)
         self.unit = self._unit_penalty(options)
         self._whole_basis = self.loss.basis

@@ -13,12 +13,14 @@ _QUANTILES = (np.arange(9) + 0.5) / 9  # of the running weight: the rows that sh
 _REACH = 100  # a mean is typical within this many times the sample's nearest value to its median
 _CLUSTER = 1e-6  # two values this close, for their distance from the mean, are on a finer scale
 _CANCELLED = 1e-6  # a spread this far below the squares that it came from has lost its digits
+_FEW_VALUES = 20_000  # NumPy sums so many before a kernel's pass could be set up
 
 
 class Summary(NamedTuple):
     """Weighted statistics. A column with a value out of range has a spread that is not finite."""
 
     n_rows: int
+    weight: float
     class_weights: Array
     lightest: float  # the smallest positive weight that a row gives to a class
     mean: Array
@@ -30,10 +32,6 @@ class Summary(NamedTuple):
     is_sparse: bool = False
     has_offset: bool = False
     has_soft_labels: bool = False
-
-    @property
-    def weight(self) -> float:
-        return float(self.class_weights.sum())
 
 
 def summarise(rows: Rows, n_classes: int) -> Summary:
@@ -48,6 +46,7 @@ def summarise(rows: Rows, n_classes: int) -> Summary:
     mean, spread, centre = _column_moments(rows, n_stored == n) if n else np.zeros((3, d))
     return Summary(
         n_rows=n,
+        weight=float(class_weights.sum()),
         class_weights=class_weights,
         lightest=shares.min(where=shares > 0, initial=np.inf),
         mean=mean,
@@ -72,8 +71,7 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
     with np.errstate(all="ignore"):
         sample = _sorted_sample(rows, is_full, running_weight)
         origin = sample[len(sample) // 2]  # measuring from it keeps a timestamp's digits
-        basis = Basis(origin, np.ones(len(origin)), has_intercept=False)
-        sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
+        sums, squares = _sums_about(origin, rows)
         origin_to_mean = sums / (running_weight[-1] or 1.0)
         spread = squares - sums * origin_to_mean
         for j in np.flatnonzero(spread < _CANCELLED * squares).tolist():
@@ -81,6 +79,16 @@ def _column_moments(rows: Rows, is_full: Array) -> tuple[Array, Array, Array]:
         spread[(sums != 0) & (squares < 1e-280)] = np.nan  # the squares underflowed
         mean = origin + origin_to_mean
         return mean, spread, _centres(sample, mean)
+
+
+def _sums_about(origin: Array, rows: Rows) -> tuple[Array, Array]:
+    """Return each column's weighted sums of x - origin, and of its square."""
+    if isinstance(rows.X, np.ndarray) and rows.X.size <= _FEW_VALUES:
+        deviations = np.subtract(rows.X, origin, order="C")
+        return rows.weights @ deviations, rows.weights @ deviations**2
+    basis = Basis(origin, np.ones(len(origin)), has_intercept=False)
+    sums, squares = rows.weighted_sums(basis, rows.weights[:, None], n_powers=2)[:, :, 0]
+    return sums, squares
 
 
 def _spread_of_column(rows: Rows, j: int) -> float:
@@ -98,8 +106,9 @@ def _sorted_sample(rows: Rows, is_full: Array, running_weight: Array) -> Array:
         return np.zeros((1, len(is_full)))
     sample = rows.X[running_weight.searchsorted(running_weight[-1] * _QUANTILES)]
     if not isinstance(sample, np.ndarray):
-        sample = sample.toarray()
-    return np.sort(np.where(is_full, sample, 0).astype(float), axis=0)
+        sample = np.where(is_full, sample.toarray(), 0)
+    sample.sort(axis=0)
+    return sample.astype(float, copy=False)
 
 
 def _centres(sample: Array, means: Array) -> Array:
@@ -128,6 +137,7 @@ def merge(left: Summary, right: Summary) -> Summary:
         spread = left.spread + right.spread + left.weight * share * difference**2
     return Summary(
         n_rows=left.n_rows + right.n_rows,
+        weight=left.weight + right.weight,
         class_weights=left.class_weights + right.class_weights,
         lightest=min(left.lightest, right.lightest),
         mean=mean,
