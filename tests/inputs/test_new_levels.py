@@ -131,3 +131,11 @@ def test_new_codes_of_the_same_type_are_ignored(levels, known, new):
     model = model_of(levels)
     scores = model.decision_function(pd.DataFrame({"code": [known, new]}), unseen="ignore")
     assert_allclose(scores, [model.intercept + model.coef[:, 0], model.intercept])
+
+
+@pytest.mark.parametrize("declared", [["a", "b", "c"], ["c", "a", "b"], ["a", "b", "c", "unused"]])
+def test_a_categorical_is_matched_by_value_however_its_levels_are_declared(declared):
+    texts = pd.DataFrame({"kind": ["a", "b", "c", None] * 100})
+    model = sn.fit(texts, Y, missing="impute")
+    table = texts.astype(pd.CategoricalDtype(declared))
+    assert_array_equal(model.decision_function(table), model.decision_function(texts))

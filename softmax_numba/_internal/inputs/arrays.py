@@ -37,7 +37,7 @@ def is_dask(value: Any) -> bool:
 
 
 def is_categorical(values: Any) -> bool:
-    return getattr(getattr(values, "dtype", None), "name", "") == "category"
+    return is_pandas(getattr(values, "dtype", None), "CategoricalDtype")
 
 
 def is_blank(values: Array) -> Array:

@@ -205,6 +205,8 @@ class Levels:
         """Return each value's position among the levels, or UNSEEN, or GAP."""
         import pandas as pd
 
+        if is_categorical(values) and self._are_declared_by(values):
+            return np.where(values.codes < 0, GAP, values.codes.astype(np.intp))
         try:
             codes, distinct = pd.factorize(values)
         except TypeError:  # lists cannot be hashed
@@ -217,6 +219,11 @@ class Levels:
                 places[:-1][is_blank(np.fromiter(levels, object))] = GAP
             self._check_new_levels([levels[i] for i in np.flatnonzero(places == UNSEEN)], unseen)
         return places[codes]  # pandas codes a gap as -1, the last
+
+    def _are_declared_by(self, categorical: Any) -> bool:
+        """Whether its categories are these levels. With fewer rows, looking would cost too much."""
+        categories = categorical.categories
+        return len(categories) <= len(categorical) and categories.tolist() == list(self._places)
 
     def _refuse_rounded(self, distinct: Array) -> None:
         """Long codes that have passed through floats would match the wrong level, or none."""
