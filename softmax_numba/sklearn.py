@@ -207,9 +207,9 @@ class SoftmaxClassifier(LogisticRegression):
         """Fit the model to `X` and the labels `y`, with any `sample_weight`, and return self."""
         refuse_unmade_table("X", X)
         X = as_frame(X)
-        has_weight: Array | bool = True
+        is_kept: Array | bool = True
         if self.missing == "drop" and y is not None:
-            y, has_weight = without_gaps(X, y)
+            y, is_kept = without_gaps(X, y)
         if is_table(X):
             labels = validate_data(self, y=y)
             validate_data(self, X, skip_check_array=True)  # it only records the columns' names
@@ -218,7 +218,6 @@ class SoftmaxClassifier(LogisticRegression):
             X, labels = validate_data(self, X, y, **self._array_checks)
         check_labels(labels)
         classes = np.unique(labels)
-        weights = row_weights(X, labels, sample_weight, None) * has_weight
         start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([self.densify().coef_, self.intercept_])
@@ -227,7 +226,7 @@ class SoftmaxClassifier(LogisticRegression):
             X=X,
             y=labels,
             classes=classes,
-            weights=row_weights(X, labels, weights, self.class_weight),
+            weights=row_weights(X, labels, sample_weight, self.class_weight, is_kept),
             alphas=np.array([1 / self.C]),
             l1_ratio=self.l1_ratio or 0,
             start=start,

@@ -363,3 +363,17 @@ def test_liblinear_and_dual_are_deprecated_just_where_scikit_learn_says_so(kind,
 def test_dual_is_not_refused_for_any_solver(kind):
     X, y = make_data()
     assert_array_equal(kind(dual=True).fit(X, y).coef_, kind().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("kind", SINGLE_FITS)
+@pytest.mark.parametrize("n_classes", [15, 16])
+def test_whole_labels_get_scikit_learns_warnings(kind, n_classes):
+    """It suspects a regression once there is more than a class for every two rows."""
+    X, _ = make_data(30, 2, 2)
+    messages = []
+    for estimator in linear_model.LogisticRegression(), kind():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            estimator.fit(X, np.arange(30) % n_classes)
+        messages.append({str(each.message) for each in caught if each.category is UserWarning})
+    assert messages[0] == messages[1]

@@ -96,7 +96,7 @@ def _coefficients(
         is_logit=len(classes) == 2 and scheme != "multinomial",
         options={
             "fit_intercept": has_intercept,
-            "tol": np.clip(asked_tol, _FINEST_TOL, loosest_tol),
+            "tol": min(max(asked_tol, _FINEST_TOL), loosest_tol),
             "max_iter": max(given["max_iter"], _FEWEST_ITERATIONS),
             "progress": bool(given["verbose"]),
         },

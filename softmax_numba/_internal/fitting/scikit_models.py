@@ -12,9 +12,8 @@ from sklearn.utils.validation import _check_sample_weight
 from ...model import Model
 from ..errors import listing
 from ..inputs.arguments import Options
-from ..inputs.arrays import non_negative
 from ..inputs.imputation import ImputingSchema
-from ..inputs.labels import NEGLIGIBLE_WEIGHT, class_factors, factorise_labels, zero_negligible
+from ..inputs.labels import class_factors, factorise_labels, read_weights
 from ..inputs.missing import choose_rows, take_rows
 from ..inputs.schema import Schema, read_features
 from ..inputs.tables import NO_INDEX
@@ -50,6 +49,9 @@ class Request(NamedTuple):
 
 def check_labels(y: Array) -> None:
     """Stand in for `check_classification_targets`, which takes blank text for a class."""
+    is_whole = y.dtype.kind in "biu" and y.ndim == 1 and len(y) > 0
+    if is_whole and int(y.max()) - int(y.min()) + 1 <= len(y) // 2:
+        return  # they cannot be too many; that check would take a fifth of a small fit
     check_classification_targets(y)
     if y.dtype.kind in "OSU":
         factorise_labels("y", y, len(y))
@@ -86,11 +88,16 @@ def class_weights(
 
 
 def row_weights(
-    X: Matrix, y: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
+    X: Matrix,
+    y: Array,
+    sample_weight: ArrayLike | None,
+    class_weight: ClassWeight | None,
+    is_kept: Array | bool = True,
 ) -> Array:
-    """Return each row's weight, times its class's."""
-    weights = non_negative("sample_weight", _check_sample_weight(sample_weight, X, dtype=float))
-    zero_negligible(weights, NEGLIGIBLE_WEIGHT)
+    """Return each row's weight, times its class's. A row that is not kept weighs nothing."""
+    if sample_weight is not None:
+        sample_weight = _check_sample_weight(sample_weight, X, dtype=float)
+    weights = read_weights(sample_weight, len(y)) * is_kept
     if class_weight is None:
         return weights
     classes, labels = np.unique(y, return_inverse=True)
@@ -131,7 +138,9 @@ def _along_a_path(request: Request) -> list[Model]:
     # A logit w is two rows, -w / 2 and w / 2, with w's L1 norm and half its squared L2 norm.
     scale = 2 - request.l1_ratio if request.is_logit else 1
     arguments = (fit.__kwdefaults__ or {}) | request.options
-    arguments |= {"X": request.X, "y": request.y, "sample_weight": request.weights}
+    arguments |= {"X": request.X, "y": request.y}
+    if (request.weights != 1).any():  # otherwise there is no need to check them again
+        arguments["sample_weight"] = request.weights
     arguments["l1_ratio"] = request.l1_ratio / scale
     options = Options.among(arguments)
     order = np.argsort(-request.alphas)
