@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from softmax_numba._internal.rows.passes import given
 from softmax_numba._internal.solver.lasso.active_groups import descend_groups
 from softmax_numba._internal.solver.lasso.active_set import NOT_STARTED, OPTIMAL, descend_entries
 from softmax_numba._internal.solver.lasso.few_rows import MEMORY, FewRows, History, descend_rows
@@ -112,7 +113,9 @@ def test_coordinate_descent_on_blocks(density, width, run):
     slopes = rng.normal(size=60)
     q = SparseQuadratic(
         diagonal=matrix.diagonal().copy(),
-        couplings=Couplings(stored.data, stored.indices, stored.indptr.astype(np.intp)),
+        couplings=Couplings(
+            stored.data, given(stored.indices.astype(np.uint32)), stored.indptr.astype(np.intp)
+        ),
         n_groups=60 // width,
         x=np.zeros(60),
         slopes=slopes.copy(),

@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...core.factor import solve
-from ...core.vectors import add_multiple, dot, fill
+from ...core.vectors import add_multiple, copy, dot, fill
 from ...jit.compile import helper, kernel
 from ...jit.signatures import Vector
 from ...rows.passes import CALL_WORK
@@ -42,12 +42,19 @@ _MOST_STEPS = 1000  # tens are usual, and only rounding error can cause this man
 
 @helper
 def _admit_kkt_violators(q: Quadratic) -> int:
-    """Minimise over each zero entry that is steeper than its threshold. Return how many were."""
+    """Minimise over each zero entry that is steeper than its threshold. Return how many were.
+
+    One that only these moves make too steep must wait. It is often the twin of an active entry, and
+    would take a whole Newton step to drop again.
+    """
+    first_slopes = q.work[0, : len(q.start)]
+    copy(first_slopes, q.slopes)
     n_admitted = 0
     for a in range(len(q.start)):
         threshold = q.thresholds[a]
         is_held_at_zero = threshold > 0 and q.start[a] + q.move[a] == 0
-        if is_held_at_zero and abs(q.slopes[a]) > TIE * threshold:
+        is_steep = abs(first_slopes[a]) > TIE * threshold and abs(q.slopes[a]) > TIE * threshold
+        if is_held_at_zero and is_steep:
             excess = q.slopes[a] - threshold if q.slopes[a] > 0 else q.slopes[a] + threshold
             x = -excess / q.hessian[a, a]
             q.move[a] += x
@@ -125,10 +132,8 @@ def _update_slopes(q: Quadratic, moved: Vector, outcome: int) -> None:
 def minimise_quadratic(q: Quadratic, outcome: int, n_steps: int) -> int:
     """Take up to this many steps after one with this outcome. Return the last one's."""
     for _ in range(n_steps):
-        if outcome != DROPPED_AN_ENTRY:
-            n_admitted = _admit_kkt_violators(q)
-            if outcome == FULL_STEP and n_admitted == 0:
-                return OPTIMAL
+        if outcome == FULL_STEP and _admit_kkt_violators(q) == 0:
+            return OPTIMAL
         outcome = _newton_step_on_active_set(q)
     return outcome
 

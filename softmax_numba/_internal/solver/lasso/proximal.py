@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit.compile import helper, kernel
-from ...jit.signatures import Grid, Positions, ShortPositions, ShortVector, Vector
+from ...jit.signatures import GivenIndices, Grid, Positions, ShortVector, Vector
 from ...jit.threads import for_each
 from ...rows.exact_hessian import Entries
+from ...rows.passes import given
 from ...rows.sparse_blocks import support_blocks
 from ...types import Array
 from .. import tuning
@@ -37,7 +38,7 @@ class Couplings(NamedTuple):
     """A symmetric matrix in sorted CSR form. Its diagonal is not used."""
 
     values: ShortVector
-    indices: ShortPositions
+    indices: GivenIndices
     indptr: Positions
 
 
@@ -126,14 +127,14 @@ def _first_guess(
     if not has_blocks:
         diagonal = objective.moments(theta)[1].astype(float)
         starts = np.zeros(len(entries.terms) + 1, np.intp)
-        nothing = Couplings(np.empty(0, np.float32), np.empty(0, np.int32), starts)
+        nothing = Couplings(np.empty(0, np.float32), given(np.empty(0, np.uint32)), starts)
         return _FirstGuess(nothing, both * diagonal[entries.terms, entries.classes], diagonal)
     share = sample_size(len(theta) // 2) / objective.summary.n_rows
     job = support_blocks
     matrix, diagonal = objective.data.total(job, objective.basis, theta, entries, share)
     couplings = Couplings(
         values=both * matrix.data.astype(np.float32),
-        indices=matrix.indices.astype(np.int32),
+        indices=given(matrix.indices.astype(np.uint32)),
         indptr=matrix.indptr.astype(np.intp),
     )
     own = np.maximum(matrix.diagonal(), diagonal[entries.terms, entries.classes], dtype=float)
