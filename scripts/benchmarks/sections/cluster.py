@@ -72,7 +72,7 @@ def _cluster_rows(is_quick: bool) -> list[Row]:
     python_module("distributed")
     rows: list[Row] = []
     with TemporaryDirectory() as folder:
-        all_files = _write_files(folder, 10 if is_quick else 200, is_quick)
+        all_files = _write_files(folder, 10 if is_quick else 100, is_quick)
         a_tenth = all_files[: len(all_files) // 10]
         for files in (a_tenth, all_files):
             # A new process, so that its peak memory is the driver's alone.
