@@ -9,12 +9,12 @@ from scipy import sparse
 
 import softmax_numba as sn
 from softmax_numba._internal.solver import tuning
-from softmax_numba._internal.solver.small_path import follow, prepare
+from softmax_numba._internal.solver.small_path import candidates, follow, prepare
 from softmax_numba.sklearn import LogisticRegressionCV
 
 from ..helpers import as_sparse, compiled_fits, make_data, make_factor_table, solver_log
 from ..optimality import true_gap
-from .steering import general_solver
+from .steering import general_solver, spying
 
 PENALTIES = np.geomspace(40, 0.4, 12)
 RATIOS = [0, 0.4, 1]
@@ -275,3 +275,16 @@ def test_it_serves_logistic_regression_cv(K):
         expected = LogisticRegressionCV(**options).fit(X, y)
     assert_array_equal(ours.C_, expected.C_)
     assert_allclose(ours.coef_, expected.coef_, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero", "ignore:invalid value")  # NumPy's scalars
+def test_a_ridge_takes_all_its_entries_at_once_with_no_active_set():
+    with (
+        mock.patch.object(follow, "follow_path", follow.follow_path.py_func),
+        spying(follow, "minimise_quadratic") as active_sets,
+        spying(candidates, "_count_near") as counts,
+        spying(follow, "choose_candidates") as choices,
+    ):
+        assert sn.fit(*make_data(30, 3, 3)).converged
+    assert active_sets.call_count == 0
+    assert 0 < counts.call_count <= 2 * choices.call_count

@@ -13,10 +13,10 @@ from ...core.factor import factorise, solve
 from ...core.hessian import Grams, Layout
 from ...core.products import read_block
 from ...core.vectors import dot, fill
-from ...jit.compile import helper, kernel
+from ...jit.compile import by_first_argument, helper, kernel
 from ...jit.signatures import Grid, Stack, Vector
 from ..lasso.active_set import minimise_quadratic
-from ..lasso.quadratic import NOT_STARTED, OPTIMAL, learn
+from ..lasso.quadratic import NOT_STARTED, OPTIMAL, Quadratic, learn
 from ..penalty import Strengths
 from ..slack import Distances, bound_gap, bound_slack
 from .candidates import (
@@ -57,6 +57,13 @@ class Limits(NamedTuple):
     rounding: float  # the relative error of the objective
     payback: float  # a Hessian is old once the steps since have cost this many times as much
     n_last_steps: int  # that a ridge takes for theta's digits, when a proof would already hold
+
+
+class Ridge(NamedTuple):
+    """`Strengths` with no lasso. For this type, a first fit need not compile the active set."""
+
+    ridge: Vector
+    lasso: Vector  # zeros
 
 
 class ProofScratch(NamedTuple):
@@ -123,12 +130,37 @@ def _forecast_gap(point: Iterate, noise: Grid, chi_square: float) -> float:
     return bound_slack(theta, point.gradient, noise, point.penalty, distances)[0]
 
 
+def _minimise_with_lasso(unit: Strengths, q: Quadratic) -> bool:
+    return minimise_quadratic(q, NOT_STARTED, _MOST_ACTIVE_SET_STEPS) == OPTIMAL
+
+
+def _minimise_with_ridge(unit: Ridge, q: Quadratic) -> bool:
+    """Every entry is active, so the move is Newton's step."""
+    size = len(q.start)
+    if q.n_active[0] == 0:
+        for a in range(size):
+            q.active[a] = a
+            for b in range(a + 1):
+                q.factor[a, b] = q.hessian[a, b]
+        factorise(q.factor, size, q.move)
+        q.n_active[0] = size
+    for a in range(size):
+        q.move[a] = -q.slopes[a]
+    solve(q.factor, size, q.move)
+    return True
+
+
+# _minimise(unit, q) fills the quadratic's move, and returns whether that is its minimum.
+_minimise = by_first_argument(_minimise_with_lasso, _minimise_with_ridge)
+
+
 @helper
 def _solve_one_penalty(
     rows: SmallRows,
     point: Iterate,
     candidates: Candidates,
     proof: ProofScratch,
+    unit: Strengths | Ridge,
     limits: Limits,
     ending: Vector,
 ) -> bool:
@@ -179,7 +211,7 @@ def _solve_one_penalty(
         slope_change = candidates.slope_change[:size]
         for a in range(size):
             slope_change[a] = -q.slopes[a]
-        if minimise_quadratic(q, NOT_STARTED, _MOST_ACTIVE_SET_STEPS) != OPTIMAL:
+        if not _minimise(unit, q):
             return False
 
         # 4. Shorten the step until the objective is no higher, to within its rounding error.
@@ -209,7 +241,7 @@ def follow_path(
     point: Iterate,
     candidates: Candidates,
     proof: ProofScratch,
-    unit: Strengths,
+    unit: Strengths | Ridge,
     limits: Limits,
     fits: Fits,
 ) -> int:
@@ -223,7 +255,7 @@ def follow_path(
             read_block(rows.X, nth_block(rows.task, number))
         put_to_work(rows.task, point, n_terms - 1)  # the intercept
         for j in range(INTERCEPT + 1, n_terms):
-            if dot(point.theta[j], point.theta[j]) > 0:
+            if unit.lasso[point.terms[j]] == 0 or dot(point.theta[j], point.theta[j]) > 0:
                 put_to_work(rows.task, point, j)
         evaluate(rows, point)
         look_at_the_rest(rows, point)
@@ -232,7 +264,7 @@ def follow_path(
         for j in range(n_terms):
             point.penalty.ridge[j] = fits.strengths[i] * unit.ridge[point.terms[j]]
             point.penalty.lasso[j] = fits.strengths[i] * unit.lasso[point.terms[j]]
-        if not _solve_one_penalty(rows, point, candidates, proof, limits, fits.endings[i]):
+        if not _solve_one_penalty(rows, point, candidates, proof, unit, limits, fits.endings[i]):
             return i
         for j in range(n_terms):
             for k in range(K):

@@ -24,7 +24,7 @@ from ..penalty import Penalty, Strengths
 from ..proof import ROUNDING_GAP, Goal, usual_chi_square
 from . import follow
 from .candidates import Candidates
-from .follow import Fits, Limits, ProofScratch
+from .follow import Fits, Limits, ProofScratch, Ridge
 from .working_terms import INTERCEPT, Iterate, SmallRows
 
 _BLOCK_LENGTH = 512
@@ -80,8 +80,10 @@ def follow_small_path(
         payback=0.5 if len(strengths) == 1 else 2.0,
         n_last_steps=3 if len(strengths) == 1 else 1,
     )
-    unit_strengths = unit.strengths(point.theta)
-    n_penalised = int(np.append(strengths > 0, False).argmin())  # zero needs the general solver
+    unit_strengths: Strengths | Ridge = unit.strengths(point.theta)
+    if unit.is_smooth:
+        unit_strengths = Ridge(unit_strengths.ridge, unit_strengths.lasso)
+    n_penalised = [*strengths.tolist(), 0].index(0)  # zero needs the general solver
     n_at_once = _WORK_AT_ONCE / (loss.summary.n_rows * point.theta.size)
     for first, stop in batches(n_penalised, n_at_once):
         count = stop - first
@@ -103,7 +105,7 @@ def follow_small_path(
 def _centre(fits: Fits, unit: Penalty) -> None:
     """Take out each term's mean over the classes, and its ridge. The gaps can only fall."""
     K = fits.thetas.shape[2]
-    means = fits.thetas.mean(axis=2)
+    means = fits.thetas.sum(axis=2) / K
     fits.thetas[:] -= means[:, :, None]
     fits.endings[:, follow.OBJECTIVE] -= fits.strengths * K * (means**2 @ unit.ridge[:, 0]) / 2
 
