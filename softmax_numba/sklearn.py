@@ -24,6 +24,7 @@ from ._internal.fitting.scikit_models import (
 from ._internal.inputs.arguments import choice
 from ._internal.inputs.arrays import refuse_unmade_table, require_finite
 from ._internal.inputs.imputation import ImputingSchema
+from ._internal.inputs.labels import factorise
 from ._internal.inputs.schema import Schema
 from ._internal.inputs.tables import as_frame, is_table
 from ._internal.inputs.training import Missing
@@ -217,7 +218,7 @@ class SoftmaxClassifier(LogisticRegression):
         else:
             X, labels = validate_data(self, X, y, **self._array_checks)
         check_labels(labels)
-        classes = np.unique(labels)
+        classes, _ = factorise("y", labels, len(labels))
         start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([self.densify().coef_, self.intercept_])

@@ -367,13 +367,14 @@ def test_dual_is_not_refused_for_any_solver(kind):
 
 @pytest.mark.parametrize("kind", SINGLE_FITS)
 @pytest.mark.parametrize("n_classes", [15, 16])
-def test_whole_labels_get_scikit_learns_warnings(kind, n_classes):
+@pytest.mark.parametrize("names", [np.arange(16), np.array(list("abcdefghijklmnop"), object)])
+def test_labels_get_scikit_learns_warnings(kind, n_classes, names):
     """It suspects a regression once there is more than a class for every two rows."""
     X, _ = make_data(30, 2, 2)
     messages = []
     for estimator in linear_model.LogisticRegression(), kind():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            estimator.fit(X, np.arange(30) % n_classes)
+            estimator.fit(X, names[np.arange(30) % n_classes])
         messages.append({str(each.message) for each in caught if each.category is UserWarning})
     assert messages[0] == messages[1]

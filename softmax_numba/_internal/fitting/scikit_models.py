@@ -48,13 +48,15 @@ class Request(NamedTuple):
 
 
 def check_labels(y: Array) -> None:
-    """Stand in for `check_classification_targets`, which takes blank text for a class."""
-    is_whole = y.dtype.kind in "biu" and y.ndim == 1 and len(y) > 0
-    if is_whole and int(y.max()) - int(y.min()) + 1 <= len(y) // 2:
-        return  # they cannot be too many; that check would take a fifth of a small fit
+    """Stand in for `check_classification_targets`, which takes blank text for a class.
+
+    It is also slow, and says nothing of whole numbers or text with two rows or more to a class.
+    """
+    if y.dtype.kind in "biuU" or pd.api.types.infer_dtype(y, skipna=False) == "string":
+        classes, _ = factorise_labels("y", y, len(y))
+        if 2 * len(classes) <= len(y):
+            return
     check_classification_targets(y)
-    if y.dtype.kind in "OSU":
-        factorise_labels("y", y, len(y))
 
 
 def without_gaps(X: Any, y: Any) -> tuple[Any, Array | bool]:
