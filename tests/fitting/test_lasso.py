@@ -11,6 +11,8 @@ import softmax_numba as sn
 from ..helpers import make_data, make_table
 from ..optimality import assert_optimality
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 
 @pytest.mark.slow
 @given(

@@ -49,10 +49,10 @@ def every_kernel():
     assert sn.fit(X, y).converged
     with general_solver():
         assert sn.fit(X, y).converged
+        assert sn.fit(X, y, l1_ratio=1).converged
     for labels in y, y > 0:
         path = sn.fit_path(X, labels, penalties=[3, 1], l1_ratio=1)
         assert all(model.converged for model in path.models)
-    assert sn.fit(X, y, l1_ratio=1).converged
     assert sn.fit(X, y, l1_ratio=1, grouped=True).converged
     assert sn.fit(*make_data(9, 5, 3), l1_ratio=1, grouped=True).converged
     with only_method("diagonal"):

@@ -7,7 +7,7 @@ from softmax_numba._internal.solver import loop, policy, tuning
 
 
 def general_solver():
-    """Small ridges and paths would otherwise take the compiled route."""
+    """Small problems would otherwise take the compiled route."""
     return mock.patch.object(tuning, "SMALL_PASS", 0)
 
 

@@ -161,6 +161,16 @@ def test_a_term_that_was_never_near_enters_within_one_stride(K):
     assert_same_as_general_solver(path, X, y, l1_ratio=1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_lasso_on_rare_levels_is_reached_from_a_cold_start(seed):
+    table, y = make_factor_table(400, [12, 15], 8, seed=seed)
+    options = {"l1_ratio": 1, "standardize": True}
+    X = as_sparse(table).toarray()
+    path, n_compiled = path_and_count(X, y, [0.1], **options)
+    assert n_compiled == 1
+    assert_same_as_general_solver(path, X, y, **options)
+
+
 @pytest.mark.parametrize("K", [2, 4])
 def test_it_hands_over_when_there_are_too_many_candidates(K):
     X, y = make_data(150, 12, K, signal=2)
@@ -201,21 +211,17 @@ def test_it_does_not_resume_after_a_fit_that_it_gave_up():
     assert_same_as_general_solver(path, X, y, l1_ratio=1)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("K", [2, 4])
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_proves_a_single_ridge(kind, K):
+def test_it_proves_a_single_fit(kind, K, l1_ratio):
     X, y, options = problem_of(kind, K)
+    options["l1_ratio"] = l1_ratio
     with solver_log() as records:
         model = sn.fit(X, y, **options)
     assert compiled_fits(records) == 1
     matrix = as_sparse(X) if kind == "factors" else X
     assert true_gap(model, matrix, y, **options) <= model.gap <= 1e-6
-
-
-def test_a_single_lasso_is_left_to_the_general_solver():
-    with solver_log() as records:
-        sn.fit(*make_data(), l1_ratio=1)
-    assert not any("compiled" in record.getMessage() for record in records)
 
 
 def test_the_bar_counts_a_single_fits_steps(capsys):

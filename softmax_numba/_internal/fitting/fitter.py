@@ -49,11 +49,9 @@ class Fitter:
             start = scaled.start_from(init, strengths[0], left_out)
             init = None
 
-            # A small problem is solved in compiled code, for as long as that goes well. A single
-            # lasso is not: from a cold start, it would take in far too many entries at once.
+            # A small problem is solved in compiled code, for as long as that goes well.
             n_solved = 0
-            is_single_lasso = len(strengths) == 1 and not scaled.unit.is_smooth
-            if not (is_single_lasso or len(left_out.blurred)) and is_small(loss, scaled.unit):
+            if is_small(loss, scaled.unit) and not len(left_out.blurred):
                 for fits in follow_small_path(loss, scaled.unit, self._goal, strengths, start):
                     if scaled.loses_digits(fits.thetas):
                         break

@@ -23,7 +23,6 @@ DENSE_VALUES = 3e7  # the most rows x terms that the row span and whitening hold
 HISTORY = 20  # steps that L-BFGS remembers; a large model keeps a quarter as many
 SMALL_PASS = 1.2e6  # rows x terms x classes, up to which a path is solved in compiled code
 SMALL_HESSIAN = 2e9  # rows x entries^2, past which that hands over to the general solver
-DENSE_LASSO_REACH = 7  # times those two limits, for a lasso on dense rows
 
 # Which curvature to build, and when.
 ADVANCE = 6  # iterations' worth of work that may go on curvature before any has gone on steps

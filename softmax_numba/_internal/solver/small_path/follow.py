@@ -12,7 +12,7 @@ from ...core.dual import CHI_SQUARE, DIVERGENCE, FIRST_SIZE, add_dual_gradient
 from ...core.factor import factorise, solve
 from ...core.hessian import Grams, Layout
 from ...core.products import read_block
-from ...core.vectors import dot, fill
+from ...core.vectors import add_multiple, dot, fill
 from ...jit.compile import by_first_argument, helper, kernel
 from ...jit.signatures import Grid, Stack, Vector
 from ..lasso.active_set import minimise_quadratic
@@ -42,6 +42,11 @@ from .working_terms import (
 )
 
 OBJECTIVE, GAP, N_STEPS = range(3)  # the columns of `Fits.endings`
+
+# A far weaker lasso is reached by way of stronger ones, or else steps would saturate the rows.
+_STAGE_FALL = 0.25
+_STAGE_GAP = 0.3
+_FARTHEST = 200  # times the strength; a column in large units would add many useless stages
 
 _SHORTEST_STEP = 1e-4
 _MOST_ACTIVE_SET_STEPS = 200
@@ -162,9 +167,13 @@ def _solve_one_penalty(
     proof: ProofScratch,
     unit: Strengths | Ridge,
     limits: Limits,
+    is_stage: bool,
     ending: Vector,
 ) -> bool:
-    """Move the point to the optimum, and fill `ending`. Return False on any trouble."""
+    """Move the point to the optimum, and fill `ending`. Return False on any trouble.
+
+    A stage is only on the way to a weaker penalty. Its steps count towards that one's.
+    """
     K = point.theta.shape[1]
     n_rows = rows.task.stop
     size = int(candidates.starts[K])
@@ -173,16 +182,16 @@ def _solve_one_penalty(
     is_stale = size == 0 or has_other_ridge(point, candidates)
     n_near = 0
     last_fall = 0.01**limits.n_last_steps
-    for n_steps in range(limits.n_steps + 1):
+    for n_steps in range(int(ending[N_STEPS]), limits.n_steps + 1):
         # 1. Stop if the optimality conditions promise a proof, and the proof agrees.
-        allowed_gap = limits.gap * value
+        allowed_gap = (_STAGE_GAP if is_stage else limits.gap) * value
         gap = _forecast_gap(point, proof.noise, limits.usual_chi_square)
         is_near = gap <= 0.8 * allowed_gap
         n_near += is_near
         # A ridge's bound is tight, so each of its last steps should cut the gap a hundredfold.
         has_digits = n_near > limits.n_last_steps or gap <= allowed_gap * last_fall
         if is_near and (has_digits or not is_ridge):
-            if limits.is_rough:
+            if limits.is_rough or is_stage:
                 look_at_the_rest(rows, point)
                 gap = math.inf if lacks_candidates(point, candidates, size) else gap
             else:
@@ -235,6 +244,18 @@ def _solve_one_penalty(
     return False
 
 
+@helper
+def _critical_strength(point: Iterate, unit_lasso: Vector, most: float) -> float:
+    """Return the strength whose lasso balances the loss's steepest slope, or zero for a ridge."""
+    largest = 0.0
+    for j in range(len(point.theta)):
+        threshold = unit_lasso[point.terms[j]]
+        for slope in point.gradient[j]:
+            if abs(slope) > largest * threshold and threshold > 0:
+                largest = abs(slope) / threshold
+    return largest if largest < most else most
+
+
 @kernel
 def follow_path(
     rows: SmallRows,
@@ -261,13 +282,24 @@ def follow_path(
         look_at_the_rest(rows, point)
 
     for i in range(len(fits.strengths)):
-        for j in range(n_terms):
-            point.penalty.ridge[j] = fits.strengths[i] * unit.ridge[point.terms[j]]
-            point.penalty.lasso[j] = fits.strengths[i] * unit.lasso[point.terms[j]]
-        if not _solve_one_penalty(rows, point, candidates, proof, unit, limits, fits.endings[i]):
-            return i
+        ending = fits.endings[i]
+        ending[N_STEPS] = 0
+        strength = _critical_strength(point, unit.lasso, _FARTHEST * fits.strengths[i])
+        is_stage = True
+        while is_stage:
+            strength *= _STAGE_FALL
+            is_stage = strength > fits.strengths[i]
+            strength = strength if is_stage else fits.strengths[i]
+            for j in range(n_terms):
+                point.penalty.ridge[j] = strength * unit.ridge[point.terms[j]]
+                point.penalty.lasso[j] = strength * unit.lasso[point.terms[j]]
+            if not _solve_one_penalty(
+                rows, point, candidates, proof, unit, limits, is_stage, ending
+            ):
+                return i
+            for j in range(point.n_working[0]):  # leave the loss's own gradient
+                add_multiple(point.gradient[j], -point.penalty.ridge[j], point.theta[j])
         for j in range(n_terms):
             for k in range(K):
                 fits.thetas[i, point.terms[j], k] = point.theta[j, k]
-                point.gradient[j, k] -= point.penalty.ridge[j] * point.theta[j, k]
     return len(fits.strengths)

@@ -28,9 +28,11 @@ from .follow import Fits, Limits, ProofScratch, Ridge
 from .working_terms import INTERCEPT, Iterate, SmallRows
 
 _BLOCK_LENGTH = 512
+_DENSE_LASSO_REACH = 7  # times the limits in `tuning.py`
 _MOST_CANDIDATES = 2000
 # Python hears Ctrl-C, and a search can stop, only between calls.
-_WORK_AT_ONCE = 1e6  # penalties x rows x terms x classes
+_WORK_AT_ONCE = 2e6  # penalties x rows x terms x classes
+_MANY_ENTRIES = 50  # whose Hessian takes as long as the passes
 
 
 def is_small(loss: Objective, unit: Penalty) -> bool:
@@ -54,7 +56,7 @@ def is_small(loss: Objective, unit: Penalty) -> bool:
 
 def _reach(loss: Objective, unit: Penalty) -> float:
     """The general solver has cheap curvature for a ridge, and cheap passes for sparse rows."""
-    return 1.0 if unit.is_smooth or loss.summary.is_sparse else tuning.DENSE_LASSO_REACH
+    return 1.0 if unit.is_smooth or loss.summary.is_sparse else _DENSE_LASSO_REACH
 
 
 def _most_candidates(loss: Objective, unit: Penalty) -> int:
@@ -84,8 +86,8 @@ def follow_small_path(
     if unit.is_smooth:
         unit_strengths = Ridge(unit_strengths.ridge, unit_strengths.lasso)
     n_penalised = [*strengths.tolist(), 0].index(0)  # zero needs the general solver
-    n_at_once = _WORK_AT_ONCE / (loss.summary.n_rows * point.theta.size)
-    for first, stop in batches(n_penalised, n_at_once):
+    work = loss.summary.n_rows * point.theta.size * (1 + len(candidates.places) / _MANY_ENTRIES)
+    for first, stop in batches(n_penalised, _WORK_AT_ONCE / work):
         count = stop - first
         fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
         n_proven = follow.follow_path(rows, point, candidates, proof, unit_strengths, limits, fits)
