@@ -37,6 +37,10 @@ def every_kernel():
         assert_exact(pairs.hessian_by_pairs, problem, 1e-10)
         assert_borders(problem, [0, shape[1]], 1e-10)
 
+    rows, basis, *_ = make_rows((19, 6, 2), "dense")
+    sums = rows.weighted_sums(basis, np.ones((19, 1)))
+    assert_allclose(sums[0, :6, 0], basis.terms(rows.X).sum(axis=0)[:6], atol=1e-10)
+
     large = np.ones((algebra._LARGE // 3 + 1, 3))
     assert algebra.inner(algebra.plus(large, 1.0, large), large) == 2 * large.size
     assert algebra.add_ridge(large, large[:, :1].copy(), large.copy()) == large.size / 2
