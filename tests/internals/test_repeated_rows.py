@@ -12,9 +12,12 @@ from scipy import sparse
 
 import softmax_numba as sn
 from softmax_numba._internal.fitting import scaled_problem
+from softmax_numba._internal.fitting.search import fold, held_out
 from softmax_numba._internal.rows import repeats
 from softmax_numba._internal.rows.rows import Rows, Targets
 from softmax_numba.sklearn import SoftmaxClassifier
+
+from ..solver.steering import spying
 
 N = 40_000
 
@@ -102,12 +105,33 @@ def test_a_default_grid_counts_the_rows_as_given(both_ways, l1_ratio):
 
 
 @pytest.mark.filterwarnings("ignore:The best penalty")
-def test_each_fold_merges_its_own_rows(both_ways, merges):
-    X, y, _ = repeated()
-    merged, whole = both_ways(sn.fit_cv, X, y, penalties=[1e4, 10, 1e3], folds=4)
-    assert len(merges) == 5
+@pytest.mark.parametrize("most_bytes", [0, 1 << 30], ids=["nothing kept", "probabilities kept"])
+def test_each_fold_merges_its_own_rows(monkeypatch, most_bytes):
+    X, y, _ = repeated(n_rows=60_000)
+    weights = np.random.default_rng(2).exponential(size=len(y))
+    options = {"penalties": [1e4, 10, 1e3], "folds": 2, "measure": "auc", "sample_weight": weights}
+    monkeypatch.setattr(held_out, "_MOST_BYTES", most_bytes)
+    with spying(fold, "_truth") as truths, spying(fold, "Problem") as problems:
+        merged = sn.fit_cv(X, y, **options)
+    assert all(len(call.args[0].weights) <= 180 for call in problems.call_args_list)
+    n_scored = min(len(call.args[0].weights) for call in truths.call_args_list)
+    assert n_scored >= 25_000 if most_bytes else n_scored <= 180
+
+    monkeypatch.setattr(repeats, "_FEWEST_ROWS", np.inf)
+    whole = sn.fit_cv(X, y, **options)
     assert merged.model.objective == pytest.approx(whole.model.objective, rel=1e-6)
-    assert_allclose(merged.scores["log_loss"], whole.scores["log_loss"], rtol=1e-5)
+    assert_allclose(merged.scores, whole.scores, atol=1e-5)
+    assert_allclose(merged.held_out, whole.held_out, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_a_search_keeps_folds_that_merging_has_made_light(monkeypatch):
+    X, y, _ = repeated(n_rows=60_000)
+    monkeypatch.setattr(held_out, "_MOST_BYTES", 0)
+    with spying(fold, "Problem") as problems:
+        search = sn.fit_cv(X, y, folds=2)
+    assert problems.call_count == 2 * 2  # for the scores, and for each row's probabilities
+    assert np.isfinite(search.held_out).all()
 
 
 def test_an_estimator_merges(merges):
@@ -188,9 +212,10 @@ def test_a_sample_that_misleads_causes_no_copy(monkeypatch):
     assert repeats.merge_repeats(rows_of(X, np.zeros(N))) is None
 
 
-def test_a_small_fit_does_not_look(merges):
+def test_a_small_fit_does_not_look(monkeypatch, merges):
+    monkeypatch.delattr(repeats, "_estimate_distinct")
     sn.fit(*repeated(n_rows=1000)[:2])
-    assert merges == []
+    assert merges == [None]
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

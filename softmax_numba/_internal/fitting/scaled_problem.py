@@ -13,7 +13,7 @@ from ..inputs.problem import Problem
 from ..jit.threads import cached_property
 from ..results.state import State
 from ..rows.basis import Basis
-from ..rows.repeats import FEWEST_ROWS, merge_repeats
+from ..rows.repeats import merge_repeats
 from ..rows.rows import Rows
 from ..rows.summary import summarise
 from ..solver.dependence import Dependences, dependences_beyond, is_unheld, with_constants_settled
@@ -67,9 +67,7 @@ class ScaledProblem:
         Any rule that counts or samples the rows must read `loss`, which keeps them as given.
         """
         loss = self.loss
-        if not isinstance(loss.data, Rows) or loss.summary.n_rows < FEWEST_ROWS:
-            return loss
-        merged = merge_repeats(loss.data)
+        merged = merge_repeats(loss.data) if isinstance(loss.data, Rows) else None
         if merged is None:
             return loss
         sizes = summarise(merged, len(self.problem.classes))

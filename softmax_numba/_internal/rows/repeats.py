@@ -14,7 +14,7 @@ from ..jit.threads import batches
 from ..types import Array, Matrix
 from .rows import Rows
 
-FEWEST_ROWS = 25_000  # among fewer, merging costs about as much as it saves
+_FEWEST_ROWS = 25_000  # among fewer, merging costs about as much as it saves
 _PROMISING = 1 / 3  # of the rows; if more seem to be distinct, hashing them all would not pay
 _MOST_DISTINCT = 1 / 2  # of the rows, once they are hashed; this limits the copy of X
 _SAMPLE = 4  # times the root of the rows, which holds about 8 equal pairs for each repeat of a row
@@ -22,9 +22,9 @@ _BATCH_VALUES = 1 << 16  # few enough to stay in the cache
 
 
 def merge_repeats(rows: Rows) -> Rows | None:
-    """Return the distinct rows with their total weights, or None if too many are distinct."""
+    """Return the distinct rows with their total weights, or None if that would not pay."""
     n_rows = len(rows.weights)
-    if _estimate_distinct(rows) > _PROMISING * n_rows:
+    if n_rows < _FEWEST_ROWS or _estimate_distinct(rows) > _PROMISING * n_rows:
         return None
     firsts = _first_places(_hashes(rows))
     if np.count_nonzero(firsts == np.arange(n_rows)) > _MOST_DISTINCT * n_rows:

@@ -18,6 +18,7 @@ from ...jit.threads import batches
 from ...results.measures import Measure, Truth
 from ...results.predict import LOG_PROBABILITIES, from_scores
 from ...results.state import State
+from ...rows.repeats import merge_repeats
 from ...rows.rows import Rows
 from ...rows.summary import Summary
 from ...solver.proof import PROOF_ALLOWANCE
@@ -28,6 +29,8 @@ from ..progress import Progress
 from .splits import Split
 
 _SCORES_AT_ONCE = 1 << 17  # penalties x classes x rows; scoring many together saves Python's time
+
+_LIGHT = 0.02  # of the rows; a fold that merging leaves with so few keeps them in any case
 
 _CHEAP_DIGITS = 1e6  # rows x features x classes
 _FINE_TOL = 1e-10
@@ -158,6 +161,8 @@ class Fold:
         """The held-out rows' at one penalty: (rows, classes trained on)."""
         if place not in self._log_probabilities:
             self._keeps = self._keeps._replace(probabilities=True)
+            if self._work and self._work.X.shape[0] < len(self.split.test):  # they were merged
+                self._work = None
             self._plan.progress.expect(1)
             self.fit(np.array([place]))
         return np.exp(self._log_probabilities[place]).T
@@ -175,6 +180,9 @@ class Fold:
             schema = schema.with_means_of(train.X, train.weights)
             train = replace(train, X=schema.fill(train.X))
             test = replace(test, X=schema.fill(test.X))
+        train = merge_repeats(train) or train
+        if not self._keeps.probabilities:  # those are for each row as it was given
+            test = merge_repeats(test) or test
         train, self.classes = without_absent_classes(train)
         truth = _truth(test, self.classes)
         if len(self.classes) < 2 or not truth.counts.any():
@@ -186,7 +194,9 @@ class Fold:
         fitter.quiet_gap = PROOF_ALLOWANCE * plan.options.tol  # the user asked for no more
         offset = None if test.offset is None else test.offset.T[self.classes]
         work = _Work(fitter, train.weights.sum(), test.X, offset, truth)
-        self._work = work if self._keeps.rows else None
+        n_rows = len(train.weights) + len(test.weights)
+        is_light = n_rows <= _LIGHT * len(plan.rows.weights)
+        self._work = work if self._keeps.rows or is_light else None
         return work
 
     def _score(self, places: Array, models: list[Model], work: _Work) -> None:

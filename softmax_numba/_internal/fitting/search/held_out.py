@@ -42,7 +42,10 @@ class HeldOut:
         summary = plan.summary
         self.is_scored = np.zeros(len(plan.penalties), bool)
         self.is_exact = np.zeros(len(plan.penalties), bool)
-        weights = plan.rows.weights[np.unique(np.concatenate([split.test for split in splits]))]
+        is_held_out = np.zeros(len(plan.rows.weights), bool)
+        for split in splits:
+            is_held_out[split.test] = True
+        weights = plan.rows.weights[is_held_out]
         self.n_rows = 1 / np.sum((weights / weights.sum()) ** 2)
         self._plan = plan
         self._pass_work = summary.pass_work
