@@ -72,15 +72,16 @@ def follow_small_path(
     candidates = _room_for_candidates(loss, unit)
     rows = _in_blocks(loss, candidates)
     proof = _room_for_proof(loss, point.reference_class)
+    # A user's single fit starts far away, where curvature changes fast, and is read more closely.
+    is_alone = len(strengths) == 1 and not goal.is_rough
     limits = Limits(
         gap=goal.gap - ROUNDING_GAP / 2,
         n_steps=min(goal.max_iter, tuning.CRAWL),
         is_rough=goal.is_rough,
         usual_chi_square=usual_chi_square(loss),
         rounding=rounding_error(loss),
-        # A single fit starts far away, where curvature changes fast, and is read more closely.
-        payback=0.5 if len(strengths) == 1 else 2.0,
-        n_last_steps=3 if len(strengths) == 1 else 1,
+        payback=0.5 if is_alone else 2.0,
+        n_last_steps=3 if is_alone else 1,
     )
     unit_strengths: Strengths | Ridge = unit.strengths(point.theta)
     if unit.is_smooth:
