@@ -50,7 +50,7 @@ NEGLIGIBLE = 1e-8  # of the rows' weight: float32, and a first-order proof, lose
 OUTLYING = 0.01  # of a lasso's median threshold: a proof's own step takes the terms below it
 
 # A lasso's support.
-CANDIDATE = 0.6  # a zero whose slope is this share of its threshold may leave zero soon
+CANDIDATE = 0.75  # a zero whose slope is this share of its threshold may leave zero soon
 GROWTH = 1.5  # candidates for each nonzero entry; their cost goes with the square...
 FIRST_ENTRIES = 100  # ...and this many more
 SWEEPS = 15  # of coordinate descent in a step; past that, L-BFGS gains more for the time

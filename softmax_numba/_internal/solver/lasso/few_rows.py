@@ -12,7 +12,7 @@ import numpy as np
 from ...core.factor import solve
 from ...core.vectors import add_multiple, copy, dot, fill
 from ...jit.blas import factorise_upper
-from ...jit.compile import helper, kernel, summing
+from ...jit.compile import helper, inlined, kernel, summing
 from ...jit.signatures import Grid, Vector
 from ...rows.rows import Rows
 from ...types import Array
@@ -57,7 +57,7 @@ class History(NamedTuple):
     mixed: Vector  # a state
 
 
-@helper
+@inlined
 def _scores_start(rows: FewRows, k: int) -> int:
     """Return where class k's part of a state starts. After the last class comes the mean."""
     return rows.x.size + k * rows.p.shape[1]
@@ -98,11 +98,10 @@ def _sweep(rows: FewRows, state: Vector, values: Vector) -> None:
             change = move - moves[k]
             if change != 0:
                 moves[k] = move
-                add_multiple(
-                    state[_scores_start(rows, k) : _scores_start(rows, k + 1)], change, term
-                )
+                scores = state[_scores_start(rows, k) :]
                 p = rows.p[k]
                 for i in range(len(term)):
+                    scores[i] += change * term[i]
                     mean[i] += change * term[i] * p[i]
 
 
