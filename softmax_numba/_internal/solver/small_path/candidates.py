@@ -17,6 +17,7 @@ _GROWTH = 1.4  # candidates for each nonzero entry; their cost goes with the squ
 _FIRST_ENTRIES = 20  # ...and this many more
 _RAISE = 1.07  # of that share, for as long as too many reach it
 _UNREACHED = 1e100
+_TALL = 5  # rows for each entry
 
 
 class Candidates(NamedTuple):
@@ -57,6 +58,11 @@ def choose_candidates(rows: SmallRows, point: Iterate, candidates: Candidates) -
     bar = _NEAR
     while bar < _UNREACHED and _count_near(point, 0, n_terms, _RAISE * bar) > most:
         bar *= _RAISE
+    # On many rows, the other half of the entries cost less than building again as they come near.
+    n_entries = n_terms * (1 if K == 2 else K)
+    is_tall = _TALL * n_entries < rows.task.stop and n_entries <= len(candidates.places)
+    if is_tall and 2 * _count_near(point, 0, n_terms, bar) > n_entries:
+        bar = 0.0
     for j in range(point.n_working[0], n_terms):
         if _count_near(point, j, j + 1, bar) > 0:
             put_to_work(rows.task, point, j)
