@@ -1,11 +1,11 @@
 """Products with a block of sparse rows, which are used where they lie.
 
-`products.py` says what each public function does. theta and the sums may be padded with zeros.
+`products.py` says what each public function does. With several scores, theta and the sums are
+padded with zeros to whole octets. A loop over a few classes would cost more to start than to run,
+but an octet's eight values stay in one vector register while a row is walked.
 """
 
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeAlias
 
 from ..jit.compile import helper, inlined
 from ..jit.prefetch import prefetch
@@ -13,8 +13,10 @@ from ..jit.signatures import GivenIndices, GivenRealVector, Indices, Positions, 
 from .blocks import Block
 from .vectors import fill
 
-_LOOKAHEAD = 16  # stored values
 _IN_CACHE = 1 << 20  # bytes; a pass would wait for the lines of a larger theta
+
+OCTET = 8
+_Octet: TypeAlias = tuple[float, float, float, float, float, float, float, float]
 
 
 class Sparse(NamedTuple):
@@ -32,11 +34,35 @@ def read_block(X: Sparse, block: Block) -> None:
 
 
 @inlined
-def _fetch_ahead(indices: GivenIndices, position: int | np.intp, by_term: RealGrid) -> None:
-    """Start fetching what a later stored value will need of a (terms, scores) array."""
-    later = position + _LOOKAHEAD
-    if by_term.nbytes > _IN_CACHE and later < len(indices):
-        prefetch(by_term, indices[later] * by_term.shape[1], by_term.shape[1])
+def _octet(x: RealVector) -> _Octet:
+    return x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]
+
+
+@inlined
+def _store(x: RealVector, octet: _Octet) -> None:
+    x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7] = octet
+
+
+@inlined
+def _plus(a: _Octet, factor: float, b: _Octet) -> _Octet:
+    return (
+        a[0] + factor * b[0],
+        a[1] + factor * b[1],
+        a[2] + factor * b[2],
+        a[3] + factor * b[3],
+        a[4] + factor * b[4],
+        a[5] + factor * b[5],
+        a[6] + factor * b[6],
+        a[7] + factor * b[7],
+    )
+
+
+@helper
+def _fetch_row(X: Sparse, i: int, by_term: RealGrid) -> None:
+    """Start fetching what a later row, if there is one, will need of a (terms, scores) array."""
+    if by_term.nbytes > _IN_CACHE and i + 1 < len(X.indptr):
+        for position in range(X.indptr[i], X.indptr[i + 1]):
+            prefetch(by_term, X.indices[position] * by_term.shape[1], by_term.shape[1])
 
 
 def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
@@ -56,22 +82,17 @@ def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
             scores[i] += score
         return
 
+    octets = theta.reshape(len(theta), n_scores // OCTET, OCTET)
     row = block.one_row
+    row_octets = row[:n_scores].reshape(n_scores // OCTET, OCTET)
+    zeros = (zero, zero, zero, zero, zero, zero, zero, zero)
     for i in range(block.n_rows):
-        for k in range(n_scores):
-            row[k] = theta[X.n_columns, k] if X.has_intercept else zero
-        first = np.intp(indptr[i])
-        stop = np.intp(indptr[i + 1])
-        for position in range(first, stop, 2):  # two values share their loads of the row
-            second = position + 1 if position + 1 < stop else position
-            _fetch_ahead(indices, position, theta)
-            _fetch_ahead(indices, second, theta)
-            x0 = values[position]
-            x1 = values[second] if second > position else zero
-            c0 = theta[indices[position]]
-            c1 = theta[indices[second]]
-            for k in range(n_scores):
-                row[k] += x0 * c0[k] + x1 * c1[k]
+        _fetch_row(X, block.start + i + 1, theta)
+        for c in range(len(row_octets)):
+            total = _octet(octets[X.n_columns, c]) if X.has_intercept else zeros
+            for position in range(indptr[i], indptr[i + 1]):
+                total = _plus(total, values[position], _octet(octets[indices[position], c]))
+            _store(row_octets[c], total)
         for k in range(len(out)):
             out[k, i] += row[k]
 
@@ -95,6 +116,7 @@ def add_sums_of_powers(
     indices = X.indices
     indptr = X.indptr[block.start :]
     n_scores = out.shape[1]
+    one = out.dtype.type(1)
     if n_scores == 1:
         sums = out.reshape(len(out))
         scored = factors[len(factors) - 1]
@@ -108,20 +130,21 @@ def add_sums_of_powers(
             sums[X.n_columns] += sum_of_factors
         return
 
+    octets = out.reshape(len(out), n_scores // OCTET, OCTET)
     row = block.one_row
+    row_octets = row[:n_scores].reshape(n_scores // OCTET, OCTET)
     for i in range(block.n_rows):
+        _fetch_row(X, block.start + i + 1, out)
         for k in range(len(factors)):
             row[k] = factors[k, i]
-        for position in range(indptr[i], indptr[i + 1]):
-            _fetch_ahead(indices, np.intp(position), out)
-            x = _raised(values[position], power)
-            sums = out[indices[position]]
-            for k in range(n_scores):
-                sums[k] += x * row[k]
-        if X.has_intercept:
-            sums = out[X.n_columns]
-            for k in range(n_scores):
-                sums[k] += row[k]
+        for c in range(len(row_octets)):
+            octet = _octet(row_octets[c])
+            for position in range(indptr[i], indptr[i + 1]):
+                sums = octets[indices[position], c]
+                _store(sums, _plus(_octet(sums), _raised(values[position], power), octet))
+            if X.has_intercept:
+                sums = octets[X.n_columns, c]
+                _store(sums, _plus(_octet(sums), one, octet))
 
 
 _add_sums_of_powers = helper(add_sums_of_powers)

@@ -200,6 +200,7 @@ class _QuickCompiler(Compiler):
             tuning = create_pipeline_tuning_options(speed_level=2)
             tuning.loop_vectorization = True
             tuning.loop_interleaving = True
+            tuning.slp_vectorization = True  # for the octets of `core/sparse.py`
             tuning.loop_unrolling = False
             builder = create_pass_builder(codegen._tm, tuning)
             builder.getModulePassManager().run(library._final_module, builder)

@@ -11,7 +11,7 @@ from ..core.blocks import N_GRIDS, N_VECTORS, Task
 from ..core.dense import Dense
 from ..core.matrices import MANY_LINES
 from ..core.products import Stored
-from ..core.sparse import Sparse
+from ..core.sparse import OCTET, Sparse
 from ..jit.compile import Kernel
 from ..jit.prefetch import CACHE_LINE
 from ..jit.threads import batches, thread_count
@@ -102,7 +102,7 @@ class Passes:
         if isinstance(self.stored, Dense):
             padding = 0 if self.stored.is_by_term else -self.n_terms % _VECTOR
             return self.n_scores, self.n_terms + padding
-        padding = 0 if self.n_scores <= _VECTOR // 2 else -self.n_scores % _VECTOR
+        padding = 0 if self.n_scores == 1 else -self.n_scores % OCTET
         return self.n_terms, self.n_scores + padding
 
     def _block_length(self) -> int:
