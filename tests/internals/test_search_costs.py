@@ -7,9 +7,11 @@ from scipy import sparse
 
 import softmax_numba as sn
 from softmax_numba._internal.fitting.fitter import Fitter
-from softmax_numba._internal.fitting.search import held_out
+from softmax_numba._internal.fitting.search import fold, held_out
+from softmax_numba._internal.solver import fallbacks, tuning
 
 from ..helpers import as_sparse, make_data, make_factor_table, peak_bytes
+from ..solver.steering import general_solver, spying
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
 
@@ -56,8 +58,8 @@ def test_a_survey_is_loose_where_fits_are_slow_and_reports_none_of_those(monkeyp
     loose = set()
     path = Fitter.path
 
-    def recording(fitter, penalties, init=None):
-        for penalty, model in zip(penalties, path(fitter, penalties, init), strict=True):
+    def recording(fitter, penalties, *starts):
+        for penalty, model in zip(penalties, path(fitter, penalties, *starts), strict=True):
             (loose.add if fitter.tol > 1e-8 else loose.discard)((fitter, penalty))
             yield model
 
@@ -99,3 +101,51 @@ def test_memory_does_not_grow_with_the_number_of_folds(monkeypatch):
     monkeypatch.setattr(held_out, "_MOST_BYTES", X.nbytes)
     peak = peak_bytes(lambda: sn.fit_cv(X, y, folds=20, n_penalties=8, n_threads=1))
     assert peak < 6 * X.nbytes
+
+
+def sparse_factors(n=1500, K=2):
+    table, y = make_factor_table(n, [400, 300], K)
+    return as_sparse(table), y
+
+
+def test_a_ridges_folds_skip_the_proof(fitted):
+    cv = sn.fit_cv(*sparse_factors(), folds=3, penalties=[30, 3, 0.3])
+    assert sorted(np.isfinite(model.gap) for model in fitted) == [False] * 9 + [True] * 3
+    assert all(model.gap <= 1e-6 for model in cv.path.models)
+
+
+def test_folds_are_proven_where_a_columns_penalty_is_next_to_nothing(fitted):
+    X, y = make_data(300, 5)
+    with general_solver():
+        sn.fit_cv(X * [1e9, 1, 1, 1, 1], y, penalties=[3, 0.3])
+    assert all(model.gap <= 1e-6 for model in fitted)
+
+
+def test_a_fold_that_stops_short_still_warns():
+    with pytest.warns(sn.ConvergenceWarning) as caught:
+        sn.fit_cv(*sparse_factors(), folds=3, penalties=[0.1], max_iter=2)
+    assert len(caught) == 4
+
+
+def test_a_lower_tol_gives_more_digits_in_folds_that_begin_in_float32(monkeypatch):
+    X, y = sparse_factors(K=3)
+    options = {"folds": 3, "penalties": [1.0], "tol": 1e-14}
+    expected = sn.fit_cv(X, y, **options).held_out
+    monkeypatch.setattr(tuning, "FLOAT32_WORK", 0)
+    assert_allclose(sn.fit_cv(X, y, **options).held_out, expected, atol=2e-6)
+
+
+def test_a_loose_fit_is_not_sent_to_orthogonal_mixtures():
+    table, y = make_factor_table(3000, [30, 12], 2)
+    y = np.where(np.arange(3000) % 40 == 0, y, 0)  # so rare that some levels never have it
+    with general_solver(), spying(fallbacks, "minimise_whitened") as spy:
+        path = sn.fit_path(as_sparse(table), y, penalties=np.geomspace(1, 1e-9, 8), tol=1e-3)
+    assert all(model.converged for model in path.models)
+    assert not spy.called
+
+
+def test_a_flat_curve_is_not_fitted_at_every_penalty(monkeypatch):
+    monkeypatch.setattr(fold, "_FEW_STEPS", 0)  # so that the survey is loose
+    with general_solver():
+        cv = sn.fit_cv(*make_data(20_000, 40, 2, seed=1, signal=3))
+    assert len(cv.scores) < 25

@@ -30,7 +30,8 @@ def assert_as_good_as_the_whole_grid(X, y, folds=5, measure="log_loss", **option
     assert (errors <= np.fmax(0.05 * exact["log_loss_se"], 1e-4)).all()
     assert_array_equal(cv.path.penalties, cv.scores.index)
     assert all(model.converged and model.gap <= 1e-6 for model in cv.path.models)
-    assert_allclose(cv.held_out, whole.held_out, atol=2e-3)
+    at_choice = sn.fit_cv(X, y, penalties=[cv.penalty], tol=1e-10, **options)
+    assert_allclose(cv.held_out, at_choice.held_out, atol=2e-3)
     return cv
 
 

@@ -10,7 +10,7 @@ from softmax_numba._internal.rows.rows import Rows, Targets
 from softmax_numba._internal.rows.summary import summarise
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
-from softmax_numba._internal.solver.ridge.curvature import Diagonal, restore_missed
+from softmax_numba._internal.solver.ridge.curvature import _RIDGE_WEIGHT, Diagonal, restore_missed
 
 from ..helpers import make_data
 from ..kernels.problems import PRECISIONS, SHAPES, STORAGES, make_rows
@@ -90,7 +90,8 @@ def test_the_ridge_and_diagonal_curvature(shape):
     for h, slopes in zip((rows.weights[:, None] * P * (1 - P)).T, gradient.T, strict=True):
         means = np.append(h @ Z[:, :-1] / h.sum(), 0)
         centring = np.eye(len(theta)) - np.outer(means, np.eye(len(theta))[-1])
-        steps.append(centring.T @ (centring @ slopes / (h @ (Z - means) ** 2 + ridge[:, 0])))
+        curvatures = h @ (Z - means) ** 2 + _RIDGE_WEIGHT * ridge[:, 0]
+        steps.append(centring.T @ (centring @ slopes / curvatures))
     assert_allclose(diagonal.inverse_times(gradient).T, steps - np.mean(steps, axis=0), atol=1e-12)
 
 

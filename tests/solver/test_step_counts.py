@@ -5,6 +5,8 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import softmax_numba as sn
 from softmax_numba._internal.inputs.problem import read_problem
@@ -13,9 +15,10 @@ from softmax_numba._internal.solver.lasso.active_set import ActiveSet
 from softmax_numba._internal.solver.line_search import Move, Step, line_search
 from softmax_numba._internal.solver.objective import Objective
 from softmax_numba._internal.solver.penalty import Penalty
-from softmax_numba._internal.solver.ridge.lbfgs import Predictor
+from softmax_numba._internal.solver.ridge import lbfgs
+from softmax_numba._internal.solver.ridge.predictor import Predictor
 
-from ..helpers import make_data
+from ..helpers import make_data, solver_log
 from .steering import general_solver, only_method
 
 pytestmark = pytest.mark.usefixtures("general_solver_only")
@@ -38,7 +41,7 @@ def test_a_step_across_a_flat_stretch_reaches_the_wall():
 
 
 @pytest.mark.parametrize("spacing", [np.linspace(0, 1, 30), np.linspace(0, 1, 30) ** 1.5])
-def test_a_ridge_path_follows_the_parabola_through_its_last_fits(spacing):
+def test_a_ridge_path_follows_the_line_through_its_last_fits(spacing):
     def iterations():
         with only_method("class blocks"):
             path = sn.fit_path(*make_data(100, 20, 6), penalties=10 * 1e-3**spacing)
@@ -47,6 +50,37 @@ def test_a_ridge_path_follows_the_parabola_through_its_last_fits(spacing):
     with mock.patch.object(Predictor, "remember"):
         without = iterations()
     assert iterations() < 0.8 * without
+
+
+def test_a_guess_between_fits_is_exact_on_a_cubic_and_beyond_them_is_a_line():
+    def cubic(strength):
+        return np.array([np.log(strength) ** 3 - np.log(strength)])
+
+    predictor = Predictor({strength: cubic(strength) for strength in [1e3, 50, 7, 0.2, 0.1]})
+    assert predictor.guess(3) == pytest.approx(cubic(3))
+    assert predictor.guess(0.05) == pytest.approx(2 * cubic(0.1) - cubic(0.2))
+    assert predictor.guess(0.01) is None
+
+
+def test_curvature_takes_each_new_ridge_of_a_path_in_long_strides():
+    def iterations():
+        path = sn.fit_path(*make_data(5000, 30, 3), penalties=np.geomspace(1e7, 1e2, 6))
+        return sum(model.n_iter for model in path.models)
+
+    with mock.patch.object(lbfgs, "_SIMILAR", np.inf):
+        without = iterations()
+    assert iterations() < 0.8 * without
+
+
+def test_text_gets_no_border_though_it_has_common_words():
+    rng = np.random.default_rng(0)
+    words = np.minimum(rng.zipf(1.1, size=(3000, 30)), 10**6) % 5000
+    counts = sparse.csr_array((np.ones(words.size), (np.arange(3000).repeat(30), words.ravel())))
+    y = (words % 7 == 0).sum(axis=1) > 3
+    with solver_log() as records:
+        assert sn.fit(TfidfTransformer().fit_transform(counts), y).converged
+    built = {record.args[0] for record in records if record.msg.startswith("building")}
+    assert built == {"diagonal"}
 
 
 @pytest.mark.parametrize("ratio", [0, 1])

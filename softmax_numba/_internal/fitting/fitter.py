@@ -1,6 +1,7 @@
 """What `fit`, `fit_path` and `fit_cv` share: one problem, solved at each penalty."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -39,14 +40,26 @@ class Fitter:
         self._span: RowSpan | None = None
         self.tol = options.tol  # a survey may loosen it between two fits of a path
         self.quiet_gap = 0.0  # a fit that misses `tol` gives no warning if it is proven this near
+        self.needs_proofs = True  # a fold's fits do not: they give only scores
         self.offers_standardize = True  # whether the caller has that argument, for advice
 
-    def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
-        """Yield a model for each penalty, each started from those before it."""
+    def path(
+        self, penalties: Array, init: Model | None = None, fitted: Mapping[float, Model] = {}
+    ) -> Iterator[Model]:
+        """Yield a model for each penalty, each started from those before it.
+
+        `fitted` are models of this problem at penalties near these, and take the place of `init`.
+        """
         scaled = self._scaled
         for strengths, left_out in scaled.runs(penalties / scaled.weight_unit):
             loss = scaled.merged_loss.without_columns(left_out.columns)
-            start = scaled.start_from(init, strengths[0], left_out)
+            optima = {
+                penalty / scaled.weight_unit: scaled.theta_of(model, left_out)
+                for penalty, model in fitted.items()
+            }
+            start = scaled.start_from(None if optima else init, strengths[0], left_out)
+            if optima:
+                start = optima[min(optima, key=lambda known: abs(math.log(known / strengths[0])))]
             init = None
 
             # A small problem is solved in compiled code, for as long as that goes well.
@@ -62,7 +75,7 @@ class Fitter:
                     n_solved += len(fits.thetas)
                     start = fits.thetas[-1]
 
-            solver = PathSolver(loss, scaled.unit, start, self._progress.iteration)
+            solver = PathSolver(loss, scaled.unit, start, self._progress.iteration, optima)
             for strength in strengths[n_solved:].tolist():
                 outcome = solver.fit_at(strength, self._goal)
                 outcome = scaled.as_returned(outcome, strength, left_out, self._goal)
@@ -73,7 +86,7 @@ class Fitter:
 
     @property
     def _goal(self) -> Goal:
-        return Goal(self.tol, self._options.max_iter)
+        return Goal(self.tol, self._options.max_iter, is_rough=not self.needs_proofs)
 
     def _warn_if_short(self, outcome: Outcome, strength: float, blurred: Array) -> None:
         """The advice must suit every caller: `fit`, a fold, and scikit-learn's estimators."""

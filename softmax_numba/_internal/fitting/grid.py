@@ -75,9 +75,10 @@ def fit_among(
     init: Model | None = None,
 ) -> Iterator[Model]:
     """Yield the fits at some places of the grid, starting from the nearest of those `fitted`."""
-    if fitted:
-        init = fitted[min(fitted, key=lambda place: abs(place - places[0]))]
-    return fitter.path(penalties[places], init)
+    known = sorted(fitted)
+    following = np.searchsorted(known, places).tolist()
+    nearest = {i for after in following for i in known[max(after - 2, 0) : after + 2]}
+    return fitter.path(penalties[places], init, {penalties[i]: fitted[i] for i in sorted(nearest)})
 
 
 class AllRows:

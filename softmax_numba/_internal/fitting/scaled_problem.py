@@ -127,22 +127,30 @@ class ScaledProblem:
         """Return init's theta, or None if it is worse than the usual start."""
         if init is None:
             return None
-        problem = self.problem
         objective = self.merged_loss.without_columns(left_out.columns)
         objective = objective.with_penalty(self.unit.scaled(strength))
-        theta = aligned_theta(init, problem.schema, problem.classes)
-        if problem.features is not None:
-            theta = theta[np.append(problem.features, -1)]
         with np.errstate(all="ignore"):
-            warm = self._whole_basis.from_user_units(theta)
-            # The other columns take over from those that are left out.
-            own_shares = left_out.combinations[left_out.columns]
-            warm -= left_out.combinations @ np.linalg.solve(own_shares, warm[left_out.columns])
-            warm[np.flatnonzero(objective.basis.scale == 0)] = 0
-            warm = objective.penalty.recentre(warm)
+            warm = objective.penalty.recentre(self.theta_of(init, left_out))
             warm_value = objective.evaluate(warm).value
             cold_value = objective.evaluate(objective.start()).value
         return warm if warm_value <= cold_value else None
+
+    def theta_of(self, model: Model, left_out: Dependences) -> Array:
+        """Return a theta with a model's scores."""
+        problem = self.problem
+        theta = aligned_theta(model, problem.schema, problem.classes)
+        if problem.features is not None:
+            theta = theta[np.append(problem.features, -1)]
+        with np.errstate(all="ignore"):
+            theta = self._whole_basis.from_user_units(theta)
+            if len(left_out.columns):  # the other columns take over from these
+                own_shares = left_out.combinations[left_out.columns]
+                theta -= left_out.combinations @ np.linalg.solve(
+                    own_shares, theta[left_out.columns]
+                )
+        theta[left_out.columns] = 0
+        theta[np.flatnonzero(self.loss.basis.scale == 0)] = 0
+        return theta
 
     def as_returned(
         self, outcome: Outcome, strength: float, left_out: Dependences, goal: Goal

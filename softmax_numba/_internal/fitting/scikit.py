@@ -28,7 +28,7 @@ from .search.splits import Split, as_splits
 
 # Their `tol` bounds a gradient and ours a gap, so ours is about the square of theirs.
 _FINEST_TOL = 1e-16
-_FOLDS_TOL = 1e-8  # `fit`'s default; a held-out score cannot show more
+_FOLDS_TOL = 1e-8  # `fit`'s default; at 1e-7, a score can be out by 0.08 standard errors
 _FINAL_TOL = 1e-12  # it leaves probabilities good to about 1e-6
 _FEWEST_ITERATIONS = 1000  # `fit`'s default
 _HAS_ALPHAS = "alphas" in inspect.signature(_logistic._logistic_regression_path).parameters
@@ -65,7 +65,7 @@ def _path_by_alphas(
 
 
 def _coefficients(
-    X: Matrix, y: Array, alphas: Array, loosest_tol: float = _FINAL_TOL, **given: Any
+    X: Matrix, y: Array, alphas: Array, is_scored_only: bool = False, **given: Any
 ) -> tuple[Array, Array]:
     """Return the coefficients and the iterations at each alpha, from scikit-learn's arguments."""
     _thread.has_solved = True
@@ -85,6 +85,7 @@ def _coefficients(
     if start is not None:
         start = np.pad(np.atleast_2d(start), [(0, 0), (0, 0 if has_intercept else 1)])
     asked_tol = given["tol"] ** 2
+    tol = min(asked_tol, _FOLDS_TOL if is_scored_only else _FINAL_TOL)
     request = Request(
         X=X,
         y=y,
@@ -96,11 +97,12 @@ def _coefficients(
         is_logit=len(classes) == 2 and scheme != "multinomial",
         options={
             "fit_intercept": has_intercept,
-            "tol": min(max(asked_tol, _FINEST_TOL), loosest_tol),
+            "tol": max(tol, _FINEST_TOL),
             "max_iter": max(given["max_iter"], _FEWEST_ITERATIONS),
             "progress": bool(given["verbose"]),
         },
         quiet_gap=PROOF_ALLOWANCE * min(asked_tol, _FOLDS_TOL),  # the rest is our own ambition
+        needs_proofs=not is_scored_only,
     )
     models, coefs = fit_models(request)
     coefs = (coefs if has_intercept else coefs[..., :-1]).astype(X.dtype)
@@ -185,7 +187,7 @@ _score_fold = with_our_solver(_logistic._log_reg_scoring_path)
 # For a fold that gives only a score. Without a refit, the folds' fits make the final model.
 score_fold_loosely = with_our_solver(
     _logistic._log_reg_scoring_path,
-    _logistic_regression_path=partial(_path, loosest_tol=_FOLDS_TOL),
+    _logistic_regression_path=partial(_path, is_scored_only=True),
 )
 # Worker processes find them by these.
 _score_fold.__module__ = score_fold_loosely.__module__ = __name__

@@ -43,7 +43,8 @@ class Request(NamedTuple):
     # it is coef[1].
     is_logit: bool
     options: dict[str, Any]  # some of `fit`'s
-    quiet_gap: float = 0.0  # see `Fitter`
+    quiet_gap: float = 0.0  # see `Fitter`, for this and the next
+    needs_proofs: bool = True
     start_schema: Schema | None = None  # what `start`'s features are, if not X's columns
 
 
@@ -149,6 +150,7 @@ def _along_a_path(request: Request) -> list[Model]:
     with Progress(arguments["progress"], len(order)) as bar, using_threads(options.n_threads):
         fitter = fitter_for(Training(Given.among(arguments)), options, bar)
         fitter.quiet_gap = request.quiet_gap
+        fitter.needs_proofs = request.needs_proofs
         fitter.offers_standardize = "standardize" in request.options
         models = list(fitter.path(scale * request.alphas[order], _first_model(request)))
     return [models[i] for i in np.argsort(order)]

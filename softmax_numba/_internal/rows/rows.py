@@ -109,7 +109,10 @@ class Rows:
     weights: Array
     first_row: int = 0  # where these rows start in the user's data, for error messages
     offset: Array | None = None  # (n, K), C-ordered float64: a known part of the scores
-    _latest: _Prepared | None = field(default=None, init=False, repr=False, compare=False)
+    # By precision. A path changes between the two at every penalty.
+    _latest: dict[type, _Prepared] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def total(self, job: Callable[..., T], *args: Any, combine: Callable[[T, T], T] = add) -> T:
         return job(self, *args)
@@ -137,7 +140,7 @@ class Rows:
 
     def passes(self, basis: Basis) -> Passes:
         """Return the passes in a basis. The latest are kept: sparse ones hold a scaled copy."""
-        latest = self._latest  # read once, because threads share these rows
+        latest = self._latest.get(basis.precision)  # read once, because threads share these rows
         if latest is None or not latest.basis.equals(basis):
             K = self.targets.n_classes
             labels = Labels(self.targets.values, self.weights)
@@ -145,7 +148,7 @@ class Rows:
                 self.X, basis, K, has_one_score=K <= 2, labels=labels, offset=self.offset
             )
             latest = _Prepared(basis, passes)
-            self._latest = latest
+            self._latest[basis.precision] = latest
         return latest.passes
 
     def loss_gradient(self, basis: Basis, theta: Array) -> tuple[float, Array]:

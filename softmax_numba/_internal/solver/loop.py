@@ -16,7 +16,6 @@ from .methods import Method, Prices, Shape, price
 from .objective import Objective, Point
 from .policy import CurvatureRecord, Decision, Ending, SolverState, choose, decide
 from .proof import Goal, Proof, Solution, forecast, is_provable, prove, prove_along, weak_terms
-from .ridge.lbfgs import Predictor
 
 Report = Callable[[float], None]  # told the estimated relative gap once an iteration
 
@@ -49,7 +48,6 @@ class Solver:
         self._directions: Directions | None = None
         self._last_built: Method | None = None
         self._shape: Shape | None = None  # at the last build, if that was for this objective
-        self._predictor = Predictor()
         self._paused: _Run | None = None
 
     def forget_curvature(self) -> None:
@@ -65,13 +63,11 @@ class Solver:
             if narrow is not None:  # float32 does most of the work; float64 has the last word
                 rough = goal._replace(tol=max(goal.tol, _FINEST_TOL_IN_FLOAT32), is_rough=True)
                 solution = self._iterate(self._begin(narrow, start, rough, 0))
-                if goal.is_rough:
+                if goal == rough:
                     return solution
                 start = solution.point.theta
                 n_iter = solution.n_iter
-            solution = self._iterate(self._begin(objective, start, goal.after(n_iter), n_iter))
-        self._predictor.remember(solution.point)
-        return solution
+            return self._iterate(self._begin(objective, start, goal.after(n_iter), n_iter))
 
     def resume(self, n_spent: int = 0) -> Solution:
         """Go on from a pause to the end. `n_spent` iterations have gone elsewhere meanwhile."""
@@ -81,9 +77,7 @@ class Solver:
         run.state.max_iter -= n_spent
         goal = run.goal._replace(pauses=False)
         with np.errstate(all="ignore"):
-            solution = self._iterate(run._replace(goal=goal, n_earlier=run.n_earlier + n_spent))
-        self._predictor.remember(solution.point)
-        return solution
+            return self._iterate(run._replace(goal=goal, n_earlier=run.n_earlier + n_spent))
 
     def _iterate(self, run: _Run) -> Solution:
         objective, goal, state, point, move, proof, n_earlier = run
@@ -147,8 +141,6 @@ class Solver:
         move = Move.along(direction, objective, point)
         provable_at = _provable_at(objective, point, goal, state, move.estimated_gap)
         state.record_direction(move.estimated_gap, provable_at)
-        if state.passes == 0 and move.estimated_gap > tuning.NEWTON_REACH:
-            return self._predictor.improve(objective, point, move)
         return move
 
     def _try_proof(
@@ -240,6 +232,8 @@ class Solver:
             excusable = tuning.ROUGH_TOL if method.is_exact else 100 * rounding_error(objective)
             has_failed = move.estimated_gap > excusable
 
+        if state.ending is Ending.ROUGH and move and state.is_near_enough:
+            return Solution(point, state.n_iter, True, last_direction=move.direction)
         if state.ending is not Ending.PROOF:
             is_near = state.is_fresh and move is not None and move.estimated_gap <= goal.tol
             return Solution(point, state.n_iter, is_near, None, has_failed)

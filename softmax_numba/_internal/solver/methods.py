@@ -14,13 +14,14 @@ import numpy as np
 
 from ..jit.threads import cached_property
 from ..rows.exact_hessian import n_blocks
+from ..types import Array
 from . import tuning
 from .directions import BuildContext, Directions
 from .lasso.active_set import ActiveSet
 from .lasso.few_rows import FewRowsNewton
 from .lasso.proximal import ProximalLBFGS
 from .lasso.support import Support
-from .objective import Objective, plan_dense_hessian, plan_hessian
+from .objective import Objective, plan_dense_hessian, plan_hessian, stored_shares
 from .ridge.curvature import (
     Bordered,
     ClassBlocks,
@@ -33,6 +34,8 @@ from .ridge.curvature import (
     sample_size,
 )
 from .ridge.lbfgs import LBFGS
+
+_BORDER_SHARE = 0.5  # of the curvature, that the common terms must have
 
 
 @dataclass
@@ -92,6 +95,10 @@ class Shape:
     def build_works(self) -> dict["Method", float]:
         """Each method that applies, best first, and the work of building it."""
         return {row: row.build_work(self) for row in self.methods if row.applies(self)}
+
+    @cached_property
+    def common_terms(self) -> Array:
+        return common_terms(self.objective)
 
     def has_room_for(self, n_bytes: float) -> bool:
         return n_bytes <= max(tuning.BLOCKS_BYTES, self.objective.summary.n_bytes)
@@ -210,14 +217,26 @@ def _axes_work(shape: Shape) -> float:
 
 
 def _has_border(shape: Shape) -> bool:
+    """In text the common words are too small a part of a row for their block to save steps."""
     if not shape.is_sparse:
         return False
-    width = len(common_terms(shape.objective))
-    return width > 1 and shape.has_room_for(16 * width * shape.n_terms * shape.n_classes)
+    common = shape.common_terms
+    objective = shape.objective
+    # Terms have equal mean squares, so a column's curvature against its ridge is this.
+    is_used = objective.basis.scale > 0
+    ridges = objective.penalty.ridge[: len(is_used), 0]
+    curvatures = is_used / (ridges + tuning.NEGLIGIBLE * objective.summary.weight)
+    of_common = curvatures[common[common < len(is_used)]].sum()
+    has_room = shape.has_room_for(16 * len(common) * shape.n_terms * shape.n_classes)
+    return has_room and len(common) > 1 and of_common > _BORDER_SHARE * curvatures.sum()
 
 
 def _border_work(shape: Shape) -> float:
-    return (2 + len(common_terms(shape.objective)) / 16) * shape.iteration_work
+    """Each stored value is multiplied by each common one in its row."""
+    summary = shape.objective.summary
+    common_in_a_row = stored_shares(summary, shape.n_terms)[shape.common_terms].sum()
+    n_products = summary.n_stored.sum() * common_in_a_row
+    return _two_iterations(shape) + 10 * n_products * (n_blocks(shape.n_classes) + 3)
 
 
 EXACT_HESSIAN = Method(

@@ -22,6 +22,7 @@ from .penalty import Penalty
 _LEAST_REFERENCE_CURVATURE = 1e-2  # as a share of the most that any class has
 _LEAST_TERM_CURVATURE = 1e-8  # the same on any one term, where the penalty is negligible
 _LARGE_UNITS = 1e-13  # a term's ridge, over the rows' weight
+_NARROW_MODEL = 8000  # parameters; with more, a pass in float32 has its theta in float32 too
 _SOFTMAX_COLUMNS = 25  # a pass's softmax costs about as much as this many columns
 
 
@@ -74,6 +75,7 @@ class Point(NamedTuple):
     gradient: Array  # of the loss and the ridge
     loss: float
     penalty: Penalty
+    is_float32: bool  # the pass was, whatever the arrays are
 
     def loss_gradient(self) -> Array:
         """Return a new array: the gradient without the ridge's."""
@@ -145,6 +147,12 @@ class Objective:
         return self.penalty.has_free_columns(self.basis)
 
     @property
+    def is_firmly_penalised(self) -> bool:
+        """Whether no column's penalty is negligible. The gradient alone then bounds the gap."""
+        penalties = (self.penalty.ridge + self.penalty.lasso)[: self.basis.n_columns]
+        return bool(penalties.min(initial=np.inf) > tuning.NEGLIGIBLE * self.summary.weight)
+
+    @property
     def reading_work(self) -> float:
         """What each pass spends on fetching rows that are not in memory."""
         return 0 if self.data.is_in_memory else tuning.READING_COST * self.summary.n_bytes
@@ -166,10 +174,9 @@ class Objective:
         least_work = tuning.FLOAT32_WORK if self.penalty.is_smooth else tuning.FLOAT32_LASSO_WORK
         if summary.pass_work < least_work or basis.n_columns == 0 or self.reads_hessian_ahead:
             return None
-        weakest_penalty = (self.penalty.ridge + self.penalty.lasso)[: basis.n_columns].min()
         magnitudes = np.append(basis.scale[basis.scale > 0], [summary.lightest, summary.weight])
         is_safe = (
-            weakest_penalty > tuning.NEGLIGIBLE * summary.weight
+            self.is_firmly_penalised
             and np.abs(basis.shift * basis.scale).max() < 2 * _FLOAT32_SHIFT
             and 1 / _FLOAT32_RANGE < magnitudes.min() <= magnitudes.max() < _FLOAT32_RANGE
             and self.penalty.ridge.max() < _FLOAT32_RANGE**2
@@ -215,8 +222,7 @@ class Objective:
 
     def evaluate(self, theta: Array) -> Point:
         """Return the point at theta. It costs one pass."""
-        is_narrow = theta.size > tuning.LARGE_MODEL and self.is_float32 and self.penalty.is_smooth
-        theta = np.ascontiguousarray(theta, np.float32 if is_narrow else float)
+        theta = self._in_precision(theta)
         if self.reads_hessian_ahead:
             sums = self.data.total(exact_hessian.gradient_and_hessian, self.basis, theta)
             loss, gradient, matrix, class_curvatures = sums
@@ -229,9 +235,15 @@ class Objective:
         """Return the point at a theta, or at a point of another penalty, which costs no pass."""
         if not isinstance(start, Point):
             return self.evaluate(start)
-        if start.theta.dtype != float or self.is_float32:
+        if start.is_float32 and not self.is_float32:
             return self.evaluate(start.theta)
-        return self._penalised(start.theta, start.loss, start.loss_gradient())
+        theta = self._in_precision(start.theta)
+        return self._penalised(theta, start.loss, self._in_precision(start.loss_gradient()))
+
+    def _in_precision(self, values: Array) -> Array:
+        """Arithmetic on all but a small model waits on memory, so it is as narrow as the pass."""
+        is_narrow = values.size > _NARROW_MODEL and self.is_float32 and self.penalty.is_smooth
+        return np.ascontiguousarray(values, np.float32 if is_narrow else float)
 
     def recentre(self, point: Point) -> Point:
         """Return the point with the same probabilities and the least penalty. It costs no pass."""
@@ -241,7 +253,7 @@ class Objective:
     def _penalised(self, theta: Array, loss: float, gradient: Array) -> Point:
         """Make a point from the loss and its gradient, which becomes the point's own."""
         value = loss + self.penalty.add_to(gradient, theta)
-        return Point(theta, value, gradient, loss, self.penalty)
+        return Point(theta, value, gradient, loss, self.penalty, self.is_float32)
 
     def moments(self, theta: Array) -> Array:
         """Return the loss Hessian's entries (term, intercept) and (term, term), for each class."""

@@ -17,6 +17,7 @@ _NEWTON_PROOF = 3  # a proof from a Newton step finds a gap of a little over twi
 _PROOF_ITERATIONS = 2  # what a proof costs
 _RETRY_FALL = 10  # in the estimated gap, before a failed proof is tried again
 _MOST_EMPTY_PROOFS = 2  # from partial curvature, before the exact Hessian takes over
+_PARTIAL_WAIT = 0.7  # of the passes so far: partial curvature gains less each time it is redone
 _LAST_PATIENCE = 5  # times the usual, where there is no better curvature to turn to
 
 
@@ -77,6 +78,17 @@ class SolverState:
     @property
     def spans_classes(self) -> bool:
         return self.curvature.method is not None and self.curvature.method.spans_classes
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the estimated gap is small enough, and has been far smaller."""
+        was_far_below = self.least_estimated_gap <= self.tol * tuning.UNPROVEN_MARGIN
+        return was_far_below and self.estimated_gaps[-1] <= self.tol
+
+    @property
+    def is_near_enough(self) -> bool:
+        """Whether a rough fit may end: a proof should succeed, or the estimate has settled."""
+        return self.is_settled or self.estimated_gaps[-1] <= self.provable_at
 
     def record_direction(self, estimated_gap: float, provable_at: float) -> None:
         self.estimated_gaps.append(estimated_gap)
@@ -175,11 +187,9 @@ def _near_the_end(state: SolverState) -> Decision | None:
         if state.is_newton and (state.n_iter + 1) % tuning.CRAWL == 0:
             return Decision("Newton's method is crawling: look for the cause", prove=True)
 
-    was_far_below = state.least_estimated_gap <= state.tol * tuning.UNPROVEN_MARGIN
-    is_settled = was_far_below and estimated_gap <= state.tol
-    if state.ending is Ending.ROUGH and (is_settled or estimated_gap <= state.provable_at):
+    if state.ending is Ending.ROUGH and state.is_near_enough:
         return Decision("near enough for now")
-    if state.ending is Ending.ESTIMATE and is_settled:
+    if state.ending is Ending.ESTIMATE and state.is_settled:
         if state.is_fresh:
             return Decision("the estimate holds on fresh curvature")
         return Decision("check the estimate on fresh curvature", build=True)
@@ -226,7 +236,7 @@ def _on_the_way(state: SolverState) -> Decision:
 
     wait = cost
     if best == curvature.method and not best.spans_classes:
-        wait = max(wait, state.passes / 2)  # partial curvature gains less each time it is redone
+        wait = max(wait, _PARTIAL_WAIT * state.passes)
     is_from_earlier_penalty = curvature.age > state.passes
     if best.is_exact and is_from_earlier_penalty:
         remaining += curvature.age  # the penalties to come may save as much again

@@ -203,6 +203,13 @@ class Solution(NamedTuple):
     has_failed: bool = False  # it stopped for want of a good direction, and not for rounding error
     is_paused: bool = False  # as the goal asked; `Solver.resume` goes on
     terms: Array | None = None  # those that the point is on, if not all; the rest are zero
+    last_direction: Array | None = None  # of a rough fit, which ends without taking it
+
+    @property
+    def theta(self) -> Array:
+        """The point's, moved along any last direction: that gains digits, and needs no pass."""
+        theta = self.point.theta.astype(float, copy=False)
+        return theta if self.last_direction is None else theta + self.last_direction
 
     @property
     def gap(self) -> float:

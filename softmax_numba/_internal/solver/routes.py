@@ -1,6 +1,7 @@
 """The way into the general solver: a ridge's path, a lasso's, or the likelihood alone."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from .loop import Report, Solver
 from .objective import Objective, Point
 from .penalty import Penalty
 from .proof import Goal, Solution, is_provable, prove
+from .ridge.predictor import Predictor
 from .ridge.row_span import RowSpan
 from .separation import Finding, Separation, find_separation, find_separation_by, floor_of
 
@@ -36,7 +38,7 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, solution: Solution, finding: Finding) -> Self:
         return cls(
-            theta=solution.point.theta,
+            theta=solution.theta,
             value=solution.point.value,
             gap=solution.gap,
             n_iter=solution.n_iter,
@@ -91,17 +93,27 @@ def maximise_likelihood(
 class PathSolver:
     """Minimises loss + strength * unit for one strength after another, each from those before."""
 
-    def __init__(self, loss: Objective, unit: Penalty, start: Array | None, report: Report) -> None:
+    def __init__(
+        self,
+        loss: Objective,
+        unit: Penalty,
+        start: Array | None,
+        report: Report,
+        optima: Mapping[float, Array] = {},
+    ) -> None:
+        """`optima` are thetas that are already fitted, by strength."""
         self._loss = loss
         self._unit = unit
         self._start = start
+        self._optima = optima
         self._report = report
 
     @cached_property
     def route(self) -> "RidgePath | LassoPath | WorkingSet":
         """The one place where the penalty's kind picks the way."""
         if self._unit.is_smooth:
-            return RidgePath(self._loss, self._unit, Solver(self._report), self._start)
+            solver = Solver(self._report)
+            return RidgePath(self._loss, self._unit, solver, self._start, self._optima)
         if math.prod(self._loss.shape) <= tuning.SMALL_MODEL:
             return LassoPath(self._loss, self._unit, Solver(self._report), self._start)
         return WorkingSet(self._loss, self._unit, Solver(self._report), self._start)
@@ -118,6 +130,8 @@ class PathSolver:
             theta = loss.start() if self._start is None else self._start
             return maximise_likelihood(loss, theta, goal.tol, goal.max_iter, self._report)
         finding = self._separation_by_free_columns
+        if not self._unit.is_smooth:  # a lasso's estimate can hide a term that should enter
+            goal = goal._replace(is_rough=False)
         if finding.separation:  # there is no optimum to prove
             goal = goal._replace(floor=floor_of(loss), pauses=True)
         return Outcome.of(self.route.fit_at(strength, goal), finding)
@@ -148,11 +162,19 @@ class LassoPath:
 class RidgePath:
     """A ridge, solved on X itself until that has cost as much as setting up its row span would."""
 
-    def __init__(self, loss: Objective, unit: Penalty, solver: Solver, start: Array | None) -> None:
+    def __init__(
+        self,
+        loss: Objective,
+        unit: Penalty,
+        solver: Solver,
+        start: Array | None,
+        optima: Mapping[float, Array],
+    ) -> None:
         self._loss = loss
         self._unit = unit
         self._solver = solver
         self._latest: Array | Point = loss.start() if start is None else start
+        self._predictor = Predictor(optima)
         self._is_warm = start is not None  # then the first fit may need only a step or two on X
         self._passes_before_span = span_cost(loss, unit)  # infinite if there can be no span
         self.span: RowSpan | None = None
@@ -164,10 +186,9 @@ class RidgePath:
         if self._passes_before_span > tuning.WIDE_RIDGE_PASSES or self._is_warm:
             self._is_warm = False
             allowed = min(goal.max_iter, max(self._passes_before_span, 1))
-            limited = goal._replace(max_iter=int(allowed))
-            first = self._solver.minimise(objective, self._latest, limited._replace(pauses=True))
-            solution = finish_ridge(self._solver, objective, first, limited)
+            solution = self._fit_on_X(objective, strength, goal._replace(max_iter=int(allowed)))
             self._latest = solution.point
+            self._predictor.remember(strength, solution.theta)
             n_iter = solution.n_iter
             self._passes_before_span -= n_iter
             if solution.converged or n_iter >= goal.max_iter or self._passes_before_span == np.inf:
@@ -175,11 +196,28 @@ class RidgePath:
         self._passes_before_span = 0
         return self._fit_in_row_span(objective, strength, goal.after(n_iter)).after(n_iter)
 
+    def _fit_on_X(self, objective: Objective, strength: float, goal: Goal) -> Solution:
+        guess = self._predictor.guess(strength)
+        start = self._latest if guess is None else guess
+        n_iter = 0
+        if goal.is_rough and objective.is_firmly_penalised:
+            rough = self._solver.minimise(objective, start, goal)
+            if rough.converged:
+                return rough
+            start = rough.point
+            n_iter = rough.n_iter
+        goal = goal.after(n_iter)._replace(is_rough=False)
+        # Far from the optimum, a proof that fails says nothing of the columns.
+        pauses = goal.pauses or goal.gap < tuning.ROUGH_TOL
+        first = self._solver.minimise(objective, start, goal._replace(pauses=pauses))
+        return finish_ridge(self._solver, objective, first, goal).after(n_iter)
+
     def _fit_in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
         if self.span is None or self._path_in_span is None:
             self.span = RowSpan(self._loss, self._unit)
             solver = Solver(self._solver.report)
-            self._path_in_span = RidgePath(self.span.loss, self.span.unit, solver, None)
+            self._path_in_span = RidgePath(self.span.loss, self.span.unit, solver, None, {})
+        goal = goal._replace(is_rough=False)
         in_span = self._path_in_span.fit_at(strength, goal)
         point = objective.evaluate(self.span.expand(in_span.point.theta))
         if is_provable(objective):

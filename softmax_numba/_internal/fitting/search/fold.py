@@ -35,9 +35,11 @@ _LIGHT = 0.02  # of the rows; a fold that merging leaves with so few keeps them 
 _CHEAP_DIGITS = 1e6  # rows x features x classes
 _FINE_TOL = 1e-10
 
-# A survey's fits are loose once one has needed more than a few steps. They are proven within 1%.
-_FEW_STEPS = 10
+# A survey's fits are loose once one has needed more than a few steps. They are within 1% of the
+# optimum, or as much more as could not hide a signal that would undo the held-out loss's rise.
+_FEW_STEPS = 5
 _LOOSE_TOL = 1e-4
+_LOOSEST_TOL = 3e-3
 # A survey ends once the held-out log-loss is this share above its least...
 _CLEAR_RISE = 0.02
 _LITTLE_LEFT = 0.1  # ...and the objective, for each training row, is below this share of that least
@@ -151,8 +153,10 @@ class Fold:
                     scores[place:] = scores[place]
                 self._plan.progress.expect(-int(np.sum(places > place)))
                 break
-            if model.n_iter > _FEW_STEPS and tol < _LOOSE_TOL:
-                fitter.tol = _LOOSE_TOL
+            if model.n_iter > _FEW_STEPS or fitter.tol > tol:
+                rise = (log_losses[place] - least) * work.weight / model.objective
+                loose_tol = np.clip(rise / 2 / PROOF_ALLOWANCE, _LOOSE_TOL, _LOOSEST_TOL)
+                fitter.tol = max(tol, loose_tol)
                 fitter.quiet_gap = np.inf  # no loose fit is reported
         fitter.tol = tol
         fitter.quiet_gap = quiet_gap
@@ -191,6 +195,7 @@ class Fold:
         problem = Problem(train, schema, plan.classes[self.classes])
         fitter = Fitter(problem, plan.options, plan.progress)
         fitter.tol = plan.tol
+        fitter.needs_proofs = False
         fitter.quiet_gap = PROOF_ALLOWANCE * plan.options.tol  # the user asked for no more
         offset = None if test.offset is None else test.offset.T[self.classes]
         work = _Work(fitter, train.weights.sum(), test.X, offset, truth)

@@ -55,7 +55,8 @@ class HeldOut:
         solver_bytes = BYTES_PER_PARAMETER * n_parameters + 1  # about a search's models too
         self._most_running = _MOST_BYTES // (summary.n_bytes + solver_bytes)
         n_held_out = sum(len(split.test) for split in splits)
-        probability_bytes = 8 * len(plan.penalties) * len(plan.classes) * n_held_out
+        n_scored = len(plan.penalties) // (2 if is_search else 1)  # a search seldom fits more
+        probability_bytes = 8 * n_scored * len(plan.classes) * n_held_out
         self._folds = []
         for i, split in enumerate(splits):
             keeps = Keeps(

@@ -63,36 +63,52 @@ def search(
 ) -> Array:
     """Return the places of the penalties that every fold, and `fit_all_rows`, has fitted."""
     held_out.survey(surveyed)
-    is_wanted = np.zeros_like(held_out.is_scored)
+    # Fits about the likely choices come first, since they settle most doubts about the rest.
+    is_wanted = _likely(held_out, measure)
     while True:
-        is_wanted |= _could_matter(held_out, measure)
         places = np.flatnonzero(is_wanted)
-        if held_out.is_exact[places].all():
-            fit_all_rows(places)
-            return places
         held_out.fit(places, beside=partial(fit_all_rows, places))
+        is_wanted |= _could_matter(held_out, measure)
+        if is_wanted.sum() == len(places):
+            return places
+
+
+def _likely(held_out: HeldOut, measure: Measure) -> Array:
+    """For each penalty, whether it is beside a likely choice, or shows the curve at no cost."""
+    choices = choose(_guess(held_out, measure), _guess(held_out, MEASURES["log_loss"]).means)
+    best = choices["min"]
+    simplest = choices["1se"]
+    is_likely = np.zeros_like(held_out.is_scored)
+    is_likely[max(best - 1, 0) : best + 2] = True
+    is_likely[max(simplest - 1, 0) : simplest + 1] = True
+
+    # The exact ones show the curve's shape, up to the first that is past the best.
+    is_likely[:best] |= held_out.is_exact[:best]
+    later = np.flatnonzero(held_out.is_exact & ~is_likely)
+    is_likely[later[:1]] = True
+    return is_likely
 
 
 def _could_matter(held_out: HeldOut, measure: Measure) -> Array:
     """For each penalty, whether its exact score is needed to be sure of both rules' choices."""
     curve = _guess(held_out, measure)
-    choices = choose(curve, _guess(held_out, MEASURES["log_loss"]).means)
-    best = choices["min"]
-    simplest = choices["1se"]
+    exact = np.flatnonzero(held_out.is_exact)
+    log_losses = held_out.curve(MEASURES["log_loss"], exact).means
+    choices = choose(Curve(curve.means[exact], curve.errors[exact]), log_losses)
+    best = exact[choices["min"]]
+    simplest = exact[choices["1se"]]
 
     # A larger penalty than the simplest has only to come within a standard error of the best.
     to_beat = np.full(len(curve.means), curve.means[best] * (1 - _LEAST_GAIN))
     to_beat[:simplest] = curve.means[best] + curve.errors[best]
     matters = curve.means - _doubts(held_out, measure, curve) <= to_beat + TIE
+    matters[[best, simplest]] = True
 
-    matters[max(best - 1, 0) : best + 2] = True  # each choice's neighbours confirm it
-    matters[max(simplest - 1, 0) : simplest + 1] = True
-
-    # Others that are exact show the curve's shape, up to the first that is past the best.
-    matters[:best] |= held_out.is_exact[:best]
-    later = np.flatnonzero(held_out.is_exact & ~matters)
-    matters[later[:1]] = True
-    return matters
+    # Doubts about the rest may vanish once the loose scores, and the guessed best, are exact.
+    is_urgent = held_out.is_scored.copy()
+    is_urgent[curve.means.argmin()] = True
+    is_urgent &= matters
+    return matters if held_out.is_exact[is_urgent].all() else is_urgent
 
 
 def _guess(held_out: HeldOut, measure: Measure) -> Curve:

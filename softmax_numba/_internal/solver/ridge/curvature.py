@@ -20,11 +20,15 @@ from ..objective import Objective, ReducedHessian, stored_shares
 
 # Of a term's curvature, once other terms' part is taken out. It is well above rounding error.
 _LEAST_LEFT = 1e-5
+# Rare terms that share a row move together, which a diagonal cannot see, and overshoot.
+_RIDGE_WEIGHT = 2
 _WIDEST_BORDER = 64  # terms, unless more are stored by most rows
 
 
 class Curvature(Protocol):
     """Built at one theta. The rows of its gradients sum to zero, and so do those of its steps."""
+
+    refactorising_work: float  # to take another ridge; infinite if it cannot
 
     def factorise(self, ridge: Array) -> None:
         """Add the ridge, and prepare `inverse_times`."""
@@ -36,25 +40,23 @@ class Curvature(Protocol):
 class Diagonal:
     """Each coefficient's own curvature, and its coupling to the intercept."""
 
+    refactorising_work = 0.0
+
     def __init__(self, objective: Objective, theta: Array) -> None:
         moments = objective.moments(theta).astype(theta.dtype, copy=False)
         moments *= moving_together(theta)
-        self._sums, self._squares = moments
-        self._has_intercept = objective.basis.has_intercept
-
-    def factorise(self, ridge: Array) -> None:
+        sums, squares = moments
         # Centring each term on its mean under h removes the coupling, and leaves its variance.
-        sums = self._sums
-        squares = self._squares
-        ridge = ridge.astype(squares.dtype)
         self._means = np.zeros_like(sums)
-        if self._has_intercept:
-            np.divide(sums[:-1], positive(squares[-1] + ridge[-1]), out=self._means[:-1])
+        if objective.basis.has_intercept:
+            np.divide(sums[:-1], positive(squares[-1]), out=self._means[:-1])
         explained = np.multiply(sums, self._means, out=sums)
         np.minimum(explained, (1 - _LEAST_LEFT) * squares, out=explained)
-        squares -= explained
-        squares += ridge
-        self._inverse = np.reciprocal(positive(squares))
+        self._variances = squares - explained
+
+    def factorise(self, ridge: Array) -> None:
+        weighted_ridge = (_RIDGE_WEIGHT * ridge).astype(self._variances.dtype)
+        self._inverse = np.reciprocal(positive(self._variances + weighted_ridge))
 
     def inverse_times(self, gradient: Array) -> Array:
         gradient = gradient.astype(self._means.dtype, copy=False)
@@ -82,6 +84,8 @@ class Bordered:
 
     Each class has a block for those. Every other term is regressed on them, and keeps a diagonal.
     """
+
+    refactorising_work = 0.0
 
     def __init__(self, objective: Objective, theta: Array) -> None:
         self._common = common_terms(objective)
@@ -125,6 +129,7 @@ class SharedAxes:
         restore_missed(np.einsum("jj->j", self._block), squares.sum(axis=1))
         self._class_curvatures = positive(squares[-1]).astype(float)
         self._means = sums[:-1] / self._class_curvatures
+        self.refactorising_work = tuning.EIGH_COST * len(theta) ** 3
 
     def factorise(self, ridge: Array) -> None:
         roots = np.sqrt(ridge[:-1])
@@ -160,9 +165,13 @@ class ClassBlocks:
         blocks *= moving_together(theta)
         # Small blocks are not worth compiling a second factorisation for.
         is_small = blocks.size < tuning.LARGE_MODEL
-        self._blocks = blocks.astype(float, copy=False) if is_small else blocks
+        self._unfactorised = blocks.astype(float, copy=False) if is_small else blocks
+        # Large ones are factorised where they lie, to save memory.
+        self.refactorising_work = len(blocks) * cholesky_cost(len(theta)) if is_small else np.inf
 
     def factorise(self, ridge: Array) -> None:
+        is_kept = self.refactorising_work < np.inf
+        self._blocks = self._unfactorised.copy() if is_kept else self._unfactorised
         _diagonals(self._blocks)[:] += ridge
         _factorise_in_place(self._blocks)
 
@@ -187,6 +196,7 @@ class WeakTermsAndBlocks(ClassBlocks):
         self._is_weak = np.zeros(len(theta), bool)
         self._is_weak[weakest_first[: tuning.SMALL_MODEL // theta.shape[1]]] = True
         self._whole = Exact(objective.reduced_hessian(theta, self._is_weak))
+        self.refactorising_work += self._whole.refactorising_work
 
     def factorise(self, ridge: Array) -> None:
         super().factorise(ridge)
@@ -203,12 +213,14 @@ class Exact:
 
     def __init__(self, reduced: ReducedHessian) -> None:
         K = reduced.theta.shape[1]
-        self._factor = reduced.matrix[None].copy()
+        self._matrix = reduced.matrix
+        self.refactorising_work = cholesky_cost(len(reduced.matrix))
         self._moving_classes, self._centring = _centring(K, reduced.reference_class)
 
     def factorise(self, ridge: Array) -> None:
         d = len(ridge)
         n_moving = len(self._moving_classes)
+        self._factor = self._matrix[None].copy()
         blocks = self._factor.reshape(n_moving, d, n_moving, d)
         shares = self._centring[:, self._moving_classes]
         np.einsum("kjcj->kcj", blocks)[:] += shares[:, :, None] * ridge[:, 0]

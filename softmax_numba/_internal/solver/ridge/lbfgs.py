@@ -1,16 +1,16 @@
 """Search directions for a smooth objective: L-BFGS, starting from real curvature."""
 
-import math
-
 import numpy as np
 
 from ...core.algebra import combine, inner, plus, products
 from ...types import Array
 from .. import tuning
 from ..directions import BuildContext, Directions
-from ..line_search import Move
 from ..objective import Objective, Point
 from .curvature import Curvature
+
+_CHEAP = 3  # iterations, that factorising the curvature with a new ridge is worth
+_SIMILAR = 2.7  # a change in the ridge that is not worth losing the history for
 
 
 def history_length(n_parameters: int) -> int:
@@ -30,13 +30,25 @@ class LBFGS(Directions):
     """
 
     def __init__(self, curvature: Curvature, context: BuildContext) -> None:
-        curvature.factorise(context.objective.penalty.ridge + context.damping)
+        objective = context.objective
+        iteration = objective.reading_work + objective.summary.pass_work + tuning.PYTHON_COST
+        self._follows_ridge = curvature.refactorising_work < _CHEAP * iteration
         self._curvature = curvature
+        self._start_with(objective.penalty.ridge + context.damping)
+        self._move_to(context.point, curvature.inverse_times(context.point.gradient))
+
+    def _start_with(self, ridge: Array) -> None:
+        self._curvature.factorise(ridge)
+        self._ridge = ridge.max()
         self._n_learned = 0
         self._scale = 1.0
-        self.resume(context.point)
 
     def resume(self, point: Point) -> None:
+        # Along a path, the loss's curvature changes far less than the ridge does.
+        ridge = point.penalty.ridge
+        is_similar = self._ridge / _SIMILAR <= ridge.max() <= self._ridge * _SIMILAR
+        if self._follows_ridge and not is_similar:
+            self._start_with(ridge)
         self._move_to(point, self._curvature.inverse_times(point.gradient))
 
     def direction(self, objective: Objective, point: Point, is_fresh: bool) -> Array:
@@ -98,37 +110,3 @@ class LBFGS(Directions):
         self._H_g = H_g
         if self._n_learned:
             self._history_times_g = products(self._history[: 2 * self._n_learned], point.gradient)
-
-
-class Predictor:
-    """The first step at a new penalty of a path, guessed from the fits before it.
-
-    The optimum is smooth in the logarithm of the penalty, so the guess follows the parabola through
-    the last three. A lasso's path has kinks, which only its own tangent sees.
-    """
-
-    def __init__(self) -> None:
-        self._optima: dict[float, Array] = {}  # by log penalty, oldest first
-
-    def remember(self, optimum: Point) -> None:
-        if optimum.penalty.is_smooth and optimum.penalty.has_ridge:
-            place = _log_strength(optimum)
-            others = [item for item in self._optima.items() if item[0] != place]
-            self._optima = dict([*others[-2:], (place, optimum.theta)])
-
-    def improve(self, objective: Objective, point: Point, tangent: Move) -> Move:
-        """Return the move to the guess, or the solver's own if no guess leads down."""
-        if len(self._optima) < 2:
-            return tangent
-        wanted = _log_strength(point)
-        direction = -point.theta
-        for place, theta in self._optima.items():  # Lagrange's formula
-            others = [other for other in self._optima if other != place]
-            weight = math.prod((wanted - other) / (place - other) for other in others)
-            direction = direction + weight * theta
-        move = Move.along(direction.astype(point.theta.dtype, copy=False), objective, point)
-        return move if move.slope < 0 else tangent
-
-
-def _log_strength(point: Point) -> float:
-    return math.log(point.penalty.ridge.max())
