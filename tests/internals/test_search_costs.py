@@ -18,16 +18,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """Every model that a path has been asked for."""
+    """Every fit that has been made."""
     models = []
-    path = Fitter.path
+    batches = Fitter.batches
 
     def recording(*args):
-        for model in path(*args):
-            models.append(model)
-            yield model
+        for batch in batches(*args):
+            models.extend(batch)
+            yield batch
 
-    monkeypatch.setattr(Fitter, "path", recording)
+    monkeypatch.setattr(Fitter, "batches", recording)
     return models
 
 
@@ -56,14 +56,14 @@ def test_a_search_makes_under_half_of_the_fits(fitted):
 def test_a_survey_is_loose_where_fits_are_slow_and_reports_none_of_those(monkeypatch):
     table, y = make_factor_table(1500, [400, 300], 2)
     loose = set()
-    path = Fitter.path
+    batches = Fitter.batches
 
     def recording(fitter, penalties, *starts):
-        for penalty, model in zip(penalties, path(fitter, penalties, *starts), strict=True):
+        for penalty, batch in zip(penalties, batches(fitter, penalties, *starts), strict=True):
             (loose.add if fitter.tol > 1e-8 else loose.discard)((fitter, penalty))
-            yield model
+            yield batch
 
-    monkeypatch.setattr(Fitter, "path", recording)
+    monkeypatch.setattr(Fitter, "batches", recording)
     cv = sn.fit_cv(as_sparse(table), y, folds=3)
     assert len(loose) >= 3
     assert not {penalty for _, penalty in loose} & set(cv.scores.index)

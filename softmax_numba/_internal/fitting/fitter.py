@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..errors import SeparationWarning, listing, warn
 from ..inputs.arguments import Options
 from ..inputs.problem import Problem
 from ..jit.threads import cached_property
+from ..results.state import State
 from ..solver.dependence import BLURRED, dependences_beyond
 from ..solver.objective import Point
 from ..solver.proof import Goal
@@ -43,23 +45,26 @@ class Fitter:
         self.needs_proofs = True  # a fold's fits do not: they give only scores
         self.offers_standardize = True  # whether the caller has that argument, for advice
 
-    def path(
-        self, penalties: Array, init: Model | None = None, fitted: Mapping[float, Model] = {}
-    ) -> Iterator[Model]:
-        """Yield a model for each penalty, each started from those before it.
+    def path(self, penalties: Array, init: Model | None = None) -> Iterator[Model]:
+        """Yield a model for each penalty, each started from those before it."""
+        return map(Model, chain.from_iterable(self.batches(penalties, init)))
 
-        `fitted` are models of this problem at penalties near these, and take the place of `init`.
+    def batches(
+        self, penalties: Array, init: Model | None = None, fitted: Mapping[float, State] = {}
+    ) -> Iterator[list[State]]:
+        """Yield the same fits as plain states, in lists of those that were solved together.
+
+        `fitted` are fits of this problem at penalties near these, and take the place of `init`.
         """
         scaled = self._scaled
+        known = {penalty / scaled.weight_unit: state for penalty, state in fitted.items()}
         for strengths, left_out in scaled.runs(penalties / scaled.weight_unit):
             loss = scaled.merged_loss.without_columns(left_out.columns)
-            optima = {
-                penalty / scaled.weight_unit: scaled.theta_of(model, left_out)
-                for penalty, model in fitted.items()
-            }
-            start = scaled.start_from(None if optima else init, strengths[0], left_out)
-            if optima:
-                start = optima[min(optima, key=lambda known: abs(math.log(known / strengths[0])))]
+            if known:
+                nearest = min(known, key=lambda strength: abs(math.log(strength / strengths[0])))
+                start: Array | None = scaled.theta_of(known[nearest].full_theta(), left_out)
+            else:
+                start = scaled.start_from(init, strengths[0], left_out)
             init = None
 
             # A small problem is solved in compiled code, for as long as that goes well.
@@ -68,13 +73,19 @@ class Fitter:
                 for fits in follow_small_path(loss, scaled.unit, self._goal, strengths, start):
                     if scaled.loses_digits(fits.thetas):
                         break
-                    for state in scaled.states_of(fits):
-                        self._progress.iteration(state.gap, state.n_iter)
-                        self._progress.finished_fit()
-                        yield Model(state)
+                    states = list(scaled.states_of(fits))
+                    self._progress.iteration(states[-1].gap, states[-1].n_iter)
+                    self._progress.finished_fit(len(states))
+                    yield states
                     n_solved += len(fits.thetas)
                     start = fits.thetas[-1]
+            if n_solved == len(strengths):
+                continue
 
+            optima = {
+                strength: scaled.theta_of(state.full_theta(), left_out)
+                for strength, state in known.items()
+            }
             solver = PathSolver(loss, scaled.unit, start, self._progress.iteration, optima)
             for strength in strengths[n_solved:].tolist():
                 outcome = solver.fit_at(strength, self._goal)
@@ -82,7 +93,7 @@ class Fitter:
                 self._span = solver.span
                 self._warn_if_short(outcome, strength, left_out.blurred)
                 self._progress.finished_fit()
-                yield Model(scaled.state_of(outcome))
+                yield [scaled.state_of(outcome)]
 
     @property
     def _goal(self) -> Goal:

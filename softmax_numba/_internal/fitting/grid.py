@@ -1,6 +1,7 @@
 """The penalties of a path, and the fits along them."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...model import Model
 from ..inputs.arguments import Options, integer, number
 from ..inputs.arrays import non_negative
+from ..results.state import State
 from ..types import Array
 from .fitter import Fitter
 from .progress import Progress
@@ -71,14 +73,15 @@ def fit_among(
     fitter: Fitter,
     penalties: Array,
     places: Array,
-    fitted: Mapping[int, Model],
+    fitted: Mapping[int, State],
     init: Model | None = None,
-) -> Iterator[Model]:
+) -> Iterator[State]:
     """Yield the fits at some places of the grid, starting from the nearest of those `fitted`."""
     known = sorted(fitted)
     following = np.searchsorted(known, places).tolist()
     nearest = {i for after in following for i in known[max(after - 2, 0) : after + 2]}
-    return fitter.path(penalties[places], init, {penalties[i]: fitted[i] for i in sorted(nearest)})
+    by_penalty = {penalties[i]: fitted[i] for i in sorted(nearest)}
+    return chain.from_iterable(fitter.batches(penalties[places], init, by_penalty))
 
 
 class AllRows:
@@ -107,5 +110,6 @@ class AllRows:
         missing = np.setdiff1d(places, list(self.models))
         if len(missing):
             self._progress.expect(len(missing))
-            models = fit_among(self.fitter, self.penalties, missing, self.models, self._init)
-            self.models.update(zip(missing.tolist(), models, strict=True))
+            fitted = {place: model._state for place, model in self.models.items()}
+            states = fit_among(self.fitter, self.penalties, missing, fitted, self._init)
+            self.models.update(zip(missing.tolist(), map(Model, states), strict=True))

@@ -57,8 +57,8 @@ class Progress:
             if self._bar is not None:
                 self._bar.total = self._n_fits
 
-    def finished_fit(self) -> None:
-        self._advance(0 if self._n_fits is None else 1)
+    def finished_fit(self, count: int = 1) -> None:
+        self._advance(0 if self._n_fits is None else count)
 
     def _advance(self, steps: int) -> None:
         stop_if_abandoned()

@@ -129,16 +129,16 @@ class ScaledProblem:
             return None
         objective = self.merged_loss.without_columns(left_out.columns)
         objective = objective.with_penalty(self.unit.scaled(strength))
+        coefficients = aligned_theta(init, self.problem.schema, self.problem.classes)
         with np.errstate(all="ignore"):
-            warm = objective.penalty.recentre(self.theta_of(init, left_out))
+            warm = objective.penalty.recentre(self.theta_of(coefficients, left_out))
             warm_value = objective.evaluate(warm).value
             cold_value = objective.evaluate(objective.start()).value
         return warm if warm_value <= cold_value else None
 
-    def theta_of(self, model: Model, left_out: Dependences) -> Array:
-        """Return a theta with a model's scores."""
+    def theta_of(self, theta: Array, left_out: Dependences) -> Array:
+        """Return a theta with the scores of one in the user's units."""
         problem = self.problem
-        theta = aligned_theta(model, problem.schema, problem.classes)
         if problem.features is not None:
             theta = theta[np.append(problem.features, -1)]
         with np.errstate(all="ignore"):

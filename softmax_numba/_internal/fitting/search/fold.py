@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....model import Model
 from ...inputs.arguments import Options
 from ...inputs.arrays import some_columns
 from ...inputs.imputation import ImputingSchema
@@ -113,7 +112,7 @@ class Fold:
         self._plan = plan
         self._keeps = keeps
         self._work: _Work | None = None
-        self._models: dict[int, Model] = {}
+        self._models: dict[int, State] = {}
         self._log_probabilities: dict[int, Array] = {}
 
     def fit(self, places: Array) -> None:
@@ -141,9 +140,14 @@ class Fold:
         tol = fitter.tol
         quiet_gap = fitter.quiet_gap
         log_losses = self.scores["log_loss"]
-        for place, model in zip(places, fitter.path(self._plan.penalties[places]), strict=True):
-            self._score(np.array([place]), [model], work)
-            self.is_exact[place] = fitter.tol == tol
+        n_done = 0
+        for models in fitter.batches(self._plan.penalties[places]):
+            batch = places[n_done : n_done + len(models)]
+            n_done += len(models)
+            self._score(batch, models, work)
+            self.is_exact[batch] = fitter.tol == tol
+            place = batch[-1]
+            model = models[-1]
             least = np.nanmin(log_losses)
             has_risen = log_losses[place] > (1 + _CLEAR_RISE) * least
             if has_risen and model.objective < _LITTLE_LEFT * least * work.weight:
@@ -204,8 +208,8 @@ class Fold:
         self._work = work if self._keeps.rows or is_light else None
         return work
 
-    def _score(self, places: Array, models: list[Model], work: _Work) -> None:
-        scores = _scores([model._state for model in models], work.X, work.offset)
+    def _score(self, places: Array, models: list[State], work: _Work) -> None:
+        scores = _scores(models, work.X, work.offset)
         log_p = from_scores(scores, LOG_PROBABILITIES)
         for measure in self._plan.measures:
             score = measure.score(log_p, work.truth)
