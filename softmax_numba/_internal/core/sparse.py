@@ -7,9 +7,19 @@ but an octet's eight values stay in one vector register while a row is walked.
 
 from typing import NamedTuple, TypeAlias
 
-from ..jit.compile import helper, inlined
+from ..jit.compile import helper, inlined, kernel_in_both_precisions
 from ..jit.prefetch import prefetch
-from ..jit.signatures import GivenIndices, GivenRealVector, Indices, Positions, RealGrid, RealVector
+from ..jit.signatures import (
+    GivenIndices,
+    GivenRealVector,
+    GivenShortVector,
+    GivenVector,
+    Indices,
+    Positions,
+    RealGrid,
+    RealVector,
+    Vector,
+)
 from .blocks import Block
 from .vectors import fill
 
@@ -27,6 +37,20 @@ class Sparse(NamedTuple):
     indptr: Indices
     n_columns: int
     has_intercept: bool
+
+
+@kernel_in_both_precisions
+def centre_and_scale(
+    values: GivenVector | GivenShortVector,
+    indices: GivenIndices,
+    shift: Vector,
+    scale: Vector,
+    out: RealVector,
+) -> None:
+    """Turn the stored values of columns into those of terms."""
+    for position in range(len(out)):
+        j = indices[position]
+        out[position] = (values[position] - shift[j]) * scale[j]
 
 
 def read_block(X: Sparse, block: Block) -> None:
@@ -77,9 +101,11 @@ def add_scores(X: Sparse, block: Block, theta: RealGrid, out: RealGrid) -> None:
         intercept = coefficients[X.n_columns] if X.has_intercept else zero
         for i in range(block.n_rows):
             score = intercept
+            other = zero
             for position in range(indptr[i], indptr[i + 1]):
-                score += values[position] * coefficients[indices[position]]
-            scores[i] += score
+                # Two sums take turns, so that no addition waits for the one before.
+                score, other = other, score + values[position] * coefficients[indices[position]]
+            scores[i] += score + other
         return
 
     octets = theta.reshape(len(theta), n_scores // OCTET, OCTET)

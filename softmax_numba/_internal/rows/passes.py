@@ -11,7 +11,7 @@ from ..core.blocks import N_GRIDS, N_VECTORS, Task
 from ..core.dense import Dense
 from ..core.matrices import MANY_LINES
 from ..core.products import Stored
-from ..core.sparse import OCTET, Sparse
+from ..core.sparse import OCTET, Sparse, centre_and_scale
 from ..jit.compile import Kernel
 from ..jit.prefetch import CACHE_LINE
 from ..jit.threads import batches, thread_count
@@ -287,14 +287,15 @@ def _sparse(X: Matrix, basis: Basis) -> Sparse:
         raise ValueError(
             f"X uses {n_columns:,} columns, and the limit is 2,147,483,647. Drop some."
         )
-    values = X.data
-    if basis.shift.any():
-        values = values - basis.shift[X.indices]
-    if (basis.scale != 1).any():
-        values = values * basis.scale.take(X.indices)
+    indices = given(np.ascontiguousarray(X.indices, np.int32).view(np.uint32))
+    values = np.ascontiguousarray(X.data)
+    if values.dtype != basis.precision or basis.shift.any() or (basis.scale != 1).any():
+        stored = given(values)
+        values = np.empty(len(stored), basis.precision)
+        centre_and_scale(stored, indices, basis.shift.copy(), basis.scale.copy(), values)
     return Sparse(
-        values=given(np.ascontiguousarray(values, basis.precision)),
-        indices=given(np.ascontiguousarray(X.indices, np.int32).view(np.uint32)),
+        values=given(values),
+        indices=indices,
         indptr=X.indptr.astype(np.uintp),
         n_columns=int(n_columns),
         has_intercept=bool(basis.has_intercept),

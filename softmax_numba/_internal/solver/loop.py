@@ -65,7 +65,7 @@ class Solver:
                 solution = self._iterate(self._begin(narrow, start, rough, 0))
                 if goal == rough:
                     return solution
-                start = solution.point.theta
+                start = solution.theta if objective.penalty.is_smooth else solution.point.theta
                 n_iter = solution.n_iter
             return self._iterate(self._begin(objective, start, goal.after(n_iter), n_iter))
 
@@ -149,10 +149,11 @@ class Solver:
         """Return a proof, and the best point to apply it to.
 
         The direction is paid for, and gains digits, so that is the point after it. But a lasso's
-        slack depends on its exact zeros, which only Newton's direction is sure to keep.
+        slack depends on its exact zeros, which only Newton's direction is sure to keep. And a start
+        that is already provable, as float32 hands over, has had its last step.
         """
         last = point
-        if state.is_newton or objective.penalty.is_smooth:
+        if state.is_newton or (objective.penalty.is_smooth and state.n_iter > 0):
             last = line_search(objective, point, move, trials=1).point or point
         if state.is_newton:
             proof = prove_along(objective, point, move.direction)
