@@ -17,7 +17,7 @@ from .paths import CrossValidation, Path
 if TYPE_CHECKING:
     from .inference import Inference
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ConvergenceWarning",
     "CrossValidation",

@@ -36,6 +36,7 @@ WIDE = sparse.csr_array((1.0 + ROW % 3, (ROW, ROW % 20 * 300)), shape=(150, 6000
 OFFSET = np.outer(np.cos(ROW), [0, 1, 2])
 DATES = np.array([datetime.date(2020, 1, 1 + k) for k in ROW % 3])
 COUNTS = pd.DataFrame({"no": 1 + ROW % 4, "yes": ROW % 7})
+SHARES = COUNTS.div(COUNTS.sum(axis=1), axis=0)
 GAPPY = PEOPLE.assign(age=PEOPLE["age"].mask(ROW % 9 == 0))
 DESIGN = {"sampling_weight": (ROW % 6) * 10.0, "strata": ROW % 3, "cluster": ROW % 39}
 SPLINES = "member * bs(age, df=4) + C(city, Treatment('Oslo')) + scale(`net pay`)"
@@ -50,6 +51,7 @@ MODELS = {
     "offset": (NUMBERS, lambda X: sn.fit(X, Y, offset=OFFSET, feature_names=["a", "b"])),
     "dates": (NUMBERS, lambda X: sn.fit(X, DATES)),
     "counts": (PEOPLE, lambda X: sn.fit(X, COUNTS)),
+    "gaps": (GAPPY, lambda X: sn.fit(X, Y, missing="impute", standardize=True)),
 }
 OTHERS = {
     "path": (PEOPLE, lambda X: sn.fit_path(X, Y, l1_ratio=1, n_penalties=4)),
@@ -62,12 +64,17 @@ OTHERS = {
     "LogisticRegression": (NUMBERS, lambda X: LogisticRegression().fit(X, Y)),
     "LogisticRegressionCV": (NUMBERS, lambda X: LogisticRegressionCV(Cs=3).fit(X, Y)),
     "SoftmaxClassifier": (NUMBERS, lambda X: SoftmaxClassifier(l1_ratio=0.5).fit(X, Y)),
+    "SoftmaxClassifier on a table": (
+        GAPPY,
+        lambda X: SoftmaxClassifier(standardize=True, missing="impute", unseen="ignore").fit(X, Y),
+    ),
     "formula's model": (PEOPLE, lambda X: sn.infer(X, Y, formula=SPLINES).model),
 }
 STUDIES = {
     "table": (PEOPLE, lambda X: sn.infer(X, Y, baseline="car", n_threads=1)),
     "robust": (NUMBERS, lambda X: sn.infer(X, Y, cov="robust", sample_weight=ROW % 3)),
     "frequencies": (NUMBERS, lambda X: sn.infer(X, COUNTS)),
+    "shares": (NUMBERS, lambda X: sn.infer(X, SHARES, cov="robust")),
     "cluster": (PEOPLE, lambda X: sn.infer(X, Y, cluster=ROW % 30)),
     "design": (PEOPLE, lambda X: sn.infer(X, Y, **DESIGN)),
     "subset": (PEOPLE, lambda X: sn.infer(GAPPY, Y, subset=ROW > 20, missing="drop", **DESIGN)),
