@@ -9,6 +9,7 @@ import softmax_numba as sn
 from softmax_numba._internal.fitting.fitter import Fitter
 from softmax_numba._internal.fitting.search import fold, held_out
 from softmax_numba._internal.solver import fallbacks, tuning
+from softmax_numba._internal.solver.small_path import prepare
 
 from ..helpers import as_sparse, make_data, make_factor_table, peak_bytes
 from ..solver.steering import general_solver, spying
@@ -18,7 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """Every fit that has been made."""
+    """Every fit that has been made. The compiled path makes them one at a time, as if large."""
+    monkeypatch.setattr(prepare, "_WORK_AT_ONCE", 1)
     models = []
     batches = Fitter.batches
 

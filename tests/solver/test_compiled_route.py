@@ -148,17 +148,18 @@ def test_calls_of_one_penalty_each_give_the_same_bits(l1_ratio):
 
 
 @pytest.mark.parametrize("K", [2, 3])
-def test_a_term_that_was_never_near_enters_within_one_stride(K):
-    """The last column is only the noise in the first, so it is no use until that has entered."""
-    rng = np.random.default_rng(1)
+def test_the_proof_finds_a_term_that_was_never_near(K):
+    """The last column is the noise in the first, so it has no slope until that has entered."""
     X, y = make_data(600, 1, K, signal=4)
-    noise = 2 * rng.normal(size=(600, 1))
-    X = np.hstack([X + noise, 0.1 * rng.normal(size=(600, 30)), noise])
+    noise = np.random.default_rng(1).normal(size=(600, 1))
+    noise -= (np.bincount(y, noise[:, 0]) / np.bincount(y))[y, None]
+    X = np.hstack([X + noise, 100 * noise])
     first = sn.fit_path(X, y, l1_ratio=1, n_penalties=1).penalties[0]
-    path, n_compiled = path_and_count(X, y, [first, first / 10], l1_ratio=1)
+    path, n_compiled = path_and_count(X, y, [first, 0.7 * first], l1_ratio=1, tol=1e-5)
+    model = path.models[1]
     assert n_compiled == 2
-    assert path.models[1].coef[:, -1].any()
-    assert_same_as_general_solver(path, X, y, l1_ratio=1)
+    assert model.coef[:, -1].any()
+    assert true_gap(model, X, y, penalty=0.7 * first, l1_ratio=1) <= model.gap
 
 
 @pytest.mark.parametrize("seed", [0, 2])

@@ -39,10 +39,12 @@ def _count_near(point: Iterate, first: int, stop: int, bar: float) -> int:
     """Count some terms' entries that are nonzero, or as steep as this share of their thresholds."""
     K = point.theta.shape[1]
     count = 0
-    for j in range(first, stop):
-        least = bar * point.penalty.lasso[j]
-        for k in range(1 if K == 2 else 0, K):  # the first of two classes mirrors the second
-            count += (abs(point.gradient[j, k]) >= least) | (point.theta[j, k] != 0)
+    gradient = point.gradient[first:stop]
+    theta = point.theta[first:stop]
+    thresholds = point.penalty.lasso[first:stop]
+    for k in range(1 if K == 2 else 0, K):  # the first of two classes mirrors the second
+        for j in range(len(theta)):
+            count += (abs(gradient[j, k]) >= bar * thresholds[j]) | (theta[j, k] != 0)
     return count
 
 

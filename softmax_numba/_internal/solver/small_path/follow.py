@@ -113,9 +113,12 @@ def _proven_gap(rows: SmallRows, point: Iterate, proof: ProofScratch) -> float:
     for number in range(len(task.lines)):
         add_dual_gradient(rows.X, nth_block(task, number), step, no_other_step, totals, rows.sums)
     take_sums(rows.sums, proof.gradient)
-    for j in range(point.n_working[0], n_terms):  # Q is so near that this is a look at the rest
+    n_counted = point.n_working[0]  # a term of zeros that is within its threshold adds no slack
+    for j in range(point.n_working[0], n_terms):
         for k in range(K):
-            point.gradient[j, k] = proof.gradient[j, k]
+            point.gradient[j, k] = proof.gradient[j, k]  # Q is near enough for a look at the rest
+            if not abs(proof.gradient[j, k]) <= point.penalty.lasso[j]:
+                n_counted = j + 1
 
     sizes = proof.noise
     sizes[INTERCEPT, 0] = 0.0
@@ -123,7 +126,8 @@ def _proven_gap(rows: SmallRows, point: Iterate, proof: ProofScratch) -> float:
         sizes[INTERCEPT, 0] = size if size > sizes[INTERCEPT, 0] else sizes[INTERCEPT, 0]
     distances = Distances(point.loss[0], totals[DIVERGENCE], totals[CHI_SQUARE])
     n_additions = task.block_length // 32 + len(task.lines)  # in a vector's lane, and then blocks
-    return bound_gap(point.theta, proof.gradient, sizes, n_additions, point.penalty, distances)[0]
+    theta = point.theta[:n_counted]
+    return bound_gap(theta, proof.gradient, sizes, n_additions, point.penalty, distances)[0]
 
 
 @helper
@@ -250,9 +254,10 @@ def _critical_strength(point: Iterate, unit_lasso: Vector, most: float) -> float
     largest = 0.0
     for j in range(len(point.theta)):
         threshold = unit_lasso[point.terms[j]]
-        for slope in point.gradient[j]:
-            if abs(slope) > largest * threshold and threshold > 0:
-                largest = abs(slope) / threshold
+        for k in range(point.theta.shape[1]):
+            slope = abs(point.gradient[j, k])
+            if slope > largest * threshold and threshold > 0:
+                largest = slope / threshold
     return largest if largest < most else most
 
 

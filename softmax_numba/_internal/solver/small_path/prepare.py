@@ -31,8 +31,7 @@ _BLOCK_LENGTH = 512
 _DENSE_LASSO_REACH = 7  # times the limits in `tuning.py`
 _MOST_CANDIDATES = 2000
 # Python hears Ctrl-C, and a search can stop, only between calls.
-_WORK_AT_ONCE = 2e6  # penalties x rows x terms x classes
-_MANY_ENTRIES = 50  # whose Hessian takes as long as the passes
+_WORK_AT_ONCE = 2e6  # see `_work_of_a_fit`
 
 
 def is_small(loss: Objective, unit: Penalty) -> bool:
@@ -64,6 +63,15 @@ def _most_candidates(loss: Objective, unit: Penalty) -> int:
     return min(int((most_work / (loss.summary.n_rows + 200)) ** 0.5), _MOST_CANDIDATES)
 
 
+def _work_of_a_fit(loss: Objective, unit: Penalty) -> float:
+    """Return about how many values a fit's passes read, with its Hessians in the same measure."""
+    n_terms, K = loss.shape
+    n_rows = loss.summary.n_rows
+    n_entries = n_terms * (1 if K == 2 else K)
+    size = n_entries if unit.has_ridge else min(n_entries, n_rows * (K - 1))  # a lasso's most
+    return n_rows * n_entries + size * size * (n_rows + size) / 50
+
+
 def follow_small_path(
     loss: Objective, unit: Penalty, goal: Goal, strengths: Array, start: Array | None
 ) -> Iterator[Fits]:
@@ -87,8 +95,7 @@ def follow_small_path(
     if unit.is_smooth:
         unit_strengths = Ridge(unit_strengths.ridge, unit_strengths.lasso)
     n_penalised = [*strengths.tolist(), 0].index(0)  # zero needs the general solver
-    work = loss.summary.n_rows * point.theta.size * (1 + len(candidates.places) / _MANY_ENTRIES)
-    for first, stop in batches(n_penalised, _WORK_AT_ONCE / work):
+    for first, stop in batches(n_penalised, _WORK_AT_ONCE / _work_of_a_fit(loss, unit)):
         count = stop - first
         fits = Fits(strengths[first:stop], np.empty((count, *loss.shape)), np.empty((count, 3)))
         n_proven = follow.follow_path(rows, point, candidates, proof, unit_strengths, limits, fits)

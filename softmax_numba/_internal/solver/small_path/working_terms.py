@@ -108,7 +108,9 @@ def look_at_the_rest(rows: SmallRows, point: Iterate) -> None:
     """Fill the gradient past the working terms, from the errors that the last pass left."""
     n_terms, K = point.theta.shape
     first = point.n_working[0]
-    for number in range(len(rows.task.lines) if first < n_terms else 0):
+    if first == n_terms:
+        return
+    for number in range(len(rows.task.lines)):
         block = nth_block(rows.task, number)
         errors = block.scores[K - len(rows.sums) :]
         add_dots(rows.sums, errors, block.terms[first:], n_terms - first, block.n_rows)
