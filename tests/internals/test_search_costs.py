@@ -6,9 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import softmax_numba as sn
+from softmax_numba._internal.fitting import fitter
 from softmax_numba._internal.fitting.fitter import Fitter
 from softmax_numba._internal.fitting.search import fold, held_out
 from softmax_numba._internal.solver import fallbacks, tuning
+from softmax_numba._internal.solver.loop import Solver
 from softmax_numba._internal.solver.small_path import prepare
 
 from ..helpers import as_sparse, make_data, make_factor_table, peak_bytes
@@ -60,9 +62,9 @@ def test_a_survey_is_loose_where_fits_are_slow_and_reports_none_of_those(monkeyp
     loose = set()
     batches = Fitter.batches
 
-    def recording(fitter, penalties, *starts):
-        for penalty, batch in zip(penalties, batches(fitter, penalties, *starts), strict=True):
-            (loose.add if fitter.tol > 1e-8 else loose.discard)((fitter, penalty))
+    def recording(self, penalties, *starts):
+        for penalty, batch in zip(penalties, batches(self, penalties, *starts), strict=True):
+            (loose.add if self.tol > 1e-8 else loose.discard)((self, penalty))
             yield batch
 
     monkeypatch.setattr(Fitter, "batches", recording)
@@ -151,3 +153,14 @@ def test_a_flat_curve_is_not_fitted_at_every_penalty(monkeypatch):
     with general_solver():
         cv = sn.fit_cv(*make_data(20_000, 40, 2, seed=1, signal=3))
     assert len(cv.scores) < 25
+
+
+def test_a_searchs_later_fits_keep_the_surveys_curvature(monkeypatch):
+    def builds():
+        with general_solver(), spying(Solver, "_build") as spy:
+            sn.fit_cv(*make_data(3000, 30, 4), n_threads=1)
+        return spy.call_count
+
+    with_it = builds()
+    monkeypatch.setattr(fitter, "SMALL_MODEL", 0)
+    assert with_it <= builds() - 2

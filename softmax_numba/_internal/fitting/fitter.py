@@ -12,12 +12,14 @@ from ..inputs.arguments import Options
 from ..inputs.problem import Problem
 from ..jit.threads import cached_property
 from ..results.state import State
-from ..solver.dependence import BLURRED, dependences_beyond
+from ..solver.dependence import BLURRED, Dependences, dependences_beyond
+from ..solver.loop import Solver
 from ..solver.objective import Point
 from ..solver.proof import Goal
 from ..solver.ridge.row_span import RowSpan
 from ..solver.routes import Outcome, PathSolver, maximise_likelihood, span_cost
 from ..solver.small_path.prepare import follow_small_path, is_small
+from ..solver.tuning import SMALL_MODEL
 from ..types import Array
 from .progress import Progress
 from .scaled_problem import ScaledProblem
@@ -40,6 +42,7 @@ class Fitter:
         self._options = options
         self._progress = progress
         self._span: RowSpan | None = None
+        self._kept_solver = Solver(progress.iteration)
         self.tol = options.tol  # a survey may loosen it between two fits of a path
         self.quiet_gap = 0.0  # a fit that misses `tol` gives no warning if it is proven this near
         self.needs_proofs = True  # a fold's fits do not: they give only scores
@@ -86,7 +89,7 @@ class Fitter:
                 strength: scaled.theta_of(state.full_theta(), left_out)
                 for strength, state in known.items()
             }
-            solver = PathSolver(loss, scaled.unit, start, self._progress.iteration, optima)
+            solver = PathSolver(loss, scaled.unit, self._solver_for(left_out), start, optima)
             for strength in strengths[n_solved:].tolist():
                 outcome = solver.fit_at(strength, self._goal)
                 outcome = scaled.as_returned(outcome, strength, left_out, self._goal)
@@ -94,6 +97,14 @@ class Fitter:
                 self._warn_if_short(outcome, strength, left_out.blurred)
                 self._progress.finished_fit()
                 yield [scaled.state_of(outcome)]
+
+    def _solver_for(self, left_out: Dependences) -> Solver:
+        """A ridge's curvature serves a search's later paths too, if it is small enough to keep."""
+        scaled = self._scaled
+        is_kept = scaled.unit.is_smooth and math.prod(scaled.loss.shape) <= SMALL_MODEL
+        if is_kept and len(left_out.columns) == 0:
+            return self._kept_solver
+        return Solver(self._progress.iteration)
 
     @property
     def _goal(self) -> Goal:

@@ -97,26 +97,25 @@ class PathSolver:
         self,
         loss: Objective,
         unit: Penalty,
+        solver: Solver,
         start: Array | None,
-        report: Report,
-        optima: Mapping[float, Array] = {},
+        optima: Mapping[float, Array],
     ) -> None:
         """`optima` are thetas that are already fitted, by strength."""
         self._loss = loss
         self._unit = unit
+        self._solver = solver
         self._start = start
         self._optima = optima
-        self._report = report
 
     @cached_property
     def route(self) -> "RidgePath | LassoPath | WorkingSet":
         """The one place where the penalty's kind picks the way."""
         if self._unit.is_smooth:
-            solver = Solver(self._report)
-            return RidgePath(self._loss, self._unit, solver, self._start, self._optima)
+            return RidgePath(self._loss, self._unit, self._solver, self._start, self._optima)
         if math.prod(self._loss.shape) <= tuning.SMALL_MODEL:
-            return LassoPath(self._loss, self._unit, Solver(self._report), self._start)
-        return WorkingSet(self._loss, self._unit, Solver(self._report), self._start)
+            return LassoPath(self._loss, self._unit, self._solver, self._start)
+        return WorkingSet(self._loss, self._unit, self._solver, self._start)
 
     @property
     def span(self) -> RowSpan | None:
@@ -128,7 +127,7 @@ class PathSolver:
         loss = self._loss
         if strength == 0 or self._unit.is_free.all():
             theta = loss.start() if self._start is None else self._start
-            return maximise_likelihood(loss, theta, goal.tol, goal.max_iter, self._report)
+            return maximise_likelihood(loss, theta, goal.tol, goal.max_iter, self._solver.report)
         finding = self._separation_by_free_columns
         if not self._unit.is_smooth:  # a lasso's estimate can hide a term that should enter
             goal = goal._replace(is_rough=False)
