@@ -18,7 +18,7 @@ from softmax_numba._internal.solver.policy import (
     decide,
 )
 
-from ..helpers import make_data, optimum
+from ..helpers import make_data, optimum, solver_log
 
 pytestmark = pytest.mark.usefixtures("general_solver_only")
 
@@ -119,3 +119,13 @@ def test_a_new_method_needs_only_a_row_in_the_table(caplog):
     assert "steepest descent" in caplog.text
     assert "exact Hessian" not in caplog.text
     assert model.objective == pytest.approx(optimum(X, y), rel=1e-6)
+
+
+def test_a_loose_lasso_does_without_a_large_exact_hessian():
+    def largest_hessian(tol):
+        with solver_log() as records:
+            assert sn.fit(*make_data(250, 120, 16), penalty=0.5, l1_ratio=1, tol=tol).converged
+        builds = [record.args for record in records if record.msg.startswith("building")]
+        return max(size for name, size, _ in builds if name == "exact Hessian")
+
+    assert largest_hessian(1e-4) <= tuning.SMALL_MODEL < largest_hessian(1e-8)

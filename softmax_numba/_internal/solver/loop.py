@@ -12,7 +12,7 @@ from . import tuning
 from .directions import BuildContext, Directions
 from .lasso.support import Support
 from .line_search import Move, line_search, rounding_error
-from .methods import Method, Prices, Shape, price
+from .methods import ACTIVE_SET, Method, Prices, Shape, price
 from .objective import Objective, Point
 from .policy import CurvatureRecord, Decision, Ending, SolverState, choose, decide
 from .proof import Goal, Proof, Solution, forecast, is_provable, prove, prove_along, weak_terms
@@ -25,6 +25,11 @@ log = logging.getLogger("softmax_numba")
 _FINEST_TOL = 1e-16
 _FINEST_TOL_IN_FLOAT32 = 1e-9
 _LEAST_DAMPING = 1e-130  # as a share of the objective; it keeps a step's square finite
+
+# A loose fit comes after a long stride, in which a lasso's exact steps move hundreds of entries in
+# and out of their factor. It has no use for the last digits that would repay them.
+_LOOSE_TOL = 1e-4
+_LONG_STRIDE_COST = 10
 
 
 class _Run(NamedTuple):
@@ -245,9 +250,13 @@ class Solver:
 
 
 def _prices(shape: Shape, present: Method | None, goal: Goal) -> Prices:
-    if goal.method is None:
-        return price(shape, present)
-    return Prices({goal.method: goal.method.build_work(shape) / shape.iteration_work}, 1.0)
+    if goal.method is not None:
+        return Prices({goal.method: goal.method.build_work(shape) / shape.iteration_work}, 1.0)
+    prices = price(shape, present)
+    is_large_lasso = ACTIVE_SET in prices.costs and shape.n_entries > tuning.SMALL_MODEL
+    if is_large_lasso and goal.tol >= _LOOSE_TOL:
+        prices.costs[ACTIVE_SET] *= _LONG_STRIDE_COST
+    return prices
 
 
 def _provable_at(
