@@ -105,11 +105,13 @@ class AllRows:
             self.models = dict(enumerate(fit_in_order(fitter, penalties, init, max_features)))
             self.penalties = penalties[: len(self.models)]
 
-    def fit(self, places: Array) -> None:
-        """Fit those of these places that have no model yet."""
+    def fit(self, places: Array) -> Iterator[None]:
+        """Fit those of these places that have no model yet, pausing after each."""
         missing = np.setdiff1d(places, list(self.models))
         if len(missing):
             self._progress.expect(len(missing))
             fitted = {place: model._state for place, model in self.models.items()}
             states = fit_among(self.fitter, self.penalties, missing, fitted, self._init)
-            self.models.update(zip(missing.tolist(), map(Model, states), strict=True))
+            for place, state in zip(missing.tolist(), states, strict=True):
+                self.models[place] = Model(state)
+                yield

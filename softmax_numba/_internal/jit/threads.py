@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -169,6 +170,27 @@ def for_each(
     finally:
         is_over.set()
         pool.shutdown(cancel_futures=True)
+
+
+def take_turns(jobs: Sequence[Iterator[None]], work: float) -> None:
+    """Run jobs a step at a time, so that they end together.
+
+    Five whole jobs would leave one of two threads idle at the end, or three of four.
+    """
+    waiting: SimpleQueue[Iterator[None]] = SimpleQueue()
+    for job in jobs:
+        waiting.put(job)
+
+    def take_steps(_: object) -> None:
+        with suppress(Empty):  # each job that is left has a thread of its own
+            while True:
+                stop_if_abandoned()
+                job = waiting.get_nowait()
+                with suppress(StopIteration):
+                    next(job)
+                    waiting.put(job)
+
+    for_each(take_steps, jobs, work)
 
 
 def stop_if_abandoned() -> None:

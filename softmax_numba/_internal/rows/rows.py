@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import dual
 from ..core.moments import weighted_moments
-from ..jit.threads import batches
+from ..jit.threads import batches, for_each
 from ..types import Array, Matrix
 from .basis import Basis
 from .passes import NO_ROWS, Labels, Passes, given
@@ -126,7 +126,7 @@ class Rows:
         return change(self, *args)
 
     def take(self, rows: Any) -> Self:
-        X = _contiguous(self.X[rows])
+        X = _some_rows(self.X, rows)
         offset = None if self.offset is None else self.offset[rows]
         return type(self)(X, self.targets.take(rows), self.weights[rows], offset=offset)
 
@@ -200,6 +200,17 @@ class Rows:
         if n_powers == 1:
             return passes.add_parts(sums)[None]
         return np.array([passes.add_parts(sums), passes.add_parts(squares)])
+
+
+def _some_rows(X: Matrix, rows: Array | slice) -> Matrix:
+    """Return X[rows]. Threads share a large copy, which takes as long as several passes."""
+    is_by_row = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    if not is_by_row or isinstance(rows, slice) or rows.dtype == bool:
+        return _contiguous(X[rows])
+    taken = np.empty((len(rows), X.shape[1]), X.dtype)
+    runs = [slice(*ends) for ends in batches(len(rows), _SLAB_VALUES / (X.shape[1] + 1))]
+    for_each(lambda run: X.take(rows[run], 0, taken[run], "wrap"), runs, 20 * taken.size)
+    return taken
 
 
 def _contiguous(X: Matrix) -> Matrix:

@@ -3,7 +3,6 @@
 from __future__ import annotations  # so that help() shows the types by name
 
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -117,9 +116,9 @@ def fit_cv(
 
             # 2. Fit them at every penalty that could be chosen.
             if is_search:
-                places = search(held_out, chosen_measure, places, all_rows.fit)
+                places = search(held_out, chosen_measure, places, all_rows)
             else:
-                held_out.fit(places, beside=partial(all_rows.fit, places))
+                held_out.fit(places, beside=all_rows.fit(places))
             path = Path(candidates[places], [all_rows.models[i] for i in places.tolist()])
 
             # 3. Choose.
@@ -175,7 +174,7 @@ def _plan_folds(
     rows = training.unfilled or training.rows
     # Such a stand-in mixes the columns, after which no fold could fill in means of its own.
     if all_rows.fitter.may_have_stand_in and training.unfilled is None:
-        all_rows.fit(places)
+        list(all_rows.fit(places))
         if (stand_in := all_rows.fitter.stand_in()) is not None:
             rows = replace(rows, X=np.ascontiguousarray(stand_in))
             problem = Problem(rows, Schema(stand_in.shape[1]), problem.classes)

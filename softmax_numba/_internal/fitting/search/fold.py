@@ -1,7 +1,7 @@
 """One fold of a cross-validation: a path on its training rows, scored on those it holds out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
@@ -115,8 +115,8 @@ class Fold:
         self._models: dict[int, State] = {}
         self._log_probabilities: dict[int, Array] = {}
 
-    def fit(self, places: Array) -> None:
-        """Fit and score the penalties at these places."""
+    def fit(self, places: Array) -> Iterator[None]:
+        """Fit and score the penalties at these places, pausing after each fit."""
         work = self._prepared()
         if work is None:
             return
@@ -124,10 +124,14 @@ class Fold:
         # The models of a batch are held together, so their coefficients count too.
         n_values = len(self.classes) * sum(work.X.shape)
         for start, stop in batches(len(places), _SCORES_AT_ONCE / n_values):
-            self._score(places[start:stop], list(islice(later_models, stop - start)), work)
+            models = []
+            for model in islice(later_models, stop - start):
+                models.append(model)
+                yield
+            self._score(places[start:stop], models, work)
         self.is_exact[places] = True
 
-    def survey(self, places: Array) -> None:
+    def survey(self, places: Array) -> Iterator[None]:
         """Do the same with less effort, to see the shape of the curve.
 
         The weakest penalties are the slowest to fit, and seldom win. They have only to show whether
@@ -162,6 +166,7 @@ class Fold:
                 loose_tol = np.clip(rise / 2 / PROOF_ALLOWANCE, _LOOSE_TOL, _LOOSEST_TOL)
                 fitter.tol = max(tol, loose_tol)
                 fitter.quiet_gap = np.inf  # no loose fit is reported
+            yield
         fitter.tol = tol
         fitter.quiet_gap = quiet_gap
 
@@ -172,7 +177,7 @@ class Fold:
             if self._work and self._work.X.shape[0] < len(self.split.test):  # they were merged
                 self._work = None
             self._plan.progress.expect(1)
-            self.fit(np.array([place]))
+            list(self.fit(np.array([place])))
         return np.exp(self._log_probabilities[place]).T
 
     def _prepared(self) -> _Work | None:

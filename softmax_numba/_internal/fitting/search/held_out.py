@@ -1,6 +1,6 @@
 """Runs the folds of a cross-validation, within a budget of memory, and pools them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from functools import partial
 from operator import call
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...inputs.problem import BYTES_PER_PARAMETER
-from ...jit.threads import for_each
+from ...jit.threads import for_each, take_turns
 from ...results.measures import Measure
 from ...types import Array
 from .fold import Fold, Keeps, Plan
@@ -57,10 +57,12 @@ class HeldOut:
         n_held_out = sum(len(split.test) for split in splits)
         n_scored = len(plan.penalties) // (2 if is_search else 1)  # a search seldom fits more
         probability_bytes = 8 * n_scored * len(plan.classes) * n_held_out
+        n_copies = min(self._most_running, _MOST_COPIES) if is_search else 0
+        self._keeps_all_rows = len(splits) <= n_copies
         self._folds = []
         for i, split in enumerate(splits):
             keeps = Keeps(
-                rows=is_search and i < min(self._most_running, _MOST_COPIES),
+                rows=i < n_copies,
                 models=is_search and i < _MOST_BYTES // solver_bytes,
                 probabilities=probability_bytes <= _MOST_BYTES / 2,
             )
@@ -73,20 +75,23 @@ class HeldOut:
     def survey(self, places: Array) -> None:
         """Score these penalties: in each fold, loosely once its own log-loss has clearly risen."""
         self._plan.progress.expect(self.n_folds * len(places))
-        self._run([partial(fold.survey, places) for fold in self._folds], places)
+        self._run([fold.survey(places) for fold in self._folds], places)
 
-    def fit(self, places: Array, beside: Callable[[], None]) -> None:
+    def fit(self, places: Array, beside: Iterator[None]) -> None:
         """Score these penalties exactly. `beside` is one more job for the same threads."""
         jobs = [beside]
         for fold in self._folds:
             missing = places[~fold.is_exact[places]]
             self._plan.progress.expect(len(missing))
             if len(missing):
-                jobs.append(partial(fold.fit, missing))
+                jobs.append(fold.fit(missing))
         self._run(jobs, places)
 
-    def _run(self, jobs: Sequence[Callable[[], None]], places: Array) -> None:
-        for_each(call, jobs, self._pass_work, self._most_running)
+    def _run(self, jobs: list[Iterator[None]], places: Array) -> None:
+        if self._keeps_all_rows:  # then folds that are under way take no more memory
+            take_turns(jobs, self._pass_work)
+        else:
+            for_each(list, jobs, self._pass_work, self._most_running)
         self._folds = [fold for fold in self._folds if fold.is_scorable]
         if not self._folds:
             raise ValueError(

@@ -8,14 +8,13 @@ A penalty's "place" is its position in the grid, which runs from the largest to 
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from ...inputs.training import Training
 from ...results.measures import MEASURES, Measure
 from ...types import Array
+from ..grid import AllRows
 from .held_out import Curve, HeldOut
 
 TIE = 1e-14  # means this close differ only by the order of a sum
@@ -58,16 +57,14 @@ def surveyed_places(penalties: Array, l1_ratio: float, training: Training) -> Ar
     return np.unique(np.linspace(0, len(penalties) - 1, n_strides + 1).round().astype(int))
 
 
-def search(
-    held_out: HeldOut, measure: Measure, surveyed: Array, fit_all_rows: Callable[[Array], None]
-) -> Array:
-    """Return the places of the penalties that every fold, and `fit_all_rows`, has fitted."""
+def search(held_out: HeldOut, measure: Measure, surveyed: Array, all_rows: AllRows) -> Array:
+    """Return the places of the penalties that every fold, and `all_rows`, has fitted."""
     held_out.survey(surveyed)
     # Fits about the likely choices come first, since they settle most doubts about the rest.
     is_wanted = _likely(held_out, measure)
     while True:
         places = np.flatnonzero(is_wanted)
-        held_out.fit(places, beside=partial(fit_all_rows, places))
+        held_out.fit(places, beside=all_rows.fit(places))
         is_wanted |= _could_matter(held_out, measure)
         if is_wanted.sum() == len(places):
             return places
