@@ -62,6 +62,26 @@ def test_a_guess_between_fits_is_exact_on_a_cubic_and_beyond_them_is_a_line():
     assert predictor.guess(0.01) is None
 
 
+@pytest.mark.parametrize("wild", [1e30, np.nan])
+def test_a_guess_that_is_worse_than_the_latest_fit_is_refused(wild):
+    def iterations(guess):
+        with mock.patch.object(Predictor, "guess", return_value=guess):
+            path = sn.fit_path(*make_data(), penalties=[4, 2, 1])
+        return [model.n_iter for model in path.models]
+
+    assert iterations(wild * np.eye(5, 3)) == iterations(None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loose_tol_still_reaches_the_orthogonal_mixtures(seed):
+    rng = np.random.default_rng(seed)
+    signal, y = make_data(1000, 20, 6, seed, signal=2)
+    X = 1e10 * (rng.normal(size=(1000, 1)) + 1e-9 * signal)
+    model = sn.fit(X, y, tol=1e-4)
+    assert model.converged
+    assert model.n_iter < 100
+
+
 def test_curvature_takes_each_new_ridge_of_a_path_in_long_strides():
     def iterations():
         path = sn.fit_path(*make_data(5000, 30, 3), penalties=np.geomspace(1e7, 1e2, 6))

@@ -195,20 +195,28 @@ class RidgePath:
         self._passes_before_span = 0
         return self._fit_in_row_span(objective, strength, goal.after(n_iter)).after(n_iter)
 
-    def _fit_on_X(self, objective: Objective, strength: float, goal: Goal) -> Solution:
+    def _start_for(self, objective: Objective, strength: float) -> Array | Point:
+        """Return the predictor's guess, unless the latest fit is the lower."""
         guess = self._predictor.guess(strength)
-        start = self._latest if guess is None else guess
+        if guess is None:
+            return self._latest
+        first = objective.in_float32() or objective  # as the solver begins, so no pass is repeated
+        with np.errstate(all="ignore"):
+            guessed = first.evaluate(guess)
+            latest = first.point_at(self._latest)
+        return guessed if guessed.value < latest.value else latest
+
+    def _fit_on_X(self, objective: Objective, strength: float, goal: Goal) -> Solution:
+        start = self._start_for(objective, strength)
         n_iter = 0
-        if goal.is_rough and objective.is_firmly_penalised:
-            rough = self._solver.minimise(objective, start, goal)
-            if rough.converged:
-                return rough
-            start = rough.point
-            n_iter = rough.n_iter
+        if quick_goal := _without_fallbacks(objective, goal):
+            quick = self._solver.minimise(objective, start, quick_goal)
+            if quick.converged:
+                return quick
+            start = quick.point
+            n_iter = quick.n_iter
         goal = goal.after(n_iter)._replace(is_rough=False)
-        # Far from the optimum, a proof that fails says nothing of the columns.
-        pauses = goal.pauses or goal.gap < tuning.ROUGH_TOL
-        first = self._solver.minimise(objective, start, goal._replace(pauses=pauses))
+        first = self._solver.minimise(objective, start, goal._replace(pauses=True))
         return finish_ridge(self._solver, objective, first, goal).after(n_iter)
 
     def _fit_in_row_span(self, objective: Objective, strength: float, goal: Goal) -> Solution:
@@ -225,6 +233,16 @@ class RidgePath:
                 return Solution(point, in_span.n_iter, True, proof)
         polished = self._solver.minimise(objective, point.theta, goal.after(in_span.n_iter))
         return polished.after(in_span.n_iter)
+
+
+def _without_fallbacks(objective: Objective, goal: Goal) -> Goal | None:
+    """Return a goal for the loop alone to try first, if the fit is a rough or a loose one."""
+    if goal.is_rough and objective.is_firmly_penalised:
+        return goal
+    if goal.gap < tuning.ROUGH_TOL or objective.has_free_columns:
+        return None
+    # Far from the optimum, a proof that fails says nothing of the columns.
+    return goal._replace(is_rough=False, max_iter=min(goal.max_iter, tuning.PATIENCE))
 
 
 def span_cost(loss: Objective, unit: Penalty) -> float:
