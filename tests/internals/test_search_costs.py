@@ -1,5 +1,7 @@
 """What a path or a search saves in fits and in memory, which no result shows."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +10,8 @@ from scipy import sparse
 import softmax_numba as sn
 from softmax_numba._internal.fitting import fitter
 from softmax_numba._internal.fitting.fitter import Fitter
-from softmax_numba._internal.fitting.search import fold, held_out
+from softmax_numba._internal.fitting.search import fold, held_out, survey
+from softmax_numba._internal.results.measures import MEASURES
 from softmax_numba._internal.solver import fallbacks, tuning
 from softmax_numba._internal.solver.loop import Solver
 from softmax_numba._internal.solver.small_path import prepare
@@ -164,3 +167,30 @@ def test_a_searchs_later_fits_keep_the_surveys_curvature(monkeypatch):
     with_it = builds()
     monkeypatch.setattr(fitter, "SMALL_MODEL", 0)
     assert with_it <= builds() - 2
+
+
+class KnownCurve:
+    """Stands in for the folds, with a loss that falls until it jumps."""
+
+    n_rows = 125
+    n_folds = 5
+
+    def __init__(self, corner):
+        places = np.arange(50)
+        self.losses = np.where(places <= corner, 0.9**places, 0.4 * (places - corner))
+        self.is_scored = self.is_exact = np.zeros(50, bool)
+
+    def fit(self, places, beside=None):
+        self.is_scored[places] = True
+
+    survey = fit
+
+    def curve(self, measure, places):
+        return held_out.Curve(self.losses[places], np.full(len(places), 1e-3))
+
+
+@pytest.mark.parametrize("corner", range(24, 29))
+def test_a_search_follows_a_slope_to_a_corner_between_two_surveyed_penalties(corner):
+    surveyed = np.array([0, 6, 12, 18, 24, 29, 36, 43, 49])
+    places = survey.search(KnownCurve(corner), MEASURES["log_loss"], surveyed, mock.Mock())
+    assert corner in places

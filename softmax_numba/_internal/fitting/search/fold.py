@@ -39,6 +39,7 @@ _FINE_TOL = 1e-10
 _FEW_STEPS = 5
 _LOOSE_TOL = 1e-4
 _LOOSEST_TOL = 3e-3
+_CHEAP_LOOSE_TOL = 1e-6
 # A survey ends once the held-out log-loss is this share above its least...
 _CLEAR_RISE = 0.02
 _LITTLE_LEFT = 0.1  # ...and the objective, for each training row, is below this share of that least
@@ -59,15 +60,21 @@ class Plan:
     progress: Progress
 
     @property
-    def tol(self) -> float:
-        """The folds' own. On a small table, more digits cost little and scores need them.
+    def has_cheap_digits(self) -> bool:
+        """On a small table more digits cost little, and a single row can move a score far."""
+        return math.prod(self.rows.X.shape) * len(self.classes) <= _CHEAP_DIGITS
 
-        There a single row that changes sides moves the accuracy by much of a standard error.
-        """
+    @property
+    def tol(self) -> float:
+        """The folds' own."""
         tol = self.options.tol
-        if math.prod(self.rows.X.shape) * len(self.classes) > _CHEAP_DIGITS:
-            return tol
-        return min(tol, max(tol / 100, _FINE_TOL))
+        return min(tol, max(tol / 100, _FINE_TOL)) if self.has_cheap_digits else tol
+
+    def loose_tol(self, rise: float) -> float:
+        """A survey's, once the held-out loss has risen by this share of the objective."""
+        if self.has_cheap_digits:
+            return _CHEAP_LOOSE_TOL
+        return min(max(rise / 2 / PROOF_ALLOWANCE, _LOOSE_TOL), _LOOSEST_TOL)
 
 
 class _Work(NamedTuple):
@@ -163,8 +170,7 @@ class Fold:
                 break
             if model.n_iter > _FEW_STEPS or fitter.tol > tol:
                 rise = (log_losses[place] - least) * work.weight / model.objective
-                loose_tol = np.clip(rise / 2 / PROOF_ALLOWANCE, _LOOSE_TOL, _LOOSEST_TOL)
-                fitter.tol = max(tol, loose_tol)
+                fitter.tol = max(tol, self._plan.loose_tol(rise))
                 fitter.quiet_gap = np.inf  # no loose fit is reported
             yield
         fitter.tol = tol

@@ -73,7 +73,7 @@ class HeldOut:
         return len(self._folds)
 
     def survey(self, places: Array) -> None:
-        """Score these penalties: in each fold, loosely once its own log-loss has clearly risen."""
+        """Score these penalties: in each fold, loosely once its fits are slow."""
         self._plan.progress.expect(self.n_folds * len(places))
         self._run([fold.survey(places) for fold in self._folds], places)
 

@@ -99,7 +99,11 @@ def _could_matter(held_out: HeldOut, measure: Measure) -> Array:
     to_beat = np.full(len(curve.means), curve.means[best] * (1 - _LEAST_GAIN))
     to_beat[:simplest] = curve.means[best] + curve.errors[best]
     matters = curve.means - _doubts(held_out, measure, curve) <= to_beat + TIE
-    matters[[best, simplest]] = True
+    matters[max(simplest - 1, 0) : simplest + 1] = True
+    matters[best] = True
+    # A curve can turn at a corner that no spline sees, so follow any slope to its end.
+    around = slice(max(best - 1, 0), best + 2)
+    matters[around] |= np.ptp(curve.means[around]) > _LEAST_GAIN * curve.means[best]
 
     # Doubts about the rest may vanish once the loose scores, and the guessed best, are exact.
     is_urgent = held_out.is_scored.copy()
