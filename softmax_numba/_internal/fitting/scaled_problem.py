@@ -145,9 +145,8 @@ class ScaledProblem:
             theta = self._whole_basis.from_user_units(theta)
             if len(left_out.columns):  # the other columns take over from these
                 own_shares = left_out.combinations[left_out.columns]
-                theta -= left_out.combinations @ np.linalg.solve(
-                    own_shares, theta[left_out.columns]
-                )
+                amounts = np.linalg.solve(own_shares, theta[left_out.columns])
+                theta -= left_out.combinations @ amounts
         theta[left_out.columns] = 0
         theta[np.flatnonzero(self.loss.basis.scale == 0)] = 0
         return theta

@@ -72,7 +72,10 @@ def search(held_out: HeldOut, measure: Measure, surveyed: Array, all_rows: AllRo
 
 def _likely(held_out: HeldOut, measure: Measure) -> Array:
     """For each penalty, whether it is beside a likely choice, or shows the curve at no cost."""
-    choices = choose(_guess(held_out, measure), _guess(held_out, MEASURES["log_loss"]).means)
+    log_loss = MEASURES["log_loss"]
+    curve = _guess(held_out, measure)
+    tie_breaker = curve if measure is log_loss else _guess(held_out, log_loss)
+    choices = choose(curve, tie_breaker.means)
     best = choices["min"]
     simplest = choices["1se"]
     is_likely = np.zeros_like(held_out.is_scored)
